@@ -1,0 +1,1 @@
+//! Why work did not start or end, and what to do about it.

@@ -1,0 +1,1 @@
+//! Every decision about a run, free of I/O and clocks.

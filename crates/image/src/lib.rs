@@ -1,0 +1,1 @@
+//! Registries, logins, platforms and the layer cache.

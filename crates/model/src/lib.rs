@@ -1,0 +1,1 @@
+//! Tekton's types, defaults and validation, and YAML with source positions.

@@ -1,0 +1,1 @@
+//! A pod's containers in Linux namespaces, with no daemon or root.

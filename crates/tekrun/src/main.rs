@@ -1,0 +1,3 @@
+//! Runs Tekton pipelines without a cluster.
+
+fn main() {}
