@@ -1,1 +1,13 @@
 //! Why work did not start or end, and what to do about it.
+//!
+//! A cause carries its facts, prints them as one sentence, and knows its remedy. This crate does
+//! no I/O: callers bring the bytes and the facts, so that a pod, a laptop and a static check all
+//! reach the same verdict in the same words.
+
+mod platform;
+mod program;
+mod pull;
+
+pub use platform::*;
+pub use program::*;
+pub use pull::*;

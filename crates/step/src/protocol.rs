@@ -1,0 +1,119 @@
+//! What a step is told, and what it reports.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tekrun_diagnosis::StartFailure;
+
+/// What to do around a step's command.
+///
+/// The command and its environment are not here, as in a pod the kubelet expands those.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Instructions {
+    /// The step's name, or `unnamed-N`.
+    pub name: String,
+    /// How long the command may run.
+    pub timeout: Option<Duration>,
+    /// Whether a non-zero exit code lets the task go on.
+    pub continue_on_error: bool,
+    /// A file that gets a copy of standard output.
+    pub stdout_path: Option<String>,
+    /// A file that gets a copy of standard error.
+    pub stderr_path: Option<String>,
+    /// The step is skipped unless all of these hold. They may name earlier steps' results.
+    pub when: Vec<Guard>,
+    /// The names of the step's own results.
+    pub step_results: Vec<String>,
+    /// The names of the task's results that are written to files.
+    pub task_results: Vec<String>,
+    /// The Secrets to turn into git and Docker files, in the service account's order.
+    pub credentials: Vec<Credential>,
+}
+
+/// One `when` expression.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Guard {
+    /// Holds if the input is one of the values.
+    In(String, Vec<String>),
+    /// Holds if the input is none of the values.
+    NotIn(String, Vec<String>),
+    /// Holds if the CEL expression is true.
+    Cel(String),
+}
+
+/// A Secret that is mounted under [`crate::layout::CREDENTIAL_SECRETS`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Credential {
+    /// The Secret's name, and so its folder's.
+    pub secret: String,
+    /// What the Secret holds and where it applies.
+    pub usage: CredentialUsage,
+}
+
+/// What a Secret is for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CredentialUsage {
+    /// `username` and `password` for the git server at this URL.
+    GitBasic(String),
+    /// `ssh-privatekey`, and perhaps `known_hosts`, for the git server at this host.
+    GitSsh(String),
+    /// `username` and `password` for this registry.
+    DockerBasic(String),
+    /// A whole `.dockerconfigjson`.
+    DockerConfigJson,
+    /// A whole `.dockercfg`, Docker's older format.
+    DockerCfg,
+}
+
+/// How a step ended and what it left.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// How it ended.
+    pub ending: Ending,
+    /// The step's own results that it wrote, untrimmed.
+    #[serde(default)]
+    pub step_results: BTreeMap<String, String>,
+    /// The task's results as they stood when the step ended, untrimmed.
+    #[serde(default)]
+    pub task_results: BTreeMap<String, String>,
+    /// The text of the step's artifacts file.
+    #[serde(default)]
+    pub step_artifacts: Option<String>,
+    /// The text of the task's artifacts file.
+    #[serde(default)]
+    pub task_artifacts: Option<String>,
+}
+
+/// The ways in which a step ends.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Ending {
+    /// The command ran and gave this exit code; 128 + N if signal N killed it.
+    Exited(i32),
+    /// A `when` expression did not hold.
+    Skipped,
+    /// The command outlasted the step's timeout.
+    TimedOut,
+    /// The command could not be started.
+    NotStarted(StartFailure),
+    /// The work around the command failed, such as reading a result that the step uses.
+    Failed(String),
+}
+
+impl From<Ending> for Report {
+    fn from(ending: Ending) -> Self {
+        Self {
+            ending,
+            step_results: BTreeMap::new(),
+            task_results: BTreeMap::new(),
+            step_artifacts: None,
+            task_artifacts: None,
+        }
+    }
+}
