@@ -1,0 +1,45 @@
+//! The types of `tekton.dev/v1`.
+//!
+//! Fields are named and mean as in Tekton's API reference, so only those that surprise are
+//! documented. As in Go, an absent field reads as its zero value, and a zero value is not written.
+//! No type uses `#[serde(flatten)]`, under which a reader loses its position in the source.
+
+/// Declares structs whose fields read and write as Go's do with `omitempty`.
+macro_rules! records {
+    ($(
+        $(#[$attribute:meta])*
+        $visibility:vis struct $name:ident {
+            $($(#[$field_attribute:meta])* pub $field:ident: $type:ty,)*
+        }
+    )*) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        #[allow(missing_docs, reason = "Tekton's API reference documents the fields")]
+        $(#[$attribute])*
+        $visibility struct $name {$(
+            $(#[$field_attribute])*
+            #[serde(skip_serializing_if = "crate::types::is_zero")]
+            pub $field: $type,
+        )*}
+    )*};
+}
+
+mod object;
+mod pipeline;
+mod run;
+mod status;
+mod step;
+mod task;
+mod value;
+
+pub use object::*;
+pub use pipeline::*;
+pub use run::*;
+pub use status::*;
+pub use step::*;
+pub use task::*;
+pub use value::*;
+
+fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

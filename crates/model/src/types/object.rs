@@ -1,0 +1,133 @@
+//! Whole objects, as they stand in a file or in a cluster.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    PipelineRunSpec, PipelineRunStatus, PipelineSpec, StepActionSpec, TaskRunSpec, TaskRunStatus,
+    TaskSpec,
+};
+use crate::kubernetes::ObjectMeta;
+
+/// The kinds of Tekton object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each is the type of the same name")]
+#[non_exhaustive]
+pub enum Kind {
+    Task,
+    Pipeline,
+    StepAction,
+    TaskRun,
+    PipelineRun,
+}
+
+impl Kind {
+    /// The version in which objects of this kind are held and written.
+    pub fn api_version(self) -> &'static str {
+        match self {
+            Self::StepAction => "tekton.dev/v1beta1",
+            _ => "tekton.dev/v1",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+macro_rules! objects {
+    ($($(#[$attribute:meta])* $name:ident { spec: $spec:ty $(, status: $status:ty)? })*) => {$(
+        $(#[$attribute])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        pub struct $name {
+            api_version: String,
+            kind: Kind,
+            /// Name, namespace, labels and annotations.
+            pub metadata: ObjectMeta,
+            /// What the author wrote.
+            pub spec: $spec,
+            $(
+                /// What has become of it.
+                #[serde(skip_serializing_if = "crate::types::is_zero")]
+                pub status: $status,
+            )?
+        }
+
+        impl $name {
+            /// A new object.
+            pub fn new(metadata: ObjectMeta, spec: $spec) -> Self {
+                Self {
+                    api_version: Kind::$name.api_version().to_owned(),
+                    kind: Kind::$name,
+                    metadata,
+                    spec,
+                    $(status: <$status>::default(),)?
+                }
+            }
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self::new(ObjectMeta::default(), <$spec>::default())
+            }
+        }
+    )*};
+}
+
+objects! {
+    /// Steps that run in order, in one pod.
+    Task { spec: TaskSpec }
+    /// A graph of tasks.
+    Pipeline { spec: PipelineSpec }
+    /// A step that tasks can refer to.
+    StepAction { spec: StepActionSpec }
+    /// One run of a task, with all its attempts.
+    TaskRun { spec: TaskRunSpec, status: TaskRunStatus }
+    /// One run of a pipeline.
+    PipelineRun { spec: PipelineRunSpec, status: PipelineRunStatus }
+}
+
+/// Reads [`ObjectMeta`], in which every field is optional.
+pub trait Metadata {
+    /// The name, or nothing if it is yet to be generated.
+    fn name(&self) -> &str;
+    /// The namespace; `default` if none is set.
+    fn namespace(&self) -> &str;
+    /// The UID, or nothing if the object is not stored yet.
+    fn uid(&self) -> &str;
+    /// The value of one label.
+    fn label(&self, key: &str) -> Option<&str>;
+    /// The value of one annotation.
+    fn annotation(&self, key: &str) -> Option<&str>;
+}
+
+fn entry<'a>(map: Option<&'a BTreeMap<String, String>>, key: &str) -> Option<&'a str> {
+    map?.get(key).map(String::as_str)
+}
+
+impl Metadata for ObjectMeta {
+    fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or_default()
+    }
+
+    fn namespace(&self) -> &str {
+        self.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default")
+    }
+
+    fn uid(&self) -> &str {
+        self.uid.as_deref().unwrap_or_default()
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        entry(self.labels.as_ref(), key)
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        entry(self.annotations.as_ref(), key)
+    }
+}

@@ -1,0 +1,155 @@
+//! Params, results and `when` expressions.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The type of a param or result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ValueType {
+    /// Text.
+    #[default]
+    String,
+    /// A list of strings.
+    Array,
+    /// Strings by key.
+    Object,
+}
+
+impl fmt::Display for ValueType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::String => "string",
+            Self::Array => "array",
+            Self::Object => "object",
+        })
+    }
+}
+
+/// The value of a param or result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Value {
+    /// Text.
+    String(String),
+    /// A list of strings.
+    Array(Vec<String>),
+    /// Strings by key.
+    Object(BTreeMap<String, String>),
+}
+
+impl Value {
+    /// Which of the three this is.
+    pub fn value_type(&self) -> ValueType {
+        match self {
+            Self::String(_) => ValueType::String,
+            Self::Array(_) => ValueType::Array,
+            Self::Object(_) => ValueType::Object,
+        }
+    }
+
+    /// The text, if this is a string.
+    pub fn as_str(&self) -> Option<&str> {
+        match self {
+            Self::String(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Every string that this holds, keys aside.
+    pub fn strings(&self) -> Vec<&str> {
+        match self {
+            Self::String(text) => vec![text],
+            Self::Array(items) => items.iter().map(String::as_str).collect(),
+            Self::Object(entries) => entries.values().map(String::as_str).collect(),
+        }
+    }
+}
+
+impl Default for Value {
+    fn default() -> Self {
+        Self::String(String::new())
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::String(text.to_owned())
+    }
+}
+
+/// A name and its value: a param that is given, or a result of a PipelineRun.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Param {
+    /// The name.
+    pub name: String,
+    /// The value, which is written even when it is empty.
+    pub value: Value,
+}
+
+/// How a `when` expression compares its input with its values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Operator {
+    /// The input is one of the values.
+    In,
+    /// The input is none of the values.
+    NotIn,
+}
+
+records! {
+    /// The declaration of a param.
+    pub struct ParamSpec {
+        pub name: String,
+        /// Always set once defaults are applied.
+        pub r#type: Option<ValueType>,
+        pub description: String,
+        pub properties: Option<BTreeMap<String, PropertySpec>>,
+        pub default: Option<Value>,
+        pub r#enum: Vec<String>,
+    }
+
+    /// The declaration of one key of an object.
+    pub struct PropertySpec {
+        pub r#type: Option<ValueType>,
+    }
+
+    /// The declaration of a task's result.
+    pub struct TaskResult {
+        pub name: String,
+        /// Always set once defaults are applied.
+        pub r#type: Option<ValueType>,
+        pub properties: Option<BTreeMap<String, PropertySpec>>,
+        pub description: String,
+        /// The step result that this one is taken from, in place of a file.
+        pub value: Option<Value>,
+    }
+
+    /// The declaration of a step's result.
+    pub struct StepResult {
+        pub name: String,
+        /// Always set once defaults are applied.
+        pub r#type: Option<ValueType>,
+        pub properties: Option<BTreeMap<String, PropertySpec>>,
+        pub description: String,
+    }
+
+    /// The declaration of a pipeline's result.
+    pub struct PipelineResult {
+        pub name: String,
+        pub r#type: Option<ValueType>,
+        pub description: String,
+        pub value: Value,
+    }
+
+    /// A condition on a task or step: either `cel`, or the other three.
+    pub struct WhenExpression {
+        pub input: String,
+        pub operator: Option<Operator>,
+        pub values: Vec<String>,
+        pub cel: String,
+    }
+}
