@@ -5,10 +5,15 @@
 //! converted as they are read.
 
 mod duration;
+mod matrix;
+mod merge;
 mod problem;
 mod types;
+pub mod variables;
 
 pub use duration::{Duration, InvalidDuration};
+pub use matrix::Combination;
+pub use merge::merge_resources;
 pub use problem::{FieldPath, Problem, Segment, suggest};
 pub use types::*;
 

@@ -1,0 +1,113 @@
+//! The combinations that a matrix runs.
+
+use std::collections::BTreeMap;
+
+use crate::{Matrix, MatrixInclude, Param, Value};
+
+/// The params of one run of a task with a matrix.
+pub type Combination = BTreeMap<String, String>;
+
+/// A value that is still a variable counts as one.
+fn values(param: &Param) -> Vec<&str> {
+    param.value.strings()
+}
+
+impl MatrixInclude {
+    fn entries(&self) -> impl Iterator<Item = (&String, &str)> {
+        self.params.iter().map(|param| (&param.name, param.value.as_str().unwrap_or_default()))
+    }
+
+    /// Whether no value of this entry contradicts the combination.
+    fn fits(&self, combination: &Combination) -> bool {
+        self.entries().all(|(name, value)| combination.get(name).is_none_or(|own| own == value))
+    }
+
+    fn to_combination(&self) -> Combination {
+        self.entries().map(|(name, value)| (name.clone(), value.to_owned())).collect()
+    }
+}
+
+impl Matrix {
+    /// The most combinations that Tekton allows by default.
+    pub const MAX_COMBINATIONS: usize = 256;
+
+    /// Whether one of the params has no values, so that nothing runs.
+    pub fn has_empty_param(&self) -> bool {
+        self.params.iter().any(|param| matches!(&param.value, Value::Array(all) if all.is_empty()))
+    }
+
+    /// How many combinations there are, without making them.
+    pub fn count(&self) -> usize {
+        let lengths = self.params.iter().map(|param| values(param).len());
+        let product = lengths.reduce(usize::saturating_mul).unwrap_or(0);
+        product.saturating_add(self.new_includes().count())
+    }
+
+    /// The combinations, in the order of their runs: the first param changes fastest.
+    ///
+    /// Check [`count`](Self::count) first, as this makes them all.
+    pub fn combinations(&self) -> Vec<Combination> {
+        let mut all = if self.params.is_empty() { vec![] } else { vec![Combination::new()] };
+        for param in &self.params {
+            let extend = |value: &str, mut combination: Combination| {
+                combination.insert(param.name.clone(), value.to_owned());
+                combination
+            };
+            all = values(param)
+                .into_iter()
+                .flat_map(|value| all.iter().map(move |earlier| extend(value, earlier.clone())))
+                .collect();
+        }
+        for combination in &mut all {
+            for include in &self.include {
+                if include.fits(combination) {
+                    combination.append(&mut include.to_combination());
+                }
+            }
+        }
+        all.extend(self.new_includes().map(MatrixInclude::to_combination));
+        all
+    }
+
+    /// The entries of `include` that give a param of the matrix a value that it does not have.
+    fn new_includes(&self) -> impl Iterator<Item = &MatrixInclude> {
+        let is_new = |(name, value): (&String, &str)| {
+            self.params.iter().any(|param| param.name == *name && !values(param).contains(&value))
+        };
+        self.include
+            .iter()
+            .filter(move |include| self.params.is_empty() || include.entries().any(is_new))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn shown(matrix: serde_json::Value) -> Vec<String> {
+        let matrix: Matrix = serde_json::from_value(matrix).unwrap();
+        assert_eq!(matrix.count(), matrix.combinations().len());
+        matrix.combinations().into_iter().map(|each| each.into_values().collect()).collect()
+    }
+
+    #[test]
+    fn includes_extend_what_they_fit_or_stand_alone() {
+        let matrix = json!({
+            "params": [{"name": "a", "value": ["1", "2"]}, {"name": "b", "value": ["x", "y"]}],
+            "include": [
+                {"params": [{"name": "c", "value": "+"}]},
+                {"params": [{"name": "a", "value": "2"}, {"name": "d", "value": "!"}]},
+                {"params": [{"name": "a", "value": "3"}]},
+            ],
+        });
+        assert_eq!(shown(matrix), ["1x+", "2x+!", "1y+", "2y+!", "3"]);
+    }
+
+    #[test]
+    fn includes_alone_are_the_combinations() {
+        let entry = |value| json!({"params": [{"name": "a", "value": value}]});
+        assert_eq!(shown(json!({"include": [entry("1"), entry("2")]})), ["1", "2"]);
+    }
+}
