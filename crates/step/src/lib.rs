@@ -3,8 +3,16 @@
 //! This crate holds what can only be done beside the step: reading results, step `when`,
 //! `onError`, timeouts, credentials, signals, and finding out why a command will not start. It
 //! knows nothing of pipelines, images or namespaces, and uses no async runtime.
+//!
+//! The types and the guards serve every system. Running a step needs Linux.
 
+mod guard;
 pub mod layout;
 mod protocol;
+#[cfg(target_os = "linux")]
+mod runner;
 
+pub use guard::GuardError;
 pub use protocol::*;
+#[cfg(target_os = "linux")]
+pub use runner::{run, run_plain};

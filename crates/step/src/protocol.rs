@@ -6,6 +6,19 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tekrun_diagnosis::StartFailure;
 
+/// The most that a task's results may hold together. A [`Report`] never has more.
+pub const MAX_RESULT_BYTES: usize = 512 * 1024;
+
+/// A command and its environment, with Kubernetes' `$(VAR)` already expanded.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Process {
+    /// The command and its arguments. A command with no slash is looked up on the `PATH` in `env`.
+    pub argv: Vec<String>,
+    /// The whole environment. Of two entries with one name the later counts.
+    pub env: Vec<(String, String)>,
+}
+
 /// What to do around a step's command.
 ///
 /// The command and its environment are not here, as in a pod the kubelet expands those.

@@ -1,0 +1,141 @@
+//! Runs one step: prepares its files, starts its command, and collects what it left.
+
+mod child;
+mod credentials;
+mod go;
+mod references;
+mod results;
+mod root;
+mod substitute;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use self::child::{Job, Signals};
+use self::root::Root;
+use crate::{Ending, Guard, GuardError, Instructions, Process, Report, layout};
+
+/// Does all that Tekton does around a step's command, but for waiting its turn.
+///
+/// The caller is the container's first process, has one thread, and is already the step's user in
+/// the step's working directory. Its standard output and error are the step's log. It should exit
+/// once it has passed the report on: its signals stay blocked, and only its exit ends what the step
+/// left running in the background.
+pub fn run(instructions: &Instructions, process: Process) -> Report {
+    Step { instructions, root: Root::container() }.run(process)
+}
+
+/// Runs a sidecar's or a probe's command: as [`run`] does, but with none of Tekton's files.
+pub fn run_plain(process: Process) -> Ending {
+    let signals = Signals::take_over();
+    let script = Root::container().is_script(&process);
+    Job { script, ..Job::new(&process) }.run(&signals).unwrap_or_else(Ending::from)
+}
+
+struct Step<'a> {
+    instructions: &'a Instructions,
+    root: Root,
+}
+
+impl Step<'_> {
+    fn run(&self, process: Process) -> Report {
+        let signals = Signals::take_over();
+        let mut report = Report::from(self.execute(process, &signals).unwrap_or_else(Ending::from));
+        if let Err(failure) = self.finish(&mut report) {
+            // A step that has failed already keeps its own cause.
+            match self.tolerated_exit_code(&report.ending) {
+                Some(_) => report.ending = failure.into(),
+                None => warn(failure),
+            }
+        }
+        report
+    }
+
+    fn execute(&self, mut process: Process, signals: &Signals) -> Result<Ending, Failure> {
+        let Instructions { name, timeout, stdout_path, stderr_path, .. } = self.instructions;
+        for folder in ["results", "artifacts"] {
+            self.root.make_public_folder(&format!("{}/{folder}", layout::status(name)))?;
+        }
+        credentials::install(&self.root, &self.instructions.credentials, &process)?;
+
+        let script = self.root.is_script(&process);
+        let mut when = self.instructions.when.clone();
+        substitute::apply(&self.root, name, &mut process, &mut when)?;
+        if !all_hold(&when)? {
+            return Ok(Ending::Skipped);
+        }
+        if process.argv.is_empty() {
+            warn("neither the step nor its image has a command, so nothing runs");
+            return Ok(Ending::Exited(0));
+        }
+        let job = Job {
+            process: &process,
+            script,
+            timeout: timeout.filter(|timeout| !timeout.is_zero()),
+            stdout_path: stdout_path.as_deref(),
+            stderr_path: stderr_path.as_deref(),
+        };
+        job.run(signals)
+    }
+
+    fn finish(&self, report: &mut Report) -> Result<(), Failure> {
+        if let Some(code) = self.tolerated_exit_code(&report.ending) {
+            let path = layout::exit_code(&self.instructions.name);
+            self.root.write_public(&path, &code.to_string(), 0o644)?;
+        }
+        if report.ending == Ending::Skipped {
+            return Ok(());
+        }
+        results::collect(&self.root, self.instructions, report)
+    }
+
+    /// The exit code that later steps see, if this ending lets them run.
+    fn tolerated_exit_code(&self, ending: &Ending) -> Option<i32> {
+        match *ending {
+            Ending::Skipped | Ending::Exited(0) => Some(0),
+            Ending::Exited(code) if self.instructions.continue_on_error => Some(code),
+            _ => None,
+        }
+    }
+}
+
+/// Tekton tries the CEL expressions first, so a broken one fails a step that `in` would skip.
+fn all_hold(guards: &[Guard]) -> Result<bool, GuardError> {
+    let (cel, plain): (Vec<_>, Vec<_>) =
+        guards.iter().partition(|guard| matches!(guard, Guard::Cel(_)));
+    for guard in cel.into_iter().chain(plain) {
+        if !guard.holds()? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Why the work around the command failed, in words for the user.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Failure(String);
+
+impl Failure {
+    /// Says that `action` could not be done, and why.
+    fn cannot(action: impl Display, why: impl Display) -> Self {
+        Self(format!("cannot {action}: {why}"))
+    }
+}
+
+impl From<GuardError> for Failure {
+    fn from(error: GuardError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<Failure> for Ending {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure.0)
+    }
+}
+
+/// Adds a line to the step's log. A log that is closed is no reason to stop the step.
+fn warn(message: impl Display) {
+    let _ = io::stderr().write_all(format!("tekrun: {message}\n").as_bytes());
+}

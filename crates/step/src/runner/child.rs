@@ -1,0 +1,119 @@
+//! Starts a command and stays with it until it ends.
+
+mod exec;
+mod files;
+mod signals;
+mod tee;
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use tekrun_diagnosis::{Launch, Platform};
+
+use self::files::ContainerFiles;
+pub(super) use self::signals::Signals;
+use self::tee::Tee;
+use super::{Failure, warn};
+use crate::{Ending, Process};
+
+/// A command, and how it is to be run.
+pub(super) struct Job<'a> {
+    pub process: &'a Process,
+    /// Whether the command is a `script`, which changes the advice if it cannot start.
+    pub script: bool,
+    pub timeout: Option<Duration>,
+    pub stdout_path: Option<&'a str>,
+    pub stderr_path: Option<&'a str>,
+}
+
+impl<'a> Job<'a> {
+    pub(super) fn new(process: &'a Process) -> Self {
+        Self { process, script: false, timeout: None, stdout_path: None, stderr_path: None }
+    }
+
+    pub(super) fn run(&self, signals: &Signals) -> Result<Ending, Failure> {
+        let Process { argv, env } = self.process;
+        if argv.is_empty() {
+            return Err(Failure("there is no command: set `command` or `script`".into()));
+        }
+        let machine = Platform::host();
+        let launch =
+            Launch { argv, env, script: self.script, machine: &machine, files: &ContainerFiles };
+
+        let (stdout_tee, stdout) = tee(self.stdout_path, io::stdout())?.unzip();
+        let (stderr_tee, stderr) = tee(self.stderr_path, io::stderr())?.unzip();
+        let path = match launch.locate() {
+            Ok(path) => path,
+            Err(failure) => return Ok(Ending::NotStarted(failure)),
+        };
+        let ending = match exec::Image::new(&path, self.process)?.spawn(stdout, stderr) {
+            Ok(child) => supervise(child, self.timeout, signals)
+                .map_err(|error| Failure::cannot("wait for the command", error))?,
+            Err(error) => Ending::NotStarted(launch.explain_error(&path, &error)),
+        };
+        let copies = [stdout_tee, stderr_tee].map(|tee| tee.map_or(Ok(()), Tee::finish));
+
+        if let Ending::Exited(code @ 1..) = ending
+            && let Some(failure) = launch.explain_exit(&path, code)
+        {
+            warn(format_args!("{failure}. {}", failure.remedy()));
+        }
+        match copies.into_iter().collect() {
+            Err(failure) if ending == Ending::Exited(0) => return Err(failure),
+            Err(failure) => warn(failure),
+            Ok(()) => {}
+        }
+        Ok(ending)
+    }
+}
+
+fn tee(path: Option<&str>, log: impl AsFd) -> Result<Option<(Tee, io::PipeWriter)>, Failure> {
+    let start = |path| Tee::start(path, File::from(log.as_fd().try_clone_to_owned()?));
+    path.map(|path| start(path).map_err(|error| tee::failure(path, error))).transpose()
+}
+
+/// Sleeps until a signal comes, and so learns of the child's end and of all else in one place.
+fn supervise(child: Pid, timeout: Option<Duration>, signals: &Signals) -> io::Result<Ending> {
+    let mut deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let mut timed_out = false;
+    // Sending fails only if the processes are gone or have become another user's.
+    loop {
+        let signal = signals.next(deadline)?;
+        if let Some(code) = reap(child)? {
+            return Ok(if timed_out { Ending::TimedOut } else { Ending::Exited(code) });
+        }
+        match signal {
+            Some(Signal::CHILD) => {}
+            Some(signal) => _ = process::kill_process_group(child, signal),
+            None => {
+                let _ = process::kill_process_group(child, Signal::KILL);
+                // The child may have left its group. If it is out of reach, it is not waited for.
+                if process::kill_process(child, Signal::KILL).is_err() {
+                    return Ok(Ending::TimedOut);
+                }
+                (deadline, timed_out) = (None, true);
+            }
+        }
+    }
+}
+
+/// Reaps every process that has ended, orphans too, and gives the child's exit code if it has one.
+fn reap(child: Pid) -> io::Result<Option<i32>> {
+    loop {
+        match process::wait(WaitOptions::NOHANG).map_err(io::Error::from) {
+            Ok(None) => return Ok(None),
+            Ok(Some((pid, status))) if pid == child => {
+                let by_signal = status.terminating_signal().map(|signal| 128 + signal);
+                if let Some(code) = status.exit_status().or(by_signal) {
+                    return Ok(Some(code));
+                }
+            }
+            Ok(Some(_)) => {}
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+}

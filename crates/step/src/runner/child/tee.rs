@@ -1,0 +1,99 @@
+//! Copies one of the command's streams both to the log and to a file.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::thread::{self, JoinHandle};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{OFlags, fcntl_setfl};
+use rustix::io::{ioctl_fionread, retry_on_intr};
+
+use crate::runner::Failure;
+
+/// As much as a pipe holds by default.
+const BUFFER_BYTES: usize = 64 * 1024;
+
+/// A copy under way. It has a thread, so that a slow log delays neither signals nor the timeout.
+pub(super) struct Tee {
+    path: String,
+    /// Closing this tells the thread that the command has ended.
+    running: PipeWriter,
+    thread: JoinHandle<io::Result<()>>,
+}
+
+impl Tee {
+    /// Also gives the pipe that the command is to write to.
+    pub(super) fn start(path: &str, log: File) -> io::Result<(Self, PipeWriter)> {
+        let sinks = Sinks { log, file: open_for_append(Path::new(path))?, error: None };
+        let (source, stream) = io::pipe()?;
+        let (ended, running) = io::pipe()?;
+        let thread = thread::Builder::new().spawn(move || pump(&source, &ended, sinks))?;
+        Ok((Self { path: path.to_owned(), running, thread }, stream))
+    }
+
+    /// Copies what has been written so far, without waiting for a process that keeps the pipe open.
+    pub(super) fn finish(self) -> Result<(), Failure> {
+        drop(self.running);
+        let copied = self.thread.join().map_err(|_| failure(&self.path, "its thread panicked"))?;
+        copied.map_err(|error| failure(&self.path, error))
+    }
+}
+
+pub(super) fn failure(path: &str, why: impl Display) -> Failure {
+    Failure::cannot(format_args!("copy the command's output to {path}"), why)
+}
+
+/// Appending lets both streams, and several steps, share one file.
+fn open_for_append(path: &Path) -> io::Result<File> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    // A FIFO that nobody reads is an error, not a wait that no timeout covers.
+    let mut options = File::options();
+    let file =
+        options.append(true).create(true).mode(0o644).custom_flags(libc::O_NONBLOCK).open(path)?;
+    fcntl_setfl(&file, OFlags::APPEND)?;
+    Ok(file)
+}
+
+fn pump(mut source: &PipeReader, ended: &PipeReader, mut sinks: Sinks) -> io::Result<()> {
+    let mut buffer = vec![0; BUFFER_BYTES];
+    loop {
+        let mut ready = [PollFd::new(source, PollFlags::IN), PollFd::new(ended, PollFlags::IN)];
+        retry_on_intr(|| poll(&mut ready, None))?;
+        if !ready[1].revents().is_empty() {
+            io::copy(&mut source.take(ioctl_fionread(source)?), &mut sinks)?;
+            break;
+        }
+        match source.read(&mut buffer)? {
+            0 => break,
+            length => sinks.write_all(&buffer[..length])?,
+        }
+    }
+    sinks.error.map_or(Ok(()), Err)
+}
+
+/// The two places that output goes to. When one fails, the other still gets everything.
+struct Sinks {
+    log: File,
+    file: File,
+    /// The first error of the file.
+    error: Option<io::Error>,
+}
+
+impl Write for Sinks {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.error.is_none() {
+            self.error = self.file.write_all(bytes).err();
+        }
+        let _ = self.log.write_all(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

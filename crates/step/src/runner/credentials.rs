@@ -1,0 +1,123 @@
+//! Turns the service account's Secrets into the files that git, ssh and Docker read.
+
+mod docker;
+mod git;
+mod ssh;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use super::{Failure, Root, warn};
+use crate::{Credential, CredentialUsage, Process, layout};
+
+/// What is copied from [`layout::CREDENTIALS`] to the home folder.
+const COPIED: [&str; 4] = [".docker", ".gitconfig", ".git-credentials", ".ssh"];
+
+/// Kubernetes' own bound on a Secret.
+const MAX_SECRET_BYTES: usize = 1 << 20;
+
+/// Writes the files and copies them to `HOME`.
+///
+/// A Secret that lacks a key or repeats a URL fails the step. A file that cannot be written only
+/// warns, as most steps need none of them.
+pub(super) fn install(
+    root: &Root,
+    credentials: &[Credential],
+    process: &Process,
+) -> Result<(), Failure> {
+    let mut files = Files::default();
+    docker::add(root, credentials, &mut files)?;
+    git::add(root, credentials, &mut files)?;
+    ssh::add(root, credentials, &mut files)?;
+
+    let folder = root.path(layout::CREDENTIALS);
+    for (name, contents) in &files.0 {
+        if let Err(error) = write_private(&Path::new(&folder).join(name), contents) {
+            warn(Failure::cannot(format_args!("write {folder}/{name}"), error));
+        }
+    }
+    let home = process.env.iter().rfind(|(name, _)| name == "HOME").map_or("", |(_, home)| home);
+    copy_to_home(Path::new(&folder), home);
+    Ok(())
+}
+
+/// The files to write, by their paths from the home folder.
+#[derive(Default)]
+struct Files(BTreeMap<String, Vec<u8>>);
+
+impl Files {
+    fn append(&mut self, name: &str, contents: impl AsRef<[u8]>) {
+        self.0.entry(name.to_owned()).or_default().extend(contents.as_ref());
+    }
+}
+
+/// A name and a password for one URL.
+struct Login<'a> {
+    url: &'a str,
+    username: Vec<u8>,
+    password: Vec<u8>,
+}
+
+/// The logins of the Secrets for which `url_of` gives a URL.
+fn logins<'a>(
+    root: &Root,
+    credentials: &'a [Credential],
+    url_of: fn(&CredentialUsage) -> Option<&String>,
+) -> Result<Vec<Login<'a>>, Failure> {
+    let mut seen = BTreeSet::new();
+    let mut logins = Vec::new();
+    for Credential { secret, usage } in credentials {
+        let Some(url) = url_of(usage) else { continue };
+        if !seen.insert(url) {
+            return Err(Failure(format!(
+                "the Secret {secret} gives a second login for {url}: \
+                 keep one among the service account's Secrets"
+            )));
+        }
+        let username = read_key(root, secret, "username")?;
+        logins.push(Login { url, username, password: read_key(root, secret, "password")? });
+    }
+    Ok(logins)
+}
+
+fn read_key(root: &Root, secret: &str, key: &str) -> Result<Vec<u8>, Failure> {
+    root.read(&format!("{}/{secret}/{key}", layout::CREDENTIAL_SECRETS), MAX_SECRET_BYTES).map_err(
+        |why| Failure::cannot(format_args!("read the key {key} of the Secret {secret}"), why),
+    )
+}
+
+fn copy_to_home(folder: &Path, home: &str) {
+    for name in COPIED.into_iter().filter(|name| folder.join(name).exists()) {
+        let copied = match home {
+            "" => Err(io::Error::other("HOME is not set")),
+            _ => copy(&folder.join(name), &Path::new(home).join(name)),
+        };
+        if let Err(error) = copied {
+            let folder = folder.display();
+            warn(format_args!("cannot copy {name} to HOME ({home}): {error}; it is in {folder}"));
+        }
+    }
+}
+
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    if !from.symlink_metadata()?.is_dir() {
+        // Read whole before writing, since `HOME` may be the very folder that is copied.
+        return write_private(to, &fs::read(from)?);
+    }
+    fs::read_dir(from)?.try_for_each(|entry| {
+        let name = entry?.file_name();
+        copy(&from.join(&name), &to.join(&name))
+    })
+}
+
+fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
+    if let Some(folder) = path.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    let mut options = File::options();
+    options.write(true).create(true).truncate(true).mode(0o600).custom_flags(libc::O_NONBLOCK);
+    options.open(path)?.write_all(contents)
+}
