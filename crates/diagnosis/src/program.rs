@@ -9,6 +9,8 @@ mod files;
 mod format;
 mod launch;
 mod remedy;
+#[cfg(test)]
+mod tests;
 mod trace;
 
 pub use failure::{StartCause, StartFailure};

@@ -1,5 +1,7 @@
 //! Evaluates `when` expressions.
 
+mod meter;
+
 use std::sync::Arc;
 use std::thread;
 
@@ -78,15 +80,18 @@ fn evaluate_apart(expression: &str) -> Result<bool, GuardError> {
 
 fn evaluate(source: &str) -> Result<bool, GuardError> {
     let expression = source.to_owned();
-    let env = Env::stdlib().with_optional_support(false);
-    let program = match env.compile(source) {
-        Ok(program) => program,
+    // Tekton has no optional values. One environment refuses their syntax, and only another can
+    // leave out their functions.
+    let parser = Env::stdlib().with_optional_support(false).parser();
+    let functions = Env::default().with_optional_support(false).with_stdlib();
+    let tree = match parser.parse(source) {
+        Ok(tree) => tree,
         Err(errors) => return Err(GuardError::Syntax { expression, reason: first_of(&errors) }),
     };
-    match program.execute(&Context::with_env(Arc::new(env))) {
+    match meter::evaluate(tree, source.len(), Context::with_env(Arc::new(functions))) {
         Ok(Value::Bool(holds)) => Ok(holds),
         Ok(other) => Err(GuardError::NotBoolean { expression, found: other.type_of().to_string() }),
-        Err(error) => Err(GuardError::Evaluation { expression, reason: error.to_string() }),
+        Err(reason) => Err(GuardError::Evaluation { expression, reason }),
     }
 }
 
@@ -96,4 +101,114 @@ fn first_of(errors: &ParseErrors) -> String {
         let (line, column) = error.pos;
         format!("{} (line {line}, column {column})", error.msg)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn cel(expression: &str) -> Result<bool, GuardError> {
+        Guard::Cel(expression.into()).holds()
+    }
+
+    #[test]
+    fn membership_compares_whole_texts() {
+        let values = vec!["main".to_owned(), String::new()];
+        for (input, member) in [("main", true), ("", true), ("main\n", false), ("mai", false)] {
+            assert_eq!(Guard::In(input.into(), values.clone()).holds(), Ok(member));
+            assert_eq!(Guard::NotIn(input.into(), values.clone()).holds(), Ok(!member));
+        }
+    }
+
+    #[test]
+    fn cel_has_the_standard_functions_and_macros() {
+        for expression in [
+            "'main' in ['main', 'next'] && !('a' == 'b')",
+            "'release/1.2'.matches('^release/[0-9.]+$')",
+            "'abc'.startsWith('a') && 'abc'.endsWith('c') && 'abc'.contains('b')",
+            "int('12') > 3 && size('h\u{e9}') == 2 && double('1.5') < 2.0 && bool('true')",
+            "[1, 2].all(n, n > 0) && [1, 2].exists_one(n, n == 2) && has({'a': 1}.a)",
+            "[{'a': 'x'}, {}].filter(m, has(m.a)).map(m, m.a + m['a']) == ['xx']",
+            "{'k': [1]}.exists(k, k.startsWith('k') && [null, 2u].exists(k, k == null))",
+            "true || 1 / 0 == 1",
+        ] {
+            assert_eq!(cel(expression), Ok(true), "{expression}");
+            assert_eq!(cel(&format!("!({expression})")), Ok(false), "{expression}");
+        }
+    }
+
+    #[test]
+    fn cel_has_no_variables_or_extensions() {
+        for expression in
+            ["params.a == 'b'", "'A'.lowerAscii() == 'a'", "optional.of(1).hasValue()"]
+        {
+            assert!(matches!(cel(expression), Err(GuardError::Evaluation { .. })), "{expression}");
+        }
+    }
+
+    #[test]
+    fn errors_name_the_expression_and_the_fault() {
+        assert_eq!(
+            cel("'true'").unwrap_err().to_string(),
+            "the CEL expression `'true'` must be true or false, but has the type string"
+        );
+        let syntax = cel("1 == == 2").unwrap_err().to_string();
+        assert!(syntax.starts_with("the CEL expression `1 == == 2` is not valid"), "{syntax}");
+        assert!(syntax.ends_with("(line 1, column 6)"), "{syntax}");
+    }
+
+    #[test]
+    fn deep_and_long_expressions_are_errors() {
+        for (open, close) in
+            [("(", ")"), ("[", "]"), ("f(", ")"), ("1+", ""), ("", ".a"), ("", "[0]")]
+        {
+            let expression = format!("{}x{}", open.repeat(3000), close.repeat(3000));
+            assert!(cel(&expression).is_err(), "{open}x{close}");
+        }
+        assert!(matches!(
+            cel(&format!("'{}' )", "a".repeat(70_000))),
+            Err(GuardError::Syntax { .. })
+        ));
+        assert_eq!(cel(&" ".repeat(100_001)), Err(GuardError::TooLong(100_001)));
+    }
+
+    #[test]
+    fn loops_are_bounded_in_time_and_memory() {
+        let hundred = format!("[{}]", ["0"; 100].join(","));
+        let nested =
+            |depth| format!("{hundred}.all(n, ").repeat(depth) + "true" + &")".repeat(depth);
+        assert_eq!(cel(&nested(1)), Ok(true));
+        for costly in [
+            nested(8) + " || true",
+            format!("size(['x']{}) > 0", ".map(s, s + s)".repeat(40)),
+            format!("size([0]{}) > 0", ".map(v, {1: v, 2: [v]})".repeat(40)),
+        ] {
+            assert!(cel(&costly).unwrap_err().to_string().contains("its loops are too costly"));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_tokens_give_a_value_or_an_error_that_quotes_them(
+            tokens in prop::collection::vec(prop::sample::select(vec![
+                "(", ")", "[", "]", "{", "}", "'", "'a'", "\\", "1", "-", "9223372036854775807", "/",
+                "%", "==", "?", ":", ".", ",", "!", "&&", "true", " in ", "has", "map", "x", "\u{e9}",
+            ]), 0..10)
+        ) {
+            let expression = tokens.concat();
+            if let Err(error) = cel(&expression) {
+                let quoted = format!("`{expression}`");
+                prop_assert!(error.to_string().contains(&quoted));
+            }
+        }
+    }
 }

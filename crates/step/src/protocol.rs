@@ -115,7 +115,7 @@ pub enum Ending {
     TimedOut,
     /// The command could not be started.
     NotStarted(StartFailure),
-    /// The work around the command failed, such as reading a result that the step uses.
+    /// The work around the command failed, such as reading a result that the step wrote.
     Failed(String),
 }
 

@@ -7,6 +7,8 @@ mod references;
 mod results;
 mod root;
 mod substitute;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::Display;
 use std::io::{self, Write};

@@ -58,11 +58,13 @@ impl Trace<'_> {
     }
 
     fn may_run(&self, program: &Platform) -> bool {
-        match (self.machine.architecture.as_str(), program.architecture.as_str()) {
-            (machine, program) if machine == program => true,
-            // Many 64-bit kernels run their 32-bit kin.
-            ("amd64", "386") | ("arm64", "arm") => self.verdict != Verdict::BadFormat,
-            _ => self.verdict == Verdict::Accepted,
+        if self.machine.architecture == program.architecture {
+            true
+        } else if self.machine.runs(program) {
+            // Not every 64-bit kernel runs its 32-bit kin.
+            self.verdict != Verdict::BadFormat
+        } else {
+            self.verdict == Verdict::Accepted
         }
     }
 
