@@ -15,7 +15,7 @@ const MAX_CEL_CHARS: usize = 100_000;
 /// The parser bounds its recursion, but needs more stack for that depth than a caller may have.
 const CEL_STACK_BYTES: usize = 64 << 20;
 
-/// Why a `when` expression is neither true nor false.
+/// Why a `when` expression is neither true nor false. Its message quotes only the start of a long one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum GuardError {
@@ -23,7 +23,7 @@ pub enum GuardError {
     #[error("a CEL expression has {0} characters, and at most {MAX_CEL_CHARS} are allowed")]
     TooLong(usize),
     /// It is not CEL.
-    #[error("the CEL expression `{expression}` is not valid: {reason}")]
+    #[error("the CEL expression `{expression:.400}` is not valid: {reason:.800}")]
     Syntax {
         /// The expression.
         expression: String,
@@ -31,7 +31,7 @@ pub enum GuardError {
         reason: String,
     },
     /// It has no value, as with an unknown name or a division by zero.
-    #[error("the CEL expression `{expression}` cannot be evaluated: {reason}")]
+    #[error("the CEL expression `{expression:.400}` cannot be evaluated: {reason:.800}")]
     Evaluation {
         /// The expression.
         expression: String,
@@ -39,7 +39,9 @@ pub enum GuardError {
         reason: String,
     },
     /// Its value is of another type.
-    #[error("the CEL expression `{expression}` must be true or false, but has the type {found}")]
+    #[error(
+        "the CEL expression `{expression:.400}` must be true or false, but has the type {found}"
+    )]
     NotBoolean {
         /// The expression.
         expression: String,
@@ -99,7 +101,10 @@ fn evaluate(source: &str) -> Result<bool, GuardError> {
 fn first_of(errors: &ParseErrors) -> String {
     errors.errors.first().map_or_else(String::new, |error| {
         let (line, column) = error.pos;
-        format!("{} (line {line}, column {column})", error.msg)
+        // The library wraps this one message in a dump of its own structures.
+        let too_deep = error.msg.contains("Recursion limit of");
+        let fault = if too_deep { "it is nested too deeply" } else { &error.msg };
+        format!("{fault} (line {line}, column {column})")
     })
 }
 
@@ -166,7 +171,8 @@ mod tests {
             [("(", ")"), ("[", "]"), ("f(", ")"), ("1+", ""), ("", ".a"), ("", "[0]")]
         {
             let expression = format!("{}x{}", open.repeat(3000), close.repeat(3000));
-            assert!(cel(&expression).is_err(), "{open}x{close}");
+            let message = cel(&expression).unwrap_err().to_string();
+            assert!(message.contains("nested too deeply") && message.len() < 600, "{message}");
         }
         assert!(matches!(
             cel(&format!("'{}' )", "a".repeat(70_000))),
