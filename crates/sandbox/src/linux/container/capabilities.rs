@@ -1,0 +1,71 @@
+//! Which capabilities a container may have.
+
+use rustix::thread::CapabilitySet as Set;
+
+use crate::linux::failure::Result;
+use crate::{Error, Privileges};
+
+/// What containerd gives a pod that asks for nothing.
+const DEFAULT: Set = Set::CHOWN
+    .union(Set::DAC_OVERRIDE)
+    .union(Set::FOWNER)
+    .union(Set::FSETID)
+    .union(Set::KILL)
+    .union(Set::SETGID)
+    .union(Set::SETUID)
+    .union(Set::SETPCAP)
+    .union(Set::NET_BIND_SERVICE)
+    .union(Set::NET_RAW)
+    .union(Set::SYS_CHROOT)
+    .union(Set::MKNOD)
+    .union(Set::AUDIT_WRITE)
+    .union(Set::SETFCAP);
+
+/// As in containerd, `ALL` is applied before single names, and adding before dropping.
+pub(super) fn allowed(privileges: &Privileges) -> Result<Set> {
+    let is_all = |name: &String| name.eq_ignore_ascii_case("ALL");
+    let named = |names: &[String]| -> Result<Set> {
+        names.iter().filter(|name| !is_all(name)).map(|name| parse(name)).collect()
+    };
+    let (added, dropped) = (named(&privileges.add)?, named(&privileges.drop)?);
+    if privileges.privileged {
+        return Ok(Set::all());
+    }
+    let start = if privileges.drop.iter().any(is_all) {
+        Set::empty()
+    } else if privileges.add.iter().any(is_all) {
+        Set::all()
+    } else {
+        DEFAULT
+    };
+    Ok((start | added) - dropped)
+}
+
+fn parse(name: &str) -> Result<Set> {
+    let upper = name.to_ascii_uppercase();
+    Set::from_name(upper.strip_prefix("CAP_").unwrap_or(&upper)).ok_or_else(|| {
+        Error::Config(format!("{name:?} is no capability; `man 7 capabilities` lists them"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn changed(add: &[&str], drop: &[&str]) -> Result<Set> {
+        let owned = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
+        allowed(&Privileges { add: owned(add), drop: owned(drop), ..Privileges::default() })
+    }
+
+    #[test]
+    fn single_names_apply_after_all() {
+        assert_eq!(changed(&["chown"], &["ALL"]), Ok(Set::CHOWN));
+        assert_eq!(changed(&["all"], &["CAP_KILL"]), Ok(Set::all() - Set::KILL));
+        assert_eq!(changed(&["BPF"], &["BPF"]), Ok(DEFAULT));
+    }
+
+    #[test]
+    fn a_misspelt_name_is_refused() {
+        assert!(changed(&[], &["NET_RAWW"]).unwrap_err().to_string().contains("NET_RAWW"));
+    }
+}

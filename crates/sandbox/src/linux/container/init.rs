@@ -1,0 +1,101 @@
+//! What runs inside a container: its process 1, and probes.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use rustix::event::PollFlags;
+use rustix::mount::UnmountFlags;
+use rustix::process::{Pid, PidfdFlags, Signal};
+use tekrun_step::{Process, Report};
+
+use super::identity::Identity;
+use super::kernel_files;
+use crate::ContainerSpec;
+use crate::linux::failure::{Blame, Result};
+use crate::linux::{sys, wire};
+
+/// The exit code of a probe that cannot be started, as shells give it.
+const NOT_STARTED: i32 = 127;
+
+/// What every process in a container starts from.
+pub(super) struct Setting {
+    pub(super) spec: ContainerSpec,
+    pub(super) identity: Identity,
+}
+
+impl Setting {
+    /// Says whether the container could be entered, and later sends its report.
+    pub(super) fn run_init(
+        &self,
+        root: &OwnedFd,
+        output: [BorrowedFd<'_>; 2],
+        monitor: &UnixStream,
+    ) -> io::Result<()> {
+        let entered = kernel_files::mount_proc(root, self.spec.privileges.privileged)
+            .or_broken("mount /proc")
+            .and_then(|()| change_root(root).or_broken("enter the container's root"))
+            .and_then(|()| self.enter(Some(output)));
+        sys::hold_termination();
+        wire::send(monitor, &entered)?;
+        if entered.is_err() {
+            return Ok(());
+        }
+        let process = Process { argv: self.spec.argv.clone(), env: self.spec.env.0.clone() };
+        let report = match &self.spec.instructions {
+            Some(instructions) => tekrun_step::run(instructions, process),
+            None => Report::from(tekrun_step::run_plain(process)),
+        };
+        wire::send(monitor, &report)
+    }
+
+    /// Runs the command that the caller sends, until it ends or the caller hangs up.
+    pub(super) fn run_probe(&self, caller: &UnixStream) -> io::Result<()> {
+        let entered = self.enter(None);
+        let argv: Vec<String> = wire::receive(caller)?;
+        let spawned = entered.ok().and(argv.split_first()).and_then(|(program, args)| {
+            let mut command = Command::new(program);
+            command.args(args).env_clear().envs(self.spec.env.0.iter().cloned());
+            command.process_group(0).spawn().ok()
+        });
+        let Some(child) = spawned else { return wire::send(caller, &NOT_STARTED) };
+        let pid = Pid::from_child(&child);
+        let ended = rustix::process::pidfd_open(pid, PidfdFlags::empty())?;
+        if !sys::first_is_ready([(ended.as_fd(), PollFlags::IN), (caller.as_fd(), PollFlags::IN)])?
+        {
+            rustix::process::kill_process_group(pid, Signal::KILL)?;
+        }
+        wire::send(caller, &sys::wait(pid)?)
+    }
+
+    /// The directory is entered before the user, who may not be allowed along the way there.
+    fn enter(&self, output: Option<[BorrowedFd<'_>; 2]>) -> Result<()> {
+        rustix::process::setsid().or_broken("start a session")?;
+        set_streams(output).or_config("open /dev/null")?;
+        let directory = Path::new("/").join(&self.spec.working_dir);
+        std::env::set_current_dir(&directory)
+            .or_config(format_args!("enter the working directory {}", directory.display()))?;
+        self.identity.assume().or_broken("become the container's user")
+    }
+}
+
+/// The monitor's root changes too, as it is in the same mount namespace.
+fn change_root(root: &OwnedFd) -> io::Result<()> {
+    rustix::process::fchdir(root)?;
+    // This stacks the old root on the new, from where it can be taken off.
+    rustix::process::pivot_root(".", ".")?;
+    Ok(rustix::mount::unmount(".", UnmountFlags::DETACH)?)
+}
+
+/// Uses the container's own `/dev/null`: through the machine's, root could change its mode.
+fn set_streams(output: Option<[BorrowedFd<'_>; 2]>) -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    let [stdout, stderr] = output.unwrap_or([null.as_fd(); 2]);
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stdout(stdout)?;
+    Ok(rustix::stdio::dup2_stderr(stderr)?)
+}

@@ -1,0 +1,12 @@
+//! The processes that make and run one container.
+
+mod accounts;
+mod capabilities;
+mod host_image;
+mod identity;
+mod init;
+mod kernel_files;
+pub(crate) mod monitor;
+mod paths;
+mod root;
+mod volume_mounts;

@@ -1,0 +1,126 @@
+//! The parent of a container's process 1: prepares it, passes orders on, and reports its end.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use rustix::event::PollFlags;
+use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions, kill_process};
+use rustix::thread::UnshareFlags;
+use tekrun_step::{Ending, Report};
+
+use super::identity::Identity;
+use super::init::Setting;
+use super::root;
+use crate::linux::failure::{Blame, Result};
+use crate::linux::pod::Prepared;
+use crate::linux::{sys, wire};
+use crate::{ContainerSpec, DEFAULT_PATH};
+
+pub(crate) fn run(
+    pod: &Prepared,
+    folder: &Path,
+    caller: &UnixStream,
+    output: [BorrowedFd<'_>; 2],
+) -> io::Result<()> {
+    let started = start(wire::receive(caller)?, pod, folder, output);
+    let told = wire::send(caller, &started.as_ref().map(drop));
+    let Ok(mut running) = started else { return told };
+    let report = running.serve(caller);
+    let exit_code = running.end()?;
+    wire::send(caller, &report.unwrap_or_else(|_| Ending::Exited(exit_code).into()))
+}
+
+fn start(
+    mut spec: ContainerSpec,
+    pod: &Prepared,
+    folder: &Path,
+    output: [BorrowedFd<'_>; 2],
+) -> Result<Running> {
+    sys::unshare_mounts().or_broken("make a mount namespace")?;
+    let root::Built { root, account } = root::build(&spec, pod, folder)?;
+    let identity = Identity::new(&account, &spec.privileges, pod)?;
+    let defaults = [("PATH", DEFAULT_PATH), ("HOSTNAME", &pod.hostname), ("HOME", &account.home)];
+    for (name, value) in defaults {
+        if !spec.env.0.iter().any(|(given, _)| given == name) {
+            spec.env.0.push((name.to_owned(), value.to_owned()));
+        }
+    }
+    let setting = Setting { spec, identity };
+
+    // From here on every child is in the container, which must not look into it.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+        .or_broken("protect the container's first process")?;
+    sys::unshare(UnshareFlags::NEWPID).or_broken("make a PID namespace")?;
+    let (reports, theirs) = UnixStream::pair().or_broken("make a socket")?;
+    let mut keep = vec![theirs.as_fd(), root.as_fd(), output[0], output[1]];
+    keep.extend(setting.identity.descriptor());
+    let init = sys::fork(&keep, || setting.run_init(&root, output, &theirs).is_err().into())
+        .or_broken("start the container's first process")?;
+    drop(theirs);
+    wire::receive::<Result<()>>(&reports).or_broken("hear from the container")??;
+    Ok(Running { init, setting, reports, exit_code: None })
+}
+
+struct Running {
+    init: Pid,
+    setting: Setting,
+    reports: UnixStream,
+    /// Process 1's, once it has been reaped.
+    exit_code: Option<i32>,
+}
+
+impl Running {
+    /// Carries out orders until process 1 reports or dies, or the caller hangs up.
+    fn serve(&mut self, caller: &UnixStream) -> io::Result<Report> {
+        loop {
+            let both = [(self.reports.as_fd(), PollFlags::IN), (caller.as_fd(), PollFlags::IN)];
+            if sys::first_is_ready(both)? {
+                return wire::receive(&self.reports);
+            }
+            match wire::receive_order(caller)? {
+                (wire::PROBE, sockets) => {
+                    // A probe that cannot be started closes its socket, and so counts as failed.
+                    let _ = sockets.into_iter().try_for_each(|socket| self.probe(socket));
+                    while self.reap(WaitOptions::NOHANG).is_ok_and(|reaped| reaped) {}
+                }
+                (number, _) => self.signal(Signal::from_named_raw(number.into()))?,
+            }
+        }
+    }
+
+    /// This process shares the container's mounts, and its children the container's PIDs.
+    fn probe(&self, socket: OwnedFd) -> io::Result<()> {
+        let caller = UnixStream::from(socket);
+        let keep: Vec<_> =
+            self.setting.identity.descriptor().into_iter().chain([caller.as_fd()]).collect();
+        sys::fork(&keep, || self.setting.run_probe(&caller).is_err().into()).map(drop)
+    }
+
+    fn signal(&self, signal: Option<Signal>) -> io::Result<()> {
+        match (signal, self.exit_code) {
+            (Some(signal), None) => Ok(kill_process(self.init, signal)?),
+            _ => Ok(()),
+        }
+    }
+
+    /// Process 1 is reaped last, when the kernel has ended all the others.
+    fn end(&mut self) -> io::Result<i32> {
+        self.signal(Some(Signal::KILL))?;
+        loop {
+            match self.exit_code {
+                Some(code) => return Ok(code),
+                None => self.reap(WaitOptions::empty())?,
+            };
+        }
+    }
+
+    fn reap(&mut self, options: WaitOptions) -> io::Result<bool> {
+        let ended = rustix::io::retry_on_intr(|| rustix::process::wait(options))?;
+        if let Some((_, status)) = ended.filter(|(pid, _)| *pid == self.init) {
+            self.exit_code = Some(sys::exit_code(status));
+        }
+        Ok(ended.is_some())
+    }
+}

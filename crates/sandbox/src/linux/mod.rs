@@ -1,0 +1,30 @@
+//! The sandbox on Linux.
+//!
+//! ```text
+//! caller                   holds a `Pod` and its `Container`s; async
+//! └ pod::warden            this program again; cleans up once the caller hangs up
+//!   └ pod::supervisor      process 1 of the pod; owns its volumes and network
+//!     └ container::monitor one for each container; builds its mounts, relays signals
+//!       └ container::init  process 1 of the container; runs the step
+//! ```
+//!
+//! Everything below the caller is single-threaded, which is what makes forking safe.
+
+mod container;
+mod doctor;
+mod emulation;
+mod failure;
+mod handles;
+mod ids;
+mod layer_copies;
+mod overlay;
+mod ownership;
+mod pod;
+mod sandbox;
+mod sys;
+mod user_namespace;
+mod wire;
+
+pub use handles::{Container, Output, Pod, Signal};
+pub use pod::warden::take_over;
+pub use sandbox::{Sandbox, enter};

@@ -1,0 +1,67 @@
+//! Mounting layers under a fresh writable folder.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::{env, ffi::CString, fs, io};
+
+use rustix::mount::MountFlags;
+
+use super::sys;
+
+/// Where the changes to an overlay go.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Changes {
+    OnDisk,
+    /// The folder's file system cannot hold them, as when it is an overlay itself.
+    InMemory,
+}
+
+/// Mounts `layers`, the lowest first, in the empty `folder`, and gives the mount's path.
+///
+/// This changes the working directory.
+pub(crate) fn mount(
+    layers: &[PathBuf],
+    folder: &Path,
+    flags: MountFlags,
+) -> io::Result<(PathBuf, Changes)> {
+    let layers = open_highest_first(layers)?;
+    match mount_in(&layers, folder, flags) {
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {
+            sys::mount_tmpfs(folder, "700")?;
+            Ok((mount_in(&layers, folder, flags)?, Changes::InMemory))
+        }
+        mounted => Ok((mounted?, Changes::OnDisk)),
+    }
+}
+
+/// The kernel refuses a layer twice, and its highest use hides whatever a lower one would add.
+fn open_highest_first(layers: &[PathBuf]) -> io::Result<Vec<OwnedFd>> {
+    let mut seen = std::collections::HashSet::new();
+    let open = |layer: &PathBuf| {
+        let named = |e: io::Error| io::Error::new(e.kind(), format!("{}: {e}", layer.display()));
+        sys::open_path(layer).map_err(named)
+    };
+    layers.iter().rev().filter(|layer| seen.insert(*layer)).map(open).collect()
+}
+
+fn mount_in(layers: &[OwnedFd], folder: &Path, flags: MountFlags) -> io::Result<PathBuf> {
+    let make = |name: &str| {
+        fs::create_dir(folder.join(name))?;
+        sys::open_path(folder.join(name))
+    };
+    let (upper, work, root) = (make("upper")?, make("work")?, make("root")?);
+    // Options must fit in one page, and have no safe way to quote a path; a number needs neither.
+    let lower = if layers.is_empty() { std::slice::from_ref(&root) } else { layers };
+    let lower: Vec<_> = lower.iter().map(|fd| fd.as_raw_fd().to_string()).collect();
+    env::set_current_dir("/proc/self/fd")?;
+    // Without `volatile`, the end of each container would wait for the whole disk to be synced.
+    let options = CString::new(format!(
+        "lowerdir={},upperdir={},workdir={},userxattr,volatile",
+        lower.join(":"),
+        upper.as_raw_fd(),
+        work.as_raw_fd(),
+    ))?;
+    let target = folder.join("root");
+    rustix::mount::mount("overlay", &target, "overlay", flags, options.as_c_str())?;
+    Ok(target)
+}

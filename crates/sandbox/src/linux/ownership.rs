@@ -1,0 +1,224 @@
+//! Changing who owns the files in a volume.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, Dir, FileType, Gid, Mode, OFlags, Statx, StatxFlags, Uid};
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+
+use super::failure::{Blame, Result};
+use super::pod::{Order, Source};
+use super::sys;
+use crate::{FolderKind, PodSpec, Volume};
+
+/// A time as files record it: seconds and nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Moment(i64, u32);
+
+/// No file changed from now on has an earlier time.
+pub(crate) fn now() -> Moment {
+    let time = sys::coarse_time();
+    Moment(time.tv_sec as _, time.tv_nsec.try_into().unwrap_or_default())
+}
+
+/// Gives a volume to a group, as the kubelet does for `fsGroup`.
+pub(crate) fn share_with_group(volume: &Path, gid: u32, file_access: u32) -> io::Result<()> {
+    walk(volume, &[], |file| {
+        let access = if file.is(FileType::Directory) { 0o2770 } else { file_access };
+        if file.stat.stx_gid != gid {
+            file.chown(None, Some(gid))?;
+        } else if file.mode() & access == access {
+            return Ok(());
+        }
+        file.chmod(file.mode() | access)
+    })
+}
+
+/// The outer user that a pod's ordinary users act as, so that they can write a caller's folder.
+pub(crate) struct Keeper {
+    pub(crate) uid: u32,
+    entered: Moment,
+    rootless: bool,
+    own_folders: Vec<PathBuf>,
+}
+
+impl Keeper {
+    /// An ordinary caller is 0. Root may bind anyone's folder, and then acts as its owner.
+    pub(crate) fn of(order: &Order) -> Result<Option<Self>> {
+        let Order { spec, machine } = order;
+        let Some(folder) = spec.keep_id_for.as_deref().or_else(|| callers_folders(spec).next())
+        else {
+            return Ok(None);
+        };
+        let rootless = !machine.ids.are_the_machines();
+        let owner = folder.metadata().or_config(format_args!("read {}", folder.display()))?.uid();
+        let uid = if rootless { 0 } else { owner };
+        Ok(Some(Self { uid, entered: machine.entered, rootless, own_folders: own_folders(spec) }))
+    }
+
+    /// Takes over what earlier containers gave to `uid`, as with `chown -R`, since a container
+    /// whose `uid` is exchanged with the keeper would see those files as another's.
+    pub(crate) fn adopt(&self, volume: &Source, uid: u32) -> io::Result<()> {
+        let from_a_pod = |file: &Found| match volume.kind {
+            FolderKind::Claim => true,
+            FolderKind::Caller if self.rootless => file.changed_since(self.entered),
+            FolderKind::Caller => file.born_since(self.entered),
+            FolderKind::HostPath => false,
+        };
+        if volume.kind == FolderKind::HostPath {
+            return Ok(());
+        }
+        walk(&volume.path, &self.own_folders, |file| {
+            if file.stat.stx_uid == uid && from_a_pod(file) {
+                file.chown(Some(self.uid), None)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+fn callers_folders(spec: &PodSpec) -> impl Iterator<Item = &Path> {
+    spec.volumes.values().filter_map(|volume| match volume {
+        Volume::Folder { path, kind: FolderKind::Caller } => Some(path.as_path()),
+        _ => None,
+    })
+}
+
+fn own_folders(spec: &PodSpec) -> Vec<PathBuf> {
+    spec.own_folders.iter().chain([&spec.scratch, &spec.layer_copies]).cloned().collect()
+}
+
+/// Lets an ordinary caller read and delete what a pod left in the caller's folders.
+pub(crate) fn hand_back(order: &Order, started: Moment) -> Result<()> {
+    if order.machine.ids.are_the_machines() {
+        return Ok(());
+    }
+    let own = own_folders(&order.spec);
+    callers_folders(&order.spec).try_for_each(|folder| {
+        walk(folder, &own, |file| hand_back_file(file, started))
+            .or_broken(format_args!("hand back the files in {}", folder.display()))
+    })
+}
+
+fn hand_back_file(file: &Found, started: Moment) -> rustix::io::Result<()> {
+    if !file.changed_since(started) {
+        return Ok(());
+    }
+    let (uid, gid) = (file.stat.stx_uid, file.stat.stx_gid);
+    if (uid, gid) != (0, 0) {
+        // An id that is not the sandbox's, such as another of the caller's groups, also reads as
+        // some number. Only if the number is true does the kernel let this change of nothing pass.
+        file.chown(Some(uid), Some(gid))?;
+        file.chown(Some(0), Some(0))?;
+    }
+    let needed = if file.is(FileType::Directory) { 0o700 } else { 0o400 };
+    if file.mode() & needed != needed && (uid != 0 || file.born_since(started)) {
+        file.chmod(file.mode() & 0o1777 | needed)?;
+    }
+    Ok(())
+}
+
+/// A file met on a walk. It is held open, so a running container cannot put a link in its place.
+struct Found {
+    fd: OwnedFd,
+    stat: Statx,
+}
+
+impl Found {
+    fn new(fd: OwnedFd) -> rustix::io::Result<Self> {
+        let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
+        Ok(Self { stat: rustix::fs::statx(&fd, "", AtFlags::EMPTY_PATH, wanted)?, fd })
+    }
+
+    fn open(folder: BorrowedFd<'_>, name: &std::ffi::CStr) -> rustix::io::Result<Self> {
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        Self::new(rustix::fs::openat(folder, name, flags, Mode::empty())?)
+    }
+
+    fn identity(&self) -> (u32, u32, u64) {
+        (self.stat.stx_dev_major, self.stat.stx_dev_minor, self.stat.stx_ino)
+    }
+
+    fn is(&self, kind: FileType) -> bool {
+        FileType::from_raw_mode(self.stat.stx_mode.into()) == kind
+    }
+
+    fn mode(&self) -> u32 {
+        u32::from(self.stat.stx_mode) & 0o7777
+    }
+
+    fn changed_since(&self, moment: Moment) -> bool {
+        Moment(self.stat.stx_ctime.tv_sec, self.stat.stx_ctime.tv_nsec) >= moment
+    }
+
+    /// False where the file system does not say, as the time is then 0.
+    fn born_since(&self, moment: Moment) -> bool {
+        Moment(self.stat.stx_btime.tv_sec, self.stat.stx_btime.tv_nsec) >= moment
+    }
+
+    fn chown(&self, uid: Option<u32>, gid: Option<u32>) -> rustix::io::Result<()> {
+        let (uid, gid) = (uid.map(Uid::from_raw), gid.map(Gid::from_raw));
+        rustix::fs::chownat(&self.fd, "", uid, gid, AtFlags::EMPTY_PATH)
+    }
+
+    fn chmod(&self, mode: u32) -> rustix::io::Result<()> {
+        if self.is(FileType::Symlink) {
+            return Ok(());
+        }
+        rustix::fs::chmod(sys::path_of(&self.fd), mode.into())
+    }
+
+    fn entries(&self) -> rustix::io::Result<Dir> {
+        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+        Dir::new(rustix::fs::openat(self.fd.as_fd(), ".", flags, Mode::empty())?)
+    }
+}
+
+/// Visits `top` and all below it, but for links' targets, other mounts and the `skipped` folders.
+fn walk(
+    top: &Path,
+    skipped: &[PathBuf],
+    visit: impl Fn(&Found) -> rustix::io::Result<()>,
+) -> io::Result<()> {
+    let find = |path: &Path| io::Result::Ok(Found::new(sys::open_path(path)?)?);
+    let skipped: Vec<_> =
+        skipped.iter().flat_map(|path| find(path)).map(|f| f.identity()).collect();
+    let Some(top) = find(top).map(Some).or_else(|error| {
+        if error.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(error) }
+    })?
+    else {
+        return Ok(());
+    };
+    let enter = |file: &Found| {
+        unless_foreign(visit(file))?;
+        if file.is(FileType::Directory) { unless_foreign(file.entries()) } else { Ok(None) }
+    };
+    let mut open: Vec<Dir> = enter(&top)?.into_iter().collect();
+    while let Some(folder) = open.last_mut() {
+        let Some(entry) = unless_foreign(folder.read().transpose())?.flatten() else {
+            open.pop();
+            continue;
+        };
+        if [c".", c".."].contains(&entry.file_name()) {
+            continue;
+        }
+        if let Some(file) = unless_foreign(Found::open(folder.fd()?, entry.file_name()))?
+            && file.stat.stx_mnt_id == top.stat.stx_mnt_id
+            && !skipped.contains(&file.identity())
+        {
+            open.extend(enter(&file)?);
+        }
+    }
+    Ok(())
+}
+
+/// Nothing if the file is gone, or is not the sandbox's to read or change.
+fn unless_foreign<T>(outcome: rustix::io::Result<T>) -> rustix::io::Result<Option<T>> {
+    match outcome {
+        Err(Errno::NOENT | Errno::PERM | Errno::ACCESS | Errno::INVAL | Errno::ROFS) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}

@@ -1,0 +1,62 @@
+//! The processes that stand for a whole pod, and what they set up.
+
+mod names;
+pub(crate) mod network;
+mod supervisor;
+mod volumes;
+pub(crate) mod warden;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::failure::Result;
+use super::ids::Ids;
+use super::ownership::{Keeper, Moment};
+use crate::{FolderKind, Network, PodSpec};
+
+/// What the caller found out once, for all its pods.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Machine {
+    pub(crate) ids: Ids,
+    pub(crate) helpers: Vec<network::Helper>,
+    /// Files older than this are not from the caller's pods.
+    pub(crate) entered: Moment,
+}
+
+/// The caller's first message to a pod.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub(crate) spec: PodSpec,
+    pub(crate) machine: Machine,
+}
+
+/// A pod's messages to the caller.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Notice {
+    Ready(Network),
+    Ended(Result<()>),
+}
+
+/// A pod that is set up, as its containers need to know it.
+pub(crate) struct Prepared {
+    pub(crate) ids: Ids,
+    pub(crate) hostname: String,
+    pub(crate) fs_group: Option<u32>,
+    pub(crate) keeper: Option<Keeper>,
+    pub(crate) layer_copies: PathBuf,
+    /// The pod's tmpfs, with `shm` and the [`NAME_FILES`].
+    pub(crate) memory: PathBuf,
+    pub(crate) volumes: BTreeMap<String, Source>,
+}
+
+/// Where a volume is.
+pub(crate) struct Source {
+    pub(crate) path: PathBuf,
+    /// An empty volume is the sandbox's own, and so counts as a claim.
+    pub(crate) kind: FolderKind,
+}
+
+/// The files in `/etc` that a pod provides.
+pub(crate) const NAME_FILES: [&str; 3] = ["hostname", "hosts", "resolv.conf"];

@@ -1,0 +1,85 @@
+//! Process 1 of a pod: sets up what its containers share, then starts them on request.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::{fs, io};
+
+use rustix::mount::MountAttrFlags;
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::thread::UnshareFlags;
+
+use super::{Notice, Order, Prepared, names, network, volumes};
+use crate::Network;
+use crate::linux::container::monitor;
+use crate::linux::failure::{Blame, Result};
+use crate::linux::ownership::Keeper;
+use crate::linux::{sys, wire};
+
+pub(super) fn run(order: &Order, folder: &Path, caller: &UnixStream) -> Result<()> {
+    let (pod, network) = prepare(order, folder)?;
+    wire::send(caller, &Notice::Ready(network)).or_broken("answer the caller")?;
+    sys::set_reaps_children(true);
+    let mut containers = 0;
+    while let Ok((order, fds)) = wire::receive_order(caller) {
+        // A request that fails here closes its socket, which its sender reports.
+        let _ = if order == wire::START {
+            containers += 1;
+            start_container(&pod, &folder.join(format!("container-{containers}")), fds)
+        } else {
+            fds.iter().try_for_each(lend_socket)
+        };
+    }
+    Ok(())
+}
+
+fn prepare(order: &Order, folder: &Path) -> Result<(Prepared, Network)> {
+    let Order { spec, machine } = order;
+    let memory = folder.join("memory");
+    isolate(&memory).or_broken("make the pod's namespaces")?;
+    rustix::system::sethostname(spec.hostname.as_bytes())
+        .or_config(format_args!("use {:?} as a host name", spec.hostname))?;
+    let connecting = (!spec.host_network).then(|| network::connect(&machine.helpers, &memory));
+    let volumes = volumes::prepare(order, folder, &memory)?;
+    let network = connecting.map_or(Ok(Network::Host), network::Connecting::finish)?;
+    names::write(spec, &network, &memory)?;
+    let pod = Prepared {
+        ids: machine.ids.clone(),
+        hostname: spec.hostname.clone(),
+        fs_group: spec.fs_group,
+        keeper: Keeper::of(order)?,
+        layer_copies: spec.layer_copies.clone(),
+        memory,
+        volumes,
+    };
+    Ok((pod, network))
+}
+
+fn isolate(memory: &Path) -> io::Result<()> {
+    rustix::process::setsid()?;
+    sys::leave_session_keyring();
+    sys::unshare_mounts()?;
+    sys::unshare(UnshareFlags::NEWIPC | UnshareFlags::NEWUTS | UnshareFlags::NEWCGROUP)?;
+    // The machine's `/proc` numbers processes differently from this PID namespace.
+    sys::attach(sys::new_mount("proc", &[], MountAttrFlags::empty())?, sys::open_path("/proc")?)?;
+    fs::create_dir(memory)?;
+    sys::mount_tmpfs(memory, "700")?;
+    volumes::make_folder(&memory.join("shm"), 0o1777)
+}
+
+fn start_container(pod: &Prepared, folder: &Path, fds: Vec<OwnedFd>) -> io::Result<()> {
+    let [socket, stdout, stderr] = fds.try_into().map_err(|_| io::ErrorKind::InvalidInput)?;
+    let caller = UnixStream::from(socket);
+    let forked = sys::fork(&[caller.as_fd(), stdout.as_fd(), stderr.as_fd()], || {
+        sys::set_reaps_children(false);
+        monitor::run(pod, folder, &caller, [stdout.as_fd(), stderr.as_fd()]).is_err().into()
+    });
+    forked.map(drop)
+}
+
+/// A socket belongs to the network in which it was made, whoever connects it.
+fn lend_socket(reply: &OwnedFd) -> io::Result<()> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, flags, None)?;
+    wire::send_order(reply, wire::SOCKET, &[socket.as_fd()])
+}

@@ -1,0 +1,237 @@
+//! The system calls that have no safe wrapper, and small conveniences over those that do.
+
+#![allow(unsafe_code, reason = "all of the crate's unsafe code is gathered here")]
+
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{CWD, Mode, OFlags};
+use rustix::io::retry_on_intr;
+use rustix::mount::{MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
+use rustix::process::{Pid, WaitOptions, WaitStatus};
+use rustix::thread::UnshareFlags;
+
+fn check(result: impl Into<i64>) -> io::Result<()> {
+    if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Runs `child` in a new process, which exits with the code that it gives and drops nothing.
+///
+/// The child keeps its standard streams and `keep`. Its other descriptors are closed, so it must
+/// not touch their owners. Only for the crate's single-threaded processes, and for a `child`
+/// that makes nothing but system calls.
+pub(crate) fn fork(keep: &[BorrowedFd<'_>], child: impl FnOnce() -> i32) -> io::Result<Pid> {
+    let mut keep: Vec<RawFd> = keep.iter().map(AsRawFd::as_raw_fd).collect();
+    keep.sort_unstable();
+    // SAFETY: either no other thread exists to hold a lock, or the child takes none.
+    let pid = unsafe { libc::fork() };
+    check(pid)?;
+    if let Some(pid) = Pid::from_raw(pid) {
+        return Ok(pid);
+    }
+    let code = match close_all_but(&keep) {
+        Ok(()) => catch_unwind(AssertUnwindSafe(child)).unwrap_or(101),
+        Err(_) => 125,
+    };
+    // SAFETY: `_exit` is always safe, and skips the handlers and buffers that are the parent's.
+    unsafe { libc::_exit(code) }
+}
+
+fn close_all_but(sorted: &[RawFd]) -> io::Result<()> {
+    let mut first = 3;
+    for &kept in sorted.iter().chain(&[RawFd::MAX]) {
+        if kept > first {
+            // SAFETY: the owners are on the parent's frames, to which `fork` never returns.
+            check(unsafe { libc::syscall(libc::SYS_close_range, first, kept - 1, 0) })?;
+        }
+        first = first.max(kept.saturating_add(1));
+    }
+    Ok(())
+}
+
+/// Waits for a child to end.
+pub(crate) fn wait(child: Pid) -> io::Result<i32> {
+    let ended = retry_on_intr(|| rustix::process::waitpid(Some(child), WaitOptions::empty()))?;
+    ended.map(|(_, status)| exit_code(status)).ok_or_else(|| io::Error::other("it still runs"))
+}
+
+/// A status as shells give it: 128 + N for signal N.
+pub(crate) fn exit_code(status: WaitStatus) -> i32 {
+    status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or_default())
+}
+
+/// Waits until one of two descriptors has one of its events, and says whether the first has.
+pub(crate) fn first_is_ready(pair: [(BorrowedFd<'_>, PollFlags); 2]) -> io::Result<bool> {
+    let mut fds = pair.map(|(fd, events)| PollFd::from_borrowed_fd(fd, events));
+    retry_on_intr(|| poll(&mut fds, None))?;
+    Ok(!fds[0].revents().is_empty())
+}
+
+/// Gives the calling thread new namespaces.
+pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
+    assert!(!namespaces.contains(UnshareFlags::FILES));
+    // SAFETY: the threads go on sharing one table of descriptors.
+    Ok(unsafe { rustix::thread::unshare_unsafe(namespaces) }?)
+}
+
+/// Gives the calling thread a mount namespace from which no mount spreads to another.
+pub(crate) fn unshare_mounts() -> io::Result<()> {
+    unshare(UnshareFlags::NEWNS)?;
+    let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
+    Ok(rustix::mount::mount_change("/", private)?)
+}
+
+/// Runs `work` on a thread of its own, whose namespaces and root end with it.
+pub(crate) fn on_spare_thread<T: Send>(
+    work: impl FnOnce() -> io::Result<T> + Send,
+) -> io::Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, work)?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// Sets whether the kernel reaps this process's children by itself.
+pub(crate) fn set_reaps_children(reaps: bool) {
+    // SAFETY: neither action is a handler.
+    unsafe { libc::signal(libc::SIGCHLD, if reaps { libc::SIG_IGN } else { libc::SIG_DFL }) };
+}
+
+/// Keeps `SIGTERM` for later. The kernel drops one that a process 1 is not yet ready for.
+pub(crate) fn hold_termination() {
+    // SAFETY: zeros are a valid `sigset_t`, and each pointer is to it or null.
+    unsafe {
+        let mut set: libc::sigset_t = std::mem::zeroed();
+        libc::sigemptyset(&raw mut set);
+        libc::sigaddset(&raw mut set, libc::SIGTERM);
+        libc::sigprocmask(libc::SIG_BLOCK, &raw const set, std::ptr::null_mut());
+    }
+}
+
+/// The clock from which files get their times.
+pub(crate) fn coarse_time() -> libc::timespec {
+    // SAFETY: zeros are a valid `timespec`, which the call overwrites.
+    unsafe {
+        let mut time = std::mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_REALTIME_COARSE, &raw mut time);
+        time
+    }
+}
+
+/// Leaves the caller's session keyring, which may hold logins. A kernel may have no keyrings.
+pub(crate) fn leave_session_keyring() {
+    // SAFETY: a null name asks for a new, anonymous keyring.
+    unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, 0usize) };
+}
+
+/// Opens a path only to name it in other calls.
+pub(crate) fn open_path(path: impl AsRef<Path>) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::open(path.as_ref(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
+}
+
+/// A path to exactly what `fd` has open, for the calls that take no descriptor.
+pub(crate) fn path_of(fd: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
+}
+
+/// A bind mount of `source` and the mounts below it, not yet attached anywhere.
+pub(crate) fn clone_tree(source: impl AsFd, attributes: MountAttrFlags) -> io::Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_EMPTY_PATH
+        | OpenTreeFlags::AT_RECURSIVE;
+    let tree = rustix::mount::open_tree(source, "", flags)?;
+    set_attributes(tree.as_fd(), libc::AT_RECURSIVE, attributes, MountAttrFlags::empty())?;
+    Ok(tree)
+}
+
+/// Attaches a mount from [`clone_tree`] or [`new_mount`].
+pub(crate) fn attach(tree: impl AsFd, target: impl AsFd) -> io::Result<()> {
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    Ok(rustix::mount::move_mount(tree, "", target, "", flags)?)
+}
+
+/// Mounts `source` at `target`, for paths that no container can tamper with.
+pub(crate) fn bind(source: &Path, target: &Path, attributes: MountAttrFlags) -> io::Result<()> {
+    let tree = clone_tree(open_path(source)?, attributes)?;
+    Ok(rustix::mount::move_mount(tree, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+}
+
+/// A new file system, not yet attached anywhere.
+pub(crate) fn new_mount(
+    kind: &str,
+    options: &[(&str, &str)],
+    attributes: MountAttrFlags,
+) -> io::Result<OwnedFd> {
+    use rustix::mount::{FsMountFlags, FsOpenFlags, fsconfig_create, fsconfig_set_string};
+    let context = rustix::mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
+    for &(key, value) in [("source", kind)].iter().chain(options) {
+        fsconfig_set_string(&context, key, value)?;
+    }
+    fsconfig_create(&context)?;
+    Ok(rustix::mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?)
+}
+
+/// Mounts a tmpfs with the given mode, for paths that no container can tamper with.
+pub(crate) fn mount_tmpfs(target: &Path, mode: &str) -> io::Result<()> {
+    attach(new_mount("tmpfs", &[("mode", mode)], MountAttrFlags::empty())?, open_path(target)?)
+}
+
+/// Makes one mount read-only or writable, and leaves those below it as they are.
+pub(crate) fn set_read_only(mount: impl AsFd, read_only: bool) -> io::Result<()> {
+    let (flag, none) = (MountAttrFlags::MOUNT_ATTR_RDONLY, MountAttrFlags::empty());
+    let (set, clear) = if read_only { (flag, none) } else { (none, flag) };
+    set_attributes(mount.as_fd(), 0, set, clear)
+}
+
+fn set_attributes(
+    mount: BorrowedFd<'_>,
+    flags: libc::c_int,
+    set: MountAttrFlags,
+    clear: MountAttrFlags,
+) -> io::Result<()> {
+    let change = libc::mount_attr {
+        attr_set: set.bits().into(),
+        attr_clr: clear.bits().into(),
+        propagation: 0,
+        userns_fd: 0,
+    };
+    let (fd, flags, size) = (mount.as_raw_fd(), flags | libc::AT_EMPTY_PATH, size_of_val(&change));
+    // SAFETY: the path ends in a NUL, and `change` is readable for `size` bytes.
+    check(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &raw const change, size)
+    })
+}
+
+/// Turns on the loopback interface of the calling thread's network.
+pub(crate) fn raise_loopback() -> io::Result<()> {
+    use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
+    let socket = socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
+    let request = interface_request(c"lo", libc::IFF_UP);
+    // SAFETY: this request reads one `ifreq`.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })
+}
+
+/// Makes a tap interface that lasts as long as the calling thread's network.
+pub(crate) fn make_tap(tun: impl AsFd, name: &CStr) -> io::Result<()> {
+    let tun = tun.as_fd().as_raw_fd();
+    let mut request = interface_request(name, libc::IFF_TAP | libc::IFF_NO_PI);
+    // SAFETY: this request reads and writes one `ifreq`.
+    check(unsafe { libc::ioctl(tun, libc::TUNSETIFF, &raw mut request) })?;
+    // SAFETY: this request takes a number.
+    check(unsafe { libc::ioctl(tun, libc::TUNSETPERSIST, 1usize) })
+}
+
+fn interface_request(name: &CStr, flags: libc::c_int) -> libc::ifreq {
+    // SAFETY: zeros are a valid `ifreq`.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    for (slot, &byte) in request.ifr_name.iter_mut().zip(name.to_bytes()) {
+        *slot = byte as libc::c_char;
+    }
+    request.ifr_ifru.ifru_flags = flags as libc::c_short;
+    request
+}

@@ -1,0 +1,245 @@
+//! What a pod and its containers are made of.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use tekrun_step::Instructions;
+
+/// The `PATH` of a container whose environment has none, and the host image's whole environment.
+pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// What the containers of one pod share.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PodSpec {
+    /// Where the pod makes a folder of its own, which it removes when it ends. Made if missing.
+    pub scratch: PathBuf,
+    /// Where copies of layers with other owners are kept; see [`FolderKind::Caller`].
+    pub layer_copies: PathBuf,
+    /// The program's other folders, such as its image cache. Should one lie inside a
+    /// [`FolderKind::Caller`] volume, the owners of its files are left alone.
+    pub own_folders: Vec<PathBuf>,
+    /// The host name, of at most 64 bytes.
+    pub hostname: String,
+    /// More lines for `/etc/hosts`.
+    pub hosts: Vec<(IpAddr, Vec<String>)>,
+    /// Changes to `/etc/resolv.conf`.
+    pub dns: Dns,
+    /// Whether to use this machine's network even where the pod could have its own.
+    pub host_network: bool,
+    /// The group that owns empty volumes and claims, and to which every container belongs.
+    pub fs_group: Option<u32>,
+    /// A caller's folder that other pods use. Users are then mapped as if this pod had it too,
+    /// so that all the pods agree on who owns the files of a claim.
+    pub keep_id_for: Option<PathBuf>,
+    /// The volumes, by name.
+    pub volumes: BTreeMap<String, Volume>,
+}
+
+/// Name resolution, as in a pod's `dnsConfig`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Dns {
+    /// Whether these settings replace this machine's. Otherwise they add to them.
+    pub replace: bool,
+    /// The name servers.
+    pub servers: Vec<IpAddr>,
+    /// The search domains.
+    pub searches: Vec<String>,
+    /// Options such as `ndots:2`.
+    pub options: Vec<String>,
+}
+
+/// Files that outlast a container.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Volume {
+    /// A folder that anyone can write, and that ends with the pod.
+    Empty {
+        /// Whether it is kept off the disk.
+        in_memory: bool,
+        /// What it starts with, by relative path. Missing parents are made with mode 0755.
+        entries: Vec<(PathBuf, Entry)>,
+    },
+    /// Something that exists on this machine.
+    Folder {
+        /// Where it is.
+        path: PathBuf,
+        /// Whose it is.
+        kind: FolderKind,
+    },
+}
+
+/// Something in a new [`Volume::Empty`].
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Entry {
+    /// A regular file.
+    File {
+        /// What it holds.
+        bytes: Vec<u8>,
+        /// Its permissions.
+        mode: u32,
+    },
+    /// A folder.
+    Folder {
+        /// Its permissions.
+        mode: u32,
+    },
+    /// A symbolic link.
+    Link {
+        /// What it points to.
+        target: PathBuf,
+    },
+}
+
+/// Leaves out a file's bytes, which may be a Secret's.
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File { bytes, mode } => write!(f, "File({} bytes, {mode:o})", bytes.len()),
+            Self::Folder { mode } => write!(f, "Folder({mode:o})"),
+            Self::Link { target } => write!(f, "Link({target:?})"),
+        }
+    }
+}
+
+/// Whose a [`Volume::Folder`] is, which decides what may be done to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FolderKind {
+    /// The program's own. It is made with mode 0777 if missing, and `fs_group` applies to it.
+    Claim,
+    /// The user's. Every container of the pod acts on files as that user, and what they leave
+    /// here is the user's afterwards. A container that is not root's needs a copy of its layers.
+    Caller,
+    /// A folder, file or socket that is mounted as it is.
+    HostPath,
+}
+
+/// One container.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ContainerSpec {
+    /// The files that it starts with.
+    pub root: Root,
+    /// The volumes that it sees, in any order.
+    pub mounts: Vec<Mount>,
+    /// Who it runs as.
+    pub user: User,
+    /// What it may do.
+    pub privileges: Privileges,
+    /// Its working directory, made if missing. Empty for `/`.
+    pub working_dir: PathBuf,
+    /// The program and its arguments.
+    pub argv: Vec<String>,
+    /// The environment. `HOME`, `HOSTNAME` and `PATH` are added if missing.
+    pub env: Env,
+    /// What to do around the command; nothing for a sidecar.
+    pub instructions: Option<Instructions>,
+    /// Whether standard error gets a pipe of its own, at the cost of the order between the two.
+    pub separate_stderr: bool,
+}
+
+/// Environment variables. They are never written to a disk, nor printed.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Env(pub Vec<(String, String)>);
+
+impl fmt::Debug for Env {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|(name, _)| name)).finish()
+    }
+}
+
+/// The files that a container starts with.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub enum Root {
+    /// This machine's programs and libraries, read-only, without its home folders.
+    #[default]
+    Host,
+    /// Unpacked layers, the lowest first, with overlayfs whiteouts as for `userxattr`.
+    /// A folder's contents must never change.
+    Layers(Vec<PathBuf>),
+}
+
+/// Where a container sees a volume.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Mount {
+    /// The volume's name.
+    pub volume: String,
+    /// A folder or file in the volume; a folder is made if missing. Empty for the whole volume.
+    pub sub_path: PathBuf,
+    /// The path in the container.
+    pub destination: PathBuf,
+    /// Whether writing is refused.
+    pub read_only: bool,
+}
+
+/// Who a container runs as.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct User {
+    /// The image's `User`: empty, `USER` or `USER:GROUP`, by name or number.
+    pub image: String,
+    /// `runAsUser`, which overrides the image's user and group.
+    pub uid: Option<u32>,
+    /// `runAsGroup`.
+    pub gid: Option<u32>,
+    /// `supplementalGroups`.
+    pub groups: Vec<u32>,
+    /// `runAsNonRoot`.
+    pub non_root: bool,
+}
+
+/// What a container may do. The default is a pod's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Privileges {
+    /// Capabilities to add, such as `NET_ADMIN` or `ALL`.
+    pub add: Vec<String>,
+    /// Capabilities to drop.
+    pub drop: Vec<String>,
+    /// `readOnlyRootFilesystem`.
+    pub read_only_root: bool,
+    /// `allowPrivilegeEscalation: false`.
+    pub no_new_privileges: bool,
+    /// Every capability and device that the caller has, and nothing masked in `/proc` or `/sys`.
+    pub privileged: bool,
+}
+
+/// The network that a pod got.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Network {
+    /// Its own, connected by this program.
+    Own {
+        /// `slirp4netns` or `pasta`.
+        helper: String,
+    },
+    /// This machine's, as the spec asked.
+    Host,
+    /// This machine's, for want of its own.
+    Fallback {
+        /// Why, as a clause: "neither slirp4netns nor pasta is installed".
+        reason: String,
+    },
+}
+
+/// One finding about this machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Check {
+    /// What was looked at.
+    pub name: &'static str,
+    /// How it stands.
+    pub verdict: Verdict,
+    /// What was found.
+    pub finding: String,
+    /// What to do, if anything.
+    pub remedy: Option<String>,
+}
+
+/// How a [`Check`] stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// It works.
+    Ok,
+    /// Containers run, with a limit.
+    Warning,
+    /// Containers cannot run.
+    Failure,
+}
