@@ -1,1 +1,45 @@
 //! Registries, logins, platforms and the layer cache.
+//!
+//! [`Images`] turns a [`Reference`] into folders that an overlay can stack. [`Client`] reads what
+//! a registry says about an image and touches no disk. This crate mounts nothing, runs no image,
+//! and prints nothing: callers draw the [`Progress`] and report the errors.
+//!
+//! ```no_run
+//! use tekrun_diagnosis::Platform;
+//! use tekrun_image::{Images, Logins, Options, Policy};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let images = Images::open("cache/images", Options::default())?;
+//! let (alpine, logins) = ("alpine:3".parse()?, Logins::from_env());
+//! let image = images.pull(&alpine, &Platform::host(), Policy::IfNotPresent, &logins, |_| {}).await?;
+//! println!("{} is in {:?}", image.image_id(), image.layers());
+//! # Ok(())
+//! # }
+//! ```
+
+mod cache;
+mod describe;
+mod digest;
+mod error;
+mod images;
+mod layer;
+mod login;
+mod manifest;
+mod progress;
+mod pull;
+mod reference;
+mod registry;
+mod rewrite;
+mod tasks;
+
+pub use cache::Pruned;
+pub use describe::Description;
+pub use digest::{Digest, InvalidDigest};
+pub use error::{CacheError, Error};
+pub use images::{Image, Images, Options, Policy};
+pub use login::{InvalidPullSecret, Logins};
+pub use manifest::Config;
+pub use progress::Progress;
+pub use reference::Reference;
+pub use registry::{Client, Patience};
+pub use rewrite::{InvalidRewrite, Rewrite};

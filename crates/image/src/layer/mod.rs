@@ -1,0 +1,131 @@
+//! From a layer's archive to a folder that overlayfs, mounted with `userxattr`, can stack.
+
+mod archive;
+mod attributes;
+mod overlay;
+mod owners;
+mod patch;
+mod tree;
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use tekrun_diagnosis::PullCause;
+
+use self::archive::Archive;
+pub(crate) use self::owners::Owners;
+pub(crate) use self::patch::patch;
+use self::tree::Tree;
+use crate::CacheError;
+use crate::digest::Verifier;
+use crate::error::Fault;
+use crate::manifest::Layer;
+
+const BUFFER: usize = 256 << 10;
+
+/// What a layer leaves to the layers below it, which are not known while it is unpacked.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LooseEnds {
+    /// Folders that the layer has files in but does not list.
+    implied: Vec<OsString>,
+    /// Hard links to files that the layer does not have: each name and its target.
+    links: Vec<(OsString, OsString)>,
+}
+
+enum LayerError {
+    Bad(String),
+    Cache(CacheError),
+}
+
+impl LayerError {
+    fn unreadable(error: io::Error) -> Self {
+        Self::Bad(format!("its archive is damaged: {error}"))
+    }
+
+    fn of(self, layer: &Layer) -> Fault {
+        match self {
+            Self::Bad(reason) => {
+                Fault::Pull(PullCause::BadLayer { digest: layer.digest.to_string(), reason })
+            }
+            Self::Cache(error) => Fault::Cache(error),
+        }
+    }
+}
+
+impl From<CacheError> for LayerError {
+    /// No file system would take some names, and those are the layer's fault.
+    fn from(error: CacheError) -> Self {
+        use io::ErrorKind::{InvalidFilename, TooManyLinks};
+        match error {
+            CacheError::Io { path, error }
+                if matches!(error.kind(), InvalidFilename | TooManyLinks) =>
+            {
+                Self::Bad(format!(
+                    "{:?} cannot be made: {error}",
+                    path.file_name().unwrap_or_default()
+                ))
+            }
+            other => Self::Cache(other),
+        }
+    }
+}
+
+/// Reads `blob` to its end, unpacks it into the empty `folder`, and verifies the archive within.
+pub(crate) fn unpack(
+    mut blob: impl BufRead,
+    layer: &Layer,
+    folder: &Path,
+    owners: &Owners,
+) -> Result<LooseEnds, Fault> {
+    let mut verifier = layer.diff_id.verifier();
+    let loose_ends =
+        extract(&mut blob, &mut verifier, Tree::new(folder, owners)).map_err(|it| it.of(layer))?;
+    verifier.check()?;
+    Ok(loose_ends)
+}
+
+fn extract(
+    blob: &mut dyn BufRead,
+    verifier: &mut Verifier,
+    mut tree: Tree<'_>,
+) -> Result<LooseEnds, LayerError> {
+    let source = decompress(blob).map_err(LayerError::unreadable)?;
+    let mut archive = Archive::new(BufReader::with_capacity(BUFFER, Verified { source, verifier }));
+    while let Some(member) = archive.next().map_err(LayerError::unreadable)? {
+        tree.add(member, archive.contents())?;
+    }
+    archive.finish().map_err(LayerError::unreadable)?;
+    tree.finish()
+}
+
+/// Goes by the first bytes, as other runtimes do, since media types are often wrong about this.
+/// Each reader ends only where `blob` ends.
+fn decompress<'a>(blob: &'a mut dyn BufRead) -> io::Result<Box<dyn Read + 'a>> {
+    let mut magic = Vec::new();
+    blob.take(4).read_to_end(&mut magic)?;
+    let whole = io::Cursor::new(magic.clone()).chain(blob);
+    Ok(match magic[..] {
+        [0x1f, 0x8b, 0x08, _] => Box::new(flate2::bufread::MultiGzDecoder::new(whole)),
+        // The second form is a skippable frame, which may come first.
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+            Box::new(zstd::Decoder::with_buffer(whole)?)
+        }
+        _ => Box::new(whole),
+    })
+}
+
+/// Shows all that is read to a verifier.
+struct Verified<'a, R> {
+    source: R,
+    verifier: &'a mut Verifier,
+}
+
+impl<R: Read> Read for Verified<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.read(buffer)?;
+        self.verifier.update(&buffer[..count]);
+        Ok(count)
+    }
+}

@@ -1,0 +1,154 @@
+//! Docker's `config.json`, and the credential helpers it names.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::path::PathBuf;
+use std::process::{Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+use tokio::sync::Mutex;
+
+use super::entry::{Entry, parse_quietly, split_key};
+use super::{Credential, Login};
+use crate::error::if_present;
+use crate::manifest::or_empty;
+use crate::reference::{DOCKER_HUB, DOCKER_HUB_API, DOCKER_HUB_INDEX};
+
+/// Long enough for the user to unlock a keychain.
+const HELPER_TIMEOUT: Duration = Duration::from_secs(60);
+/// Long enough for tasks that start together to share one answer, and short beside a token's life.
+const MEMORY: Duration = Duration::from_secs(60);
+const DOCKER_HUB_KEY: &str = "https://index.docker.io/v1/";
+
+pub(super) struct DockerConfig {
+    path: PathBuf,
+    recent: Mutex<HashMap<String, (Instant, Option<Login>)>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct File {
+    #[serde(deserialize_with = "or_empty")]
+    auths: BTreeMap<String, Entry>,
+    creds_store: Option<String>,
+    #[serde(deserialize_with = "or_empty")]
+    cred_helpers: BTreeMap<String, String>,
+}
+
+impl DockerConfig {
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self { path, recent: Mutex::default() }
+    }
+
+    pub(super) async fn login(&self, registry: &str) -> Option<Login> {
+        let mut recent = self.recent.lock().await;
+        if let Some((_, login)) = recent.get(registry).filter(|(at, _)| at.elapsed() < MEMORY) {
+            return login.clone();
+        }
+        let login = self.look_up(registry).await;
+        recent.insert(registry.to_owned(), (Instant::now(), login.clone()));
+        login
+    }
+
+    async fn look_up(&self, registry: &str) -> Option<Login> {
+        let source = self.path.display().to_string();
+        let file = match self.read().await {
+            Ok(file) => file,
+            Err(problem) => return Some(Login { source, credential: Err(problem) }),
+        };
+        let server = if registry == DOCKER_HUB { DOCKER_HUB_KEY } else { registry };
+        let helper = take(file.cred_helpers, server).or(file.creds_store);
+        let stored = take(file.auths, server).and_then(Entry::credential);
+        let stored = stored.map(|credential| Login { source, credential });
+        let Some(helper) = helper.filter(|name| !name.is_empty()) else { return stored };
+
+        let program = format!("docker-credential-{helper}");
+        match ask(&program, server).await.transpose() {
+            None => stored,
+            Some(Err(_)) if stored.is_some() => stored,
+            Some(credential) => Some(Login { source: program, credential }),
+        }
+    }
+
+    async fn read(&self) -> Result<File, String> {
+        match if_present(tokio::fs::read(&self.path).await) {
+            Ok(Some(json)) if !json.trim_ascii().is_empty() => parse_quietly(&json),
+            Ok(_) => Ok(File::default()),
+            Err(error) => Err(format!("cannot be read: {error}")),
+        }
+    }
+}
+
+/// The value under the server's own key, or else under a URL or an alias of the same host.
+fn take<T>(mut by_key: BTreeMap<String, T>, server: &str) -> Option<T> {
+    let host_of = |key: &str| match split_key(key).0 {
+        host if host == DOCKER_HUB || host == DOCKER_HUB_API => DOCKER_HUB_INDEX.to_owned(),
+        host => host,
+    };
+    let host = host_of(server);
+    let exact = by_key.remove(server);
+    exact.or_else(|| by_key.into_iter().find(|(key, _)| host_of(key) == host).map(|(_, it)| it))
+}
+
+/// What a helper prints may be secret, so none of it goes into the error.
+async fn ask(program: &str, server: &str) -> Result<Option<Credential>, String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Answer {
+        #[serde(default)]
+        username: String,
+        secret: String,
+    }
+
+    let output = tokio::time::timeout(HELPER_TIMEOUT, run(program, server))
+        .await
+        .map_err(|_| format!("gave no answer in {} s", HELPER_TIMEOUT.as_secs()))?
+        .map_err(|error| format!("cannot be run: {error}"))?;
+    if !output.status.success() {
+        let has_none = output.stdout.trim_ascii().starts_with(b"credentials not found");
+        return if has_none { Ok(None) } else { Err(format!("failed with {}", output.status)) };
+    }
+    let Answer { username, secret } = parse_quietly(&output.stdout)
+        .map_err(|problem| format!("gave an answer that {problem}"))?;
+    Ok(match username.as_str() {
+        _ if secret.is_empty() => None,
+        "<token>" => Some(Credential::IdentityToken(secret)),
+        _ => Some(Credential::Password { user: username, password: secret }),
+    })
+}
+
+async fn run(program: &str, server: &str) -> io::Result<Output> {
+    let mut child = Command::new(program)
+        .arg("get")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()?;
+    if let Some(mut stdin) = child.stdin.take() {
+        // A helper may answer without reading the question.
+        let _ = stdin.write_all(server.as_bytes()).await;
+    }
+    child.wait_with_output().await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_is_found_under_any_of_its_names() {
+        for (keys, server, found) in [
+            (&["https://r.test/v2/", "r.test"][..], "r.test", Some("r.test")),
+            (&["https://r.test/v2/"], "r.test", Some("https://r.test/v2/")),
+            (&["r.test:5000", "r.test.example"], "r.test", None),
+            (&["docker.io"], DOCKER_HUB_KEY, Some("docker.io")),
+        ] {
+            let by_key = keys.iter().map(|key| (key.to_string(), *key)).collect();
+            assert_eq!(take(by_key, server), found);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! One registry's entry, as Docker's config and pull secrets both write it.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::manifest::or_empty;
+
+/// A secret that proves who is pulling. It has no `Debug`, so that it cannot reach a log.
+#[derive(Clone)]
+pub(crate) enum Credential {
+    Password {
+        user: String,
+        password: String,
+    },
+    /// An OAuth refresh token, which the registry's token service trades for access.
+    IdentityToken(String),
+    /// A bearer token for the registry itself.
+    RegistryToken(String),
+}
+
+/// Go matches keys in any case, and some tools lean on that.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Entry {
+    #[serde(alias = "Auth", deserialize_with = "or_empty")]
+    auth: String,
+    #[serde(alias = "Username", deserialize_with = "or_empty")]
+    username: String,
+    #[serde(alias = "Password", deserialize_with = "or_empty")]
+    password: String,
+    #[serde(alias = "identityToken", alias = "IdentityToken", deserialize_with = "or_empty")]
+    identitytoken: String,
+    #[serde(alias = "registryToken", alias = "RegistryToken", deserialize_with = "or_empty")]
+    registrytoken: String,
+}
+
+impl Entry {
+    /// `None` for an empty entry, which Docker leaves where a credential helper has the login.
+    pub(super) fn credential(self) -> Option<Result<Credential, String>> {
+        if !self.registrytoken.is_empty() {
+            Some(Ok(Credential::RegistryToken(self.registrytoken)))
+        } else if !self.identitytoken.is_empty() {
+            Some(Ok(Credential::IdentityToken(self.identitytoken)))
+        } else if !self.auth.is_empty() {
+            let problem = "has an `auth` that is not USER:PASSWORD in base64";
+            Some(decode(&self.auth).ok_or_else(|| problem.to_owned()))
+        } else if self.username.is_empty() && self.password.is_empty() {
+            None
+        } else {
+            Some(Ok(Credential::Password { user: self.username, password: self.password }))
+        }
+    }
+}
+
+/// Line breaks are skipped, since the `base64` program wraps long logins.
+fn decode(auth: &str) -> Option<Credential> {
+    let packed: String = auth.split_ascii_whitespace().collect();
+    let pair =
+        String::from_utf8(STANDARD_NO_PAD.decode(packed.trim_end_matches('=')).ok()?).ok()?;
+    let (user, password) = pair.split_once(':')?;
+    Some(Credential::Password { user: user.to_owned(), password: password.to_owned() })
+}
+
+/// Parses JSON that holds secrets. The parser's own message may quote them, so only the place is told.
+pub(super) fn parse_quietly<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
+    serde_json::from_slice(json).map_err(|error| {
+        let problem = if error.is_data() { "has the wrong shape" } else { "is not valid JSON" };
+        format!("{problem} at line {}, column {}", error.line(), error.column())
+    })
+}
+
+/// Splits a key such as `https://r.test/team` into its host, in lowercase, and its path.
+pub(super) fn split_key(key: &str) -> (String, &str) {
+    let bare = key.strip_prefix("https://").or_else(|| key.strip_prefix("http://")).unwrap_or(key);
+    let (host, path) = bare.split_once('/').unwrap_or((bare, ""));
+    (host.to_ascii_lowercase(), path)
+}

@@ -1,0 +1,45 @@
+//! What a pull tells its caller on the way.
+
+use std::time::Duration;
+
+use crate::Digest;
+
+/// News of a pull. Layers that are already cached make none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Progress {
+    /// A layer's download begins.
+    LayerStarted {
+        /// The layer.
+        digest: Digest,
+        /// How many bytes are to come.
+        size: u64,
+    },
+    /// More of a layer has come.
+    LayerAdvanced {
+        /// The layer.
+        digest: Digest,
+        /// How many bytes have come in all.
+        received: u64,
+    },
+    /// A layer that was started is now verified and unpacked.
+    LayerDone {
+        /// The layer.
+        digest: Digest,
+    },
+    /// Another process is downloading a layer, and this pull waits for it.
+    LayerAwaited {
+        /// The layer.
+        digest: Digest,
+    },
+    /// A request failed, and will be made again.
+    Retrying {
+        /// The host and what went wrong.
+        reason: String,
+        /// How long until the next try.
+        wait: Duration,
+    },
+}
+
+/// Where a pull sends its news.
+pub(crate) type Report<'a> = &'a (dyn Fn(Progress) + Send + Sync);

@@ -1,0 +1,137 @@
+//! One pull: the documents, then the layers side by side, then their order in an overlay.
+
+mod download;
+mod stack;
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use tekrun_diagnosis::{Platform, PullCause};
+use tokio::sync::Semaphore;
+
+use crate::cache::Lease;
+use crate::describe::{Document, Documents, describe};
+use crate::error::Fault;
+use crate::images::Unpacked;
+use crate::layer::LooseEnds;
+use crate::manifest::Layer;
+use crate::progress::Report;
+use crate::registry::Repository;
+use crate::tasks::{Turns, blocking};
+use crate::{Client, Digest, Image, Logins, Reference};
+
+const MAX_PARALLEL_LAYERS: usize = 6;
+
+/// What the pulls of one process share.
+#[derive(Debug)]
+pub(crate) struct Downloads {
+    turns: Turns,
+    slots: Semaphore,
+}
+
+impl Default for Downloads {
+    fn default() -> Self {
+        Self { turns: Turns::default(), slots: Semaphore::new(MAX_PARALLEL_LAYERS) }
+    }
+}
+
+pub(crate) struct Pull<'a> {
+    pub(crate) reference: &'a Reference,
+    pub(crate) platform: &'a Platform,
+    pub(crate) lease: Arc<Lease>,
+    pub(crate) downloads: &'a Downloads,
+    pub(crate) report: Report<'a>,
+    pub(crate) offline: bool,
+}
+
+impl Pull<'_> {
+    /// The image as the cache has it.
+    pub(crate) async fn cached(&self) -> Result<Image, Fault> {
+        let reference = self.reference.clone();
+        let root = match reference.digest() {
+            Some(pinned) => Some(pinned.clone()),
+            None => self.in_cache(move |lease| lease.name(&reference)).await?,
+        };
+        Source { pull: self, repository: None }.image(root.ok_or_else(|| self.not_cached())?).await
+    }
+
+    /// The image as the registry has it now.
+    pub(crate) async fn fetched(&self, client: &Client, logins: &Logins) -> Result<Image, Fault> {
+        let (repository, root) = client.resolve(self.reference, logins, self.report).await?;
+        let image =
+            Source { pull: self, repository: Some(&repository) }.image(root.clone()).await?;
+        // The name moves last, so that a pull that fails leaves the older image usable.
+        let reference = self.reference.clone();
+        self.in_cache(move |lease| lease.set_name(&reference, &root)).await?;
+        Ok(image)
+    }
+
+    fn not_cached(&self) -> PullCause {
+        PullCause::NotCached { wanted: self.platform.clone(), offline: self.offline }
+    }
+
+    /// Starts `work` at once. The lease lasts until it ends, even if the pull is dropped.
+    fn in_cache<T, F>(&self, work: F) -> impl Future<Output = T> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&Lease) -> T + Send + 'static,
+    {
+        let lease = self.lease.clone();
+        blocking(move || work(&lease))
+    }
+
+    async fn cached_layer(&self, layer: &Layer) -> Result<Option<LooseEnds>, Fault> {
+        let key = self.lease.layer_key(&layer.diff_id);
+        Ok(self.in_cache(move |lease| lease.layer(&key)).await?)
+    }
+}
+
+/// The cache, and perhaps a registry for what it lacks.
+struct Source<'a> {
+    pull: &'a Pull<'a>,
+    repository: Option<&'a Repository<'a>>,
+}
+
+impl Source<'_> {
+    async fn image(&self, root: Digest) -> Result<Image, Fault> {
+        let pull = self.pull;
+        let (description, layers) = describe(self, pull.reference, &root, pull.platform).await?;
+        let loose_ends = try_join_all(layers.iter().map(|layer| self.layer(layer))).await?;
+        let layers =
+            pull.in_cache(move |lease| stack::folders(lease, &layers, &loose_ends)).await?;
+        Ok(Image(Arc::new(Unpacked { description, layers, _lease: pull.lease.clone() })))
+    }
+
+    async fn layer(&self, layer: &Layer) -> Result<LooseEnds, Fault> {
+        match (self.pull.cached_layer(layer).await?, self.repository) {
+            (Some(loose_ends), _) => Ok(loose_ends),
+            (None, Some(repository)) => download::layer(self.pull, repository, layer).await,
+            (None, None) => Err(self.pull.not_cached().into()),
+        }
+    }
+
+    async fn cached_document(&self, digest: &Digest) -> Result<Option<Vec<u8>>, Fault> {
+        let digest = digest.clone();
+        Ok(self.pull.in_cache(move |lease| lease.document(&digest)).await?)
+    }
+}
+
+impl Documents for Source<'_> {
+    type Error = Fault;
+
+    async fn read(&self, kind: Document, digest: &Digest) -> Result<Vec<u8>, Fault> {
+        let Some(repository) = self.repository else {
+            return Ok(self
+                .cached_document(digest)
+                .await?
+                .ok_or_else(|| self.pull.not_cached())?);
+        };
+        let _turn = self.pull.downloads.turns.take(digest).await;
+        if let Some(content) = self.cached_document(digest).await? {
+            return Ok(content);
+        }
+        let (content, digest) = (repository.read(kind, digest).await?, digest.clone());
+        let keep = move |lease: &Lease| lease.add_document(&digest, &content).map(|()| content);
+        Ok(self.pull.in_cache(keep).await?)
+    }
+}

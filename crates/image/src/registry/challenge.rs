@@ -1,0 +1,129 @@
+//! Answering a registry's demand for authorisation.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use reqwest::header::{CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
+use reqwest::{Method, Response, StatusCode, Url};
+use serde::Deserialize;
+use tekrun_diagnosis::PullCause;
+
+use super::retry::{Setback, unreachable};
+use super::transport::{Link, Pass, Request, body_within, host, unexpected, why};
+use crate::login::Credential;
+
+const MAX_TOKEN_ANSWER: usize = 1 << 20;
+
+/// What a host that answered 401 wants to see.
+pub(super) struct Challenge {
+    /// The URL that was refused.
+    pub(super) url: Url,
+    /// Where to get a bearer token. Without it, the host takes a password itself.
+    service: Option<TokenService>,
+}
+
+struct TokenService {
+    realm: Url,
+    /// The `service` and each `scope` to ask for.
+    parameters: Vec<(&'static str, String)>,
+}
+
+impl Challenge {
+    pub(super) fn of(response: &Response, repository: &str) -> Self {
+        let headers = response.headers().get_all(WWW_AUTHENTICATE).into_iter();
+        let service = headers
+            .filter_map(|header| header.to_str().ok())
+            .find_map(|header| TokenService::parse(header, repository));
+        Self { url: response.url().clone(), service }
+    }
+
+    /// The pass that a login earns, or that anyone gets. `None` if there is none for it.
+    pub(super) async fn answer(
+        &self,
+        link: &Link<'_>,
+        credential: Option<&Credential>,
+    ) -> Result<Option<Pass>, PullCause> {
+        let token = match (&self.service, credential) {
+            (_, Some(Credential::RegistryToken(token))) => Some(token.clone()),
+            (Some(service), _) => service.token(link, credential).await?,
+            (None, _) => return Ok(basic(&self.url, credential)),
+        };
+        Ok(token.and_then(|token| Pass::new(&self.url, &format!("Bearer {token}"))))
+    }
+}
+
+fn basic(audience: &Url, credential: Option<&Credential>) -> Option<Pass> {
+    let Some(Credential::Password { user, password }) = credential else { return None };
+    Pass::new(audience, &format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))))
+}
+
+impl TokenService {
+    fn parse(header: &str, repository: &str) -> Option<Self> {
+        let mut challenges = http_auth::ChallengeParser::new(header).map_while(Result::ok);
+        let bearer =
+            challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))?;
+        let parameter = |wanted: &str| {
+            let found = bearer.params.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+            found.map(|(_, value)| value.to_unescaped()).filter(|value| !value.is_empty())
+        };
+        let scopes = parameter("scope").unwrap_or_else(|| format!("repository:{repository}:pull"));
+        let scopes = scopes.split_whitespace().map(|scope| ("scope", scope.to_owned()));
+        let service = parameter("service").map(|service| ("service", service));
+        let realm = parameter("realm")?.parse().ok()?;
+        Some(Self { realm, parameters: service.into_iter().chain(scopes).collect() })
+    }
+
+    async fn token(
+        &self,
+        link: &Link<'_>,
+        credential: Option<&Credential>,
+    ) -> Result<Option<String>, PullCause> {
+        let (request, pass) = (self.request(credential), basic(&self.realm, credential));
+        let (host, mut backoff) = (host(&self.realm), link.backoff());
+        let answer = loop {
+            let mut response = link.send(&request, pass.as_ref()).await?;
+            match response.status() {
+                status if status.is_success() => {}
+                // OAuth refuses a grant with 400, and some services hide a repository with 404.
+                StatusCode::BAD_REQUEST
+                | StatusCode::UNAUTHORIZED
+                | StatusCode::FORBIDDEN
+                | StatusCode::NOT_FOUND => return Ok(None),
+                _ => return Err(unexpected(&response)),
+            }
+            match body_within(&mut response, MAX_TOKEN_ANSWER).await {
+                Ok(answer) => break answer,
+                Err(error) => backoff.wait(&host, Setback::failed(why(&error))).await?,
+            }
+        };
+        let token = answer.as_deref().and_then(token_in);
+        token.map(Some).ok_or_else(|| unreachable(&host, "its answer to a login holds no token"))
+    }
+
+    fn request(&self, credential: Option<&Credential>) -> Request {
+        let mut request = Request::get(self.realm.clone());
+        if let Some(Credential::IdentityToken(token)) = credential {
+            let form = form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(&self.parameters)
+                .extend_pairs([("grant_type", "refresh_token"), ("client_id", "tekrun")])
+                .append_pair("refresh_token", token)
+                .finish();
+            let form_type = HeaderValue::from_static("application/x-www-form-urlencoded");
+            request.headers.insert(CONTENT_TYPE, form_type);
+            (request.method, request.body) = (Method::POST, Some(form));
+        } else {
+            request.url.query_pairs_mut().extend_pairs(&self.parameters);
+        }
+        request
+    }
+}
+
+fn token_in(answer: &[u8]) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Answer {
+        token: Option<String>,
+        access_token: Option<String>,
+    }
+
+    let Answer { token, access_token } = serde_json::from_slice(answer).ok()?;
+    token.into_iter().chain(access_token).find(|token| !token.is_empty())
+}
