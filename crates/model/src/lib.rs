@@ -3,18 +3,46 @@
 //! This crate says what a Tekton file means and whether Tekton would admit it. It does no I/O and
 //! decides nothing about a run. The types are those of `tekton.dev/v1`; older versions are
 //! converted as they are read.
+//!
+//! ```
+//! use tekrun_model::{Source, read};
+//!
+//! let text = "\
+//! apiVersion: tekton.dev/v1
+//! kind: Task
+//! metadata: {name: greet}
+//! spec:
+//!   steps: [{image: alpine, scrpit: echo hello}]
+//! ";
+//! let reading = read(&Source::new("greet.yaml", text)?);
+//! assert_eq!(
+//!     reading.diagnostics[0].to_string(),
+//!     "greet.yaml:5:27: unknown field `scrpit` in `steps`; did you mean `script`?",
+//! );
+//! # Ok::<(), tekrun_model::Diagnostic>(())
+//! ```
 
+mod defaults;
+mod diagnostic;
 mod duration;
 mod matrix;
 mod merge;
 mod problem;
+mod read;
+mod source;
 mod types;
+mod validate;
 pub mod variables;
+pub mod yaml;
 
+pub use defaults::Defaults;
+pub use diagnostic::{Diagnostic, Severity};
 pub use duration::{Duration, InvalidDuration};
 pub use matrix::Combination;
 pub use merge::merge_resources;
 pub use problem::{FieldPath, Problem, Segment, suggest};
+pub use read::{Document, Reading, Resource, read};
+pub use source::Source;
 pub use types::*;
 
 /// The Kubernetes types that Tekton's own embed.

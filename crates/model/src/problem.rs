@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// One level of a [`FieldPath`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Segment {
     /// A field of a mapping.
     Field(String),
@@ -12,7 +12,7 @@ pub enum Segment {
 }
 
 /// The way from an object to one of its fields, in the names of `v1`: `spec.steps[0].image`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FieldPath(Vec<Segment>);
 
 impl FieldPath {
@@ -57,7 +57,7 @@ impl fmt::Display for FieldPath {
 }
 
 /// A reason to refuse an object.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
     /// The field at fault, or the one that is missing.
     pub path: FieldPath,
@@ -100,9 +100,12 @@ impl fmt::Display for Problem {
 /// The one of `known` that `written` is most likely a misspelling of.
 pub fn suggest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let written = written.to_lowercase();
-    let tolerance = (written.chars().count() / 3).max(1);
+    let length = written.chars().count();
+    let tolerance = (length / 3).max(1);
     known
         .into_iter()
+        // The distance costs the product of the lengths, and no name worth suggesting is longer.
+        .filter(|name| length <= 253 && name.chars().count().abs_diff(length) <= tolerance)
         .map(|name| (strsim::osa_distance(&written, &name.to_lowercase()), name))
         .filter(|(distance, _)| *distance <= tolerance)
         .min_by_key(|(distance, _)| *distance)

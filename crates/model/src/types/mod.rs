@@ -24,6 +24,7 @@ macro_rules! records {
     )*};
 }
 
+mod lenient;
 mod object;
 mod pipeline;
 mod run;

@@ -46,6 +46,7 @@ records! {
         pub service_account_name: String,
         pub task_ref: Option<TaskRef>,
         pub task_spec: Option<TaskSpec>,
+        #[serde(deserialize_with = "super::lenient::unset_if_empty")]
         pub status: Option<TaskRunRequest>,
         pub status_message: String,
         pub retries: i32,
@@ -81,6 +82,7 @@ records! {
         pub pipeline_ref: Option<PipelineRef>,
         pub pipeline_spec: Option<PipelineSpec>,
         pub params: Vec<Param>,
+        #[serde(deserialize_with = "super::lenient::unset_if_empty")]
         pub status: Option<PipelineRunRequest>,
         pub timeouts: Option<Timeouts>,
         pub task_run_template: TaskRunTemplate,

@@ -29,7 +29,7 @@ impl fmt::Display for ValueType {
 }
 
 /// The value of a param or result.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
 pub enum Value {
     /// Text.
@@ -105,6 +105,7 @@ records! {
     pub struct ParamSpec {
         pub name: String,
         /// Always set once defaults are applied.
+        #[serde(deserialize_with = "super::lenient::unset_if_empty")]
         pub r#type: Option<ValueType>,
         pub description: String,
         pub properties: Option<BTreeMap<String, PropertySpec>>,
@@ -114,6 +115,7 @@ records! {
 
     /// The declaration of one key of an object.
     pub struct PropertySpec {
+        #[serde(deserialize_with = "super::lenient::unset_if_empty")]
         pub r#type: Option<ValueType>,
     }
 
@@ -121,6 +123,7 @@ records! {
     pub struct TaskResult {
         pub name: String,
         /// Always set once defaults are applied.
+        #[serde(deserialize_with = "super::lenient::unset_if_empty")]
         pub r#type: Option<ValueType>,
         pub properties: Option<BTreeMap<String, PropertySpec>>,
         pub description: String,
@@ -132,6 +135,7 @@ records! {
     pub struct StepResult {
         pub name: String,
         /// Always set once defaults are applied.
+        #[serde(deserialize_with = "super::lenient::unset_if_empty")]
         pub r#type: Option<ValueType>,
         pub properties: Option<BTreeMap<String, PropertySpec>>,
         pub description: String,
@@ -140,6 +144,7 @@ records! {
     /// The declaration of a pipeline's result.
     pub struct PipelineResult {
         pub name: String,
+        #[serde(deserialize_with = "super::lenient::unset_if_empty")]
         pub r#type: Option<ValueType>,
         pub description: String,
         pub value: Value,
@@ -148,6 +153,7 @@ records! {
     /// A condition on a task or step: either `cel`, or the other three.
     pub struct WhenExpression {
         pub input: String,
+        #[serde(deserialize_with = "super::lenient::unset_if_empty")]
         pub operator: Option<Operator>,
         pub values: Vec<String>,
         pub cel: String,

@@ -1,0 +1,163 @@
+//! What Tekton's webhook fills in when an object is created.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+
+use crate::kubernetes::ObjectMeta;
+use crate::{
+    Duration, ParamSpec, Pipeline, PipelineRun, PipelineSpec, PodTemplate, PropertySpec,
+    StepAction, StepActionSpec, StepResult, Task, TaskRef, TaskRun, TaskSpec, Value, ValueType,
+};
+
+/// What a run gets where it sets nothing: the settings of Tekton's `config-defaults`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Defaults {
+    /// The timeout of a TaskRun, and of a whole PipelineRun.
+    pub timeout: Duration,
+    /// The service account.
+    pub service_account: String,
+    /// The value of a TaskRun's label `app.kubernetes.io/managed-by`.
+    pub managed_by: String,
+    /// What lies under the run's own pod template.
+    pub pod_template: Option<PodTemplate>,
+}
+
+impl Default for Defaults {
+    fn default() -> Self {
+        Self {
+            timeout: Duration(SignedDuration::from_hours(1)),
+            service_account: "default".to_owned(),
+            managed_by: "tekton-pipelines".to_owned(),
+            pod_template: None,
+        }
+    }
+}
+
+impl Defaults {
+    fn fill_pod(&self, service_account: &mut String, template: &mut Option<PodTemplate>) {
+        if service_account.is_empty() {
+            service_account.clone_from(&self.service_account);
+        }
+        if let Some(default) = &self.pod_template {
+            template.get_or_insert_default().inherit(default);
+        }
+    }
+}
+
+/// Properties make an object, and each is a string unless it says otherwise.
+fn infer_type(
+    r#type: &mut Option<ValueType>,
+    properties: &mut Option<BTreeMap<String, PropertySpec>>,
+    otherwise: ValueType,
+) {
+    r#type.get_or_insert(if properties.is_some() { ValueType::Object } else { otherwise });
+    for (_, property) in properties.iter_mut().flatten() {
+        property.r#type.get_or_insert_default();
+    }
+}
+
+fn type_params(params: &mut [ParamSpec]) {
+    for param in params {
+        let of_default = param.default.as_ref().map(Value::value_type).unwrap_or_default();
+        infer_type(&mut param.r#type, &mut param.properties, of_default);
+    }
+}
+
+fn type_step_results(results: &mut [StepResult]) {
+    for result in results {
+        infer_type(&mut result.r#type, &mut result.properties, ValueType::String);
+    }
+}
+
+fn fill_kind(reference: &mut Option<TaskRef>) {
+    if let Some(task) = reference
+        && task.kind.is_empty()
+        && task.resolver.is_empty()
+    {
+        task.kind = "Task".to_owned();
+    }
+}
+
+/// A copy of a signed run must not look signed.
+fn drop_signatures(metadata: &mut ObjectMeta) {
+    if let Some(annotations) = &mut metadata.annotations {
+        annotations.retain(|key, _| !key.contains("chains.tekton.dev/"));
+    }
+    metadata.annotations.take_if(|annotations| annotations.is_empty());
+}
+
+impl TaskSpec {
+    /// Gives every param and result its type.
+    pub fn set_defaults(&mut self) {
+        type_params(&mut self.params);
+        for result in &mut self.results {
+            infer_type(&mut result.r#type, &mut result.properties, ValueType::String);
+        }
+        for step in &mut self.steps {
+            type_step_results(&mut step.results);
+        }
+    }
+}
+
+impl StepActionSpec {
+    /// Gives every param and result its type.
+    pub fn set_defaults(&mut self) {
+        type_params(&mut self.params);
+        type_step_results(&mut self.results);
+    }
+}
+
+impl PipelineSpec {
+    /// Gives every param its type and every reference its kind, also in embedded specs.
+    pub fn set_defaults(&mut self) {
+        type_params(&mut self.params);
+        for task in self.tasks.iter_mut().chain(&mut self.finally) {
+            fill_kind(&mut task.task_ref);
+            task.task_spec.iter_mut().for_each(|embedded| embedded.task.set_defaults());
+            task.pipeline_spec.iter_mut().for_each(Self::set_defaults);
+        }
+    }
+}
+
+macro_rules! defaults_of_spec {
+    ($($object:ty),*) => {$(
+        impl $object {
+            /// Sets the defaults of the spec.
+            pub fn set_defaults(&mut self) {
+                self.spec.set_defaults();
+            }
+        }
+    )*};
+}
+
+defaults_of_spec!(Task, StepAction, Pipeline);
+
+impl TaskRun {
+    /// Fills in what a new run leaves open, and drops the annotations of Tekton Chains.
+    pub fn set_defaults(&mut self, defaults: &Defaults) {
+        drop_signatures(&mut self.metadata);
+        let labels = self.metadata.labels.get_or_insert_default();
+        labels
+            .entry("app.kubernetes.io/managed-by".to_owned())
+            .or_insert_with(|| defaults.managed_by.clone());
+        let spec = &mut self.spec;
+        spec.timeout.get_or_insert(defaults.timeout);
+        defaults.fill_pod(&mut spec.service_account_name, &mut spec.pod_template);
+        fill_kind(&mut spec.task_ref);
+        spec.task_spec.iter_mut().for_each(TaskSpec::set_defaults);
+    }
+}
+
+impl PipelineRun {
+    /// Fills in what a new run leaves open, and drops the annotations of Tekton Chains.
+    pub fn set_defaults(&mut self, defaults: &Defaults) {
+        drop_signatures(&mut self.metadata);
+        let spec = &mut self.spec;
+        spec.timeouts.get_or_insert_default().pipeline.get_or_insert(defaults.timeout);
+        let template = &mut spec.task_run_template;
+        defaults.fill_pod(&mut template.service_account_name, &mut template.pod_template);
+        spec.pipeline_spec.iter_mut().for_each(PipelineSpec::set_defaults);
+    }
+}

@@ -1,0 +1,112 @@
+//! What is wrong with a file, and where.
+
+use std::fmt;
+use std::ops::Range;
+
+use crate::{Source, suggest};
+
+/// Whether a file can be used in spite of a [`Diagnostic`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Severity {
+    /// It can, but may not mean what its author thinks.
+    Warning,
+    /// It cannot.
+    Error,
+}
+
+/// A message about a place in a file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Diagnostic {
+    /// Whether the file can still be used.
+    pub severity: Severity,
+    /// The file.
+    pub source: Source,
+    /// The place, in bytes of [`Source::text`].
+    pub span: Range<usize>,
+    /// The cause. It is one line, with no control characters.
+    pub message: String,
+    /// The remedy, in the same form.
+    pub help: Option<String>,
+    /// The text around the place may hold a Secret's values, so no excerpt of it may be shown.
+    pub sensitive: bool,
+}
+
+impl Diagnostic {
+    /// A reason to refuse the file.
+    pub fn error(source: &Source, span: Range<usize>, message: impl AsRef<str>) -> Self {
+        Self {
+            severity: Severity::Error,
+            source: source.clone(),
+            sensitive: source.may_be_secret(span.start),
+            span,
+            message: printable(message.as_ref()),
+            help: None,
+        }
+    }
+
+    /// A remark on a file that can be used.
+    pub fn warning(source: &Source, span: Range<usize>, message: impl AsRef<str>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(source, span, message) }
+    }
+
+    /// Adds the remedy.
+    #[must_use]
+    pub fn help(mut self, help: impl AsRef<str>) -> Self {
+        self.help = Some(printable(help.as_ref()));
+        self
+    }
+
+    /// Whether this is a reason to refuse the file.
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// The line and column at which the span starts, counted from one.
+    pub fn position(&self) -> (usize, usize) {
+        self.source.position(self.span.start)
+    }
+
+    /// Makes the remedy a spelling if one of `known` is close to `written`, and else lists them.
+    pub(crate) fn choosing_from(self, written: &str, known: &[&str]) -> Self {
+        match suggest(written, known.iter().copied()) {
+            Some(name) => self.help(format!("did you mean `{name}`?")),
+            None => self.help(format!("expected one of {}", known.join(", "))),
+        }
+    }
+
+    pub(crate) fn conceal(self) -> Self {
+        Self { sensitive: true, ..self }
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (line, column) = self.position();
+        let label = if self.is_error() { "" } else { "warning: " };
+        write!(f, "{}:{line}:{column}: {label}{}", printable(self.source.name()), self.message)?;
+        self.help.as_ref().map_or(Ok(()), |help| write!(f, "; {help}"))
+    }
+}
+
+impl std::error::Error for Diagnostic {}
+
+fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// A user's text as a message shows it: in backticks, and cut short if it is long.
+pub(crate) fn quote(text: &str) -> String {
+    match text.char_indices().nth(120) {
+        Some((cut, _)) => format!("`{}...`", printable(&text[..cut])),
+        None => format!("`{}`", printable(text)),
+    }
+}

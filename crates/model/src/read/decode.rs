@@ -1,0 +1,277 @@
+//! A serde deserializer over the tree, which reads as Go's JSON decoder does for the webhook.
+//!
+//! Null is absent, field names match in any letter case, and an unknown field is an error, even in
+//! a type that would pass over it.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+
+use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
+use serde::{Deserialize, forward_to_deserialize_any};
+
+use super::mismatch::{LIST, MAPPING, Mismatch, Subject};
+use super::{Reader, Version};
+use crate::diagnostic::quote;
+use crate::validate::names;
+use crate::yaml::{Content, Entry, Node};
+use crate::{Diagnostic, Source, Value};
+
+/// Serde stops at the first value that does not fit, so each further one takes another pass.
+const MAX_PASSES: usize = 20;
+
+impl Reader<'_> {
+    pub(super) fn decode<T: DeserializeOwned>(&mut self, node: &Node) -> Option<T> {
+        let context = Context {
+            source: self.source,
+            version: self.version,
+            is_secret: self.is_secret,
+            found: RefCell::default(),
+            unfit: RefCell::default(),
+        };
+        let root = Decoder { context: &context, node, field: "", is_item: false };
+        let decoded = (0..MAX_PASSES).find_map(|_| root.give(std::marker::PhantomData).ok());
+        self.found.append(&mut context.found.borrow_mut());
+        decoded
+    }
+}
+
+struct Context<'a> {
+    source: &'a Source,
+    version: Version,
+    is_secret: bool,
+    found: RefCell<Vec<Diagnostic>>,
+    /// The nodes that earlier passes failed on, which later ones leave out.
+    unfit: RefCell<HashSet<*const Node>>,
+}
+
+impl Context<'_> {
+    fn note(&self, diagnostic: Diagnostic) {
+        self.found.borrow_mut().push(diagnostic);
+    }
+
+    fn fits(&self, node: &Node) -> bool {
+        !self.unfit.borrow().contains(&std::ptr::from_ref(node))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Decoder<'a> {
+    context: &'a Context<'a>,
+    node: &'a Node,
+    /// The key that the node stands under; none for the root.
+    field: &'a str,
+    is_item: bool,
+}
+
+impl<'a> Decoder<'a> {
+    /// Decodes this node, and reports a mismatch that has no place yet as its own.
+    fn give<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Mismatch> {
+        seed.deserialize(self).map_err(|mismatch| self.report(&mismatch))
+    }
+
+    fn report(self, mismatch: &Mismatch) -> Mismatch {
+        let Context { source, is_secret, .. } = *self.context;
+        let subject = Subject { source, node: self.node, name: self.name(), is_secret };
+        if let Some(error) = subject.explain(mismatch) {
+            self.context.note(error);
+            self.context.unfit.borrow_mut().insert(self.node);
+        }
+        Mismatch::Reported
+    }
+
+    fn name(self) -> String {
+        match (self.field, self.is_item) {
+            ("", _) => "this object".to_owned(),
+            (field, false) => quote(field),
+            (field, true) => format!("an item of {}", quote(field)),
+        }
+    }
+
+    fn child(self, entry: &'a Entry) -> Self {
+        let written = self.context.source.slice(&entry.key_span).trim_matches(['"', '\'']);
+        let field = if written.is_empty() { &entry.key } else { written };
+        Self { node: &entry.value, field, is_item: false, ..self }
+    }
+
+    fn expect_mapping(self) -> Result<&'a [Entry], Mismatch> {
+        match self.node.content {
+            Content::Mapping(_) | Content::Null => Ok(self.node.entries()),
+            _ => Err(Mismatch::Type(MAPPING.to_owned())),
+        }
+    }
+
+    /// The field that a key names, if it names one.
+    fn match_field(
+        self,
+        entry: &Entry,
+        type_name: &str,
+        fields: &'static [&'static str],
+    ) -> Option<&'static str> {
+        let (source, key, span) = (self.context.source, &*entry.key, entry.key_span.clone());
+        let Some(&field) = fields.iter().find(|field| field.eq_ignore_ascii_case(key)) else {
+            let within = if self.field.is_empty() { self.name() } else { quote(self.field) };
+            let message = format!("unknown field {} in {within}", quote(key));
+            let known = self.context.version.fields(type_name, fields);
+            self.context.note(Diagnostic::error(source, span, message).choosing_from(key, &known));
+            return None;
+        };
+        if field == key {
+            return Some(field);
+        }
+        let counts = self.node.field(field).is_some_and(|first| std::ptr::eq(first, entry));
+        self.context.note(if counts {
+            let message = format!("the field `{key}` is in the wrong letter case");
+            Diagnostic::warning(source, span, message).help(format!("write `{field}`"))
+        } else {
+            let message = format!("duplicate field: `{key}` is `{field}` in another letter case");
+            Diagnostic::error(source, span, message).help("remove one of the two")
+        });
+        counts.then_some(field)
+    }
+
+    /// Warns where a param's value is not what it looks like, as `1.10` or `[80, 443]`.
+    fn warn_if_rewritten(self) {
+        if self.node.as_str().is_some() || self.node.is_null() {
+            return;
+        }
+        let json = serde_json::Value::deserialize(self).unwrap_or_default();
+        let Value::String(text) = Value::from_json(&json) else { return };
+        let source = self.context.source;
+        let help = match self.node.content {
+            Content::Sequence(_) | Content::Mapping(_) => {
+                "only strings can be in an array or object, so put each value in quotes"
+            }
+            _ if source.slice(&self.node.span) == text => return,
+            _ => "put it in quotes to keep it as it is written",
+        };
+        let message = format!("{} is read as the string {}", self.name(), quote(&text));
+        self.context.note(Diagnostic::warning(source, self.node.span.clone(), message).help(help));
+    }
+
+    fn check_quantity(self) -> Result<(), Mismatch> {
+        match &self.node.content {
+            Content::Integer(_) | Content::Float(_) => Ok(()),
+            Content::String(text) if names::is_quantity(text.trim()) => Ok(()),
+            _ => Err(Mismatch::Type("a quantity, such as `500m`, `2` or `1Gi`".to_owned())),
+        }
+    }
+}
+
+impl<'de> de::Deserializer<'de> for Decoder<'_> {
+    type Error = Mismatch;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
+        match &self.node.content {
+            Content::Null => visitor.visit_unit(),
+            Content::Bool(value) => visitor.visit_bool(*value),
+            Content::Integer(number) => visitor.visit_i64(*number),
+            Content::Float(number) => visitor.visit_f64(*number),
+            Content::String(text) => visitor.visit_str(text),
+            Content::Sequence(_) => self.deserialize_seq(visitor),
+            Content::Mapping(_) => self.deserialize_map(visitor),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
+        if self.node.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    /// A null in a list or a map cannot be left out, so it is the empty string.
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
+        if self.node.is_null() { visitor.visit_str("") } else { self.deserialize_any(visitor) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
+        match name {
+            "Quantity" => self.check_quantity()?,
+            Value::SERDE_NAME => self.warn_if_rewritten(),
+            _ => {}
+        }
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
+        let Content::Sequence(items) = &self.node.content else {
+            return Err(Mismatch::Type(LIST.to_owned()));
+        };
+        visitor.visit_seq(Items { list: self, rest: items.iter() })
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
+        let entries = self.expect_mapping()?.iter().map(|entry| (&*entry.key, self.child(entry)));
+        visitor.visit_map(Entries::new(entries.collect()))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
+        let entries = self.expect_mapping()?.iter();
+        let mut known: Vec<_> = entries
+            .filter_map(|entry| Some((self.match_field(entry, name, fields)?, self.child(entry))))
+            .collect();
+        // Tekton has no zero for a value: it fails to store a param that has none.
+        let all_known = known.len() == self.node.entries().len();
+        if name == "Param" && all_known && self.node.field("value").is_none() {
+            return Err(Mismatch::Other("it has no `value`; for none, write `value: \"\"`".into()));
+        }
+        known.retain(|(_, child)| !child.node.is_null());
+        visitor.visit_map(Entries::new(known))
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct tuple
+        tuple_struct enum identifier ignored_any
+    }
+}
+
+struct Items<'a> {
+    list: Decoder<'a>,
+    rest: std::slice::Iter<'a, Node>,
+}
+
+impl<'de> de::SeqAccess<'de> for Items<'_> {
+    type Error = Mismatch;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Mismatch> {
+        let next = self.rest.find(|node| self.list.context.fits(node));
+        next.map(|node| Decoder { node, is_item: true, ..self.list }.give(seed)).transpose()
+    }
+}
+
+struct Entries<'a> {
+    rest: std::vec::IntoIter<(&'a str, Decoder<'a>)>,
+    value: Option<Decoder<'a>>,
+}
+
+impl<'a> Entries<'a> {
+    fn new(entries: Vec<(&'a str, Decoder<'a>)>) -> Self {
+        Self { rest: entries.into_iter(), value: None }
+    }
+}
+
+impl<'de> de::MapAccess<'de> for Entries<'_> {
+    type Error = Mismatch;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Mismatch> {
+        let (key, value) = self.rest.find(|(_, value)| value.context.fits(value.node)).unzip();
+        self.value = value;
+        key.map(|key| seed.deserialize(key.into_deserializer())).transpose()
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mismatch> {
+        self.value.take().ok_or_else(|| Mismatch::Other("a value without a key".into()))?.give(seed)
+    }
+}

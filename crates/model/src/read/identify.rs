@@ -1,0 +1,183 @@
+//! Tells what a document is by its `apiVersion` and `kind`.
+
+use super::Version;
+use crate::diagnostic::quote;
+use crate::yaml::{Content, Node};
+use crate::{Diagnostic, Kind, Source};
+
+const GROUP: &str = "tekton.dev";
+
+const TEKTON_KINDS: [(&str, Kind); 5] = [
+    ("Task", Kind::Task),
+    ("Pipeline", Kind::Pipeline),
+    ("StepAction", Kind::StepAction),
+    ("TaskRun", Kind::TaskRun),
+    ("PipelineRun", Kind::PipelineRun),
+];
+
+/// Tekton has these too, but they are not for tekrun to run.
+const OTHER_TEKTON_KINDS: [&str; 3] = ["CustomRun", "Run", "VerificationPolicy"];
+
+const REMOVED_KINDS: [(&str, &str); 3] = [
+    ("ClusterTask", "make it a Task"),
+    ("PipelineResource", "use params, workspaces and results"),
+    ("Condition", "use `when` expressions"),
+];
+
+const CORE_KINDS: [(&str, CoreKind); 4] = [
+    ("Secret", CoreKind::Secret),
+    ("ConfigMap", CoreKind::ConfigMap),
+    ("ServiceAccount", CoreKind::ServiceAccount),
+    ("PersistentVolumeClaim", CoreKind::PersistentVolumeClaim),
+];
+
+/// The kinds of Kubernetes' own that a run can use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum CoreKind {
+    Secret,
+    ConfigMap,
+    ServiceAccount,
+    PersistentVolumeClaim,
+}
+
+#[derive(Clone)]
+pub(super) struct Header {
+    pub(super) api_version: String,
+    pub(super) kind: String,
+}
+
+pub(super) enum Identity {
+    Tekton(Kind, Version),
+    Core(CoreKind),
+    /// With the header of its items, if its kind tells it.
+    List(Option<Header>),
+    Other(Header),
+    NotAnObject,
+}
+
+fn find<T: Copy>(table: &[(&str, T)], kind: &str) -> Option<T> {
+    table.iter().find(|(name, _)| *name == kind).map(|(_, found)| *found)
+}
+
+/// Whether the two differ by a slip at most. Other projects have kinds much like these.
+fn is_near(written: &str, name: &str) -> bool {
+    written.len().abs_diff(name.len()) <= 2
+        && strsim::osa_distance(&written.to_lowercase(), &name.to_lowercase()) <= 2
+}
+
+pub(super) fn identify(
+    source: &Source,
+    node: &Node,
+    implied: Option<&Header>,
+) -> Result<Identity, Diagnostic> {
+    let text = |key| node.get(key)?.as_str().filter(|text| !text.is_empty());
+    let site = Site { source, node };
+    match (text("apiVersion"), text("kind"), implied) {
+        (Some(api_version), Some(kind), _) => site.classify(api_version, kind),
+        (None, None, Some(header)) => site.classify(&header.api_version, &header.kind),
+        (None, Some("List"), _) if node.get("items").is_some() => Ok(Identity::List(None)),
+        (Some(api_version), None, _) if api_version.contains(GROUP) || site.has_metadata() => {
+            Err(site.missing("kind"))
+        }
+        (None, Some(kind), _) if find(&TEKTON_KINDS, kind).is_some() || site.has_metadata() => {
+            Err(site.missing("apiVersion"))
+        }
+        (None, None, _) if site.has_metadata() && node.field("kind").is_some() => {
+            Err(site.missing("kind"))
+        }
+        _ => Ok(Identity::NotAnObject),
+    }
+}
+
+struct Site<'a> {
+    source: &'a Source,
+    node: &'a Node,
+}
+
+impl Site<'_> {
+    fn has_metadata(&self) -> bool {
+        self.node.field("metadata").is_some()
+    }
+
+    fn error(&self, key: &str, message: String) -> Diagnostic {
+        let start = self.node.span.start;
+        let span = self.node.get(key).map_or(start..start, |value| value.span.clone());
+        Diagnostic::error(self.source, span, message)
+    }
+
+    fn missing(&self, key: &str) -> Diagnostic {
+        let mut error = self.error(key, format!("this object has no `{key}`"));
+        match self
+            .node
+            .entries()
+            .iter()
+            .find(|entry| &*entry.key != key && is_near(&entry.key, key))
+        {
+            Some(entry) => {
+                error.span = entry.key_span.clone();
+                error.help(format!("did you mean `{key}` by {}?", quote(&entry.key)))
+            }
+            None => error.help("start it as in `apiVersion: tekton.dev/v1` and `kind: Task`"),
+        }
+    }
+
+    fn classify(&self, api_version: &str, kind: &str) -> Result<Identity, Diagnostic> {
+        let header = |kind: &str| Header { api_version: api_version.into(), kind: kind.into() };
+        if let Some(item_kind) = kind.strip_suffix("List")
+            && let Some(items) = self.node.get("items")
+        {
+            if !matches!(items.content, Content::Sequence(_) | Content::Null) {
+                return Err(self
+                    .error("items", "`items` must be a list".to_owned())
+                    .help("start each object with `- `"));
+            }
+            return Ok(Identity::List((!item_kind.is_empty()).then(|| header(item_kind))));
+        }
+        let group = api_version.split_once('/').map(|(group, _)| group);
+        let is_meant_for_tekton =
+            group.is_none_or(|group| group.contains("tekton") || is_near(group, GROUP));
+        if let Some(kind) = find(&TEKTON_KINDS, kind).filter(|_| is_meant_for_tekton) {
+            return Ok(Identity::Tekton(kind, self.version(api_version, kind)?));
+        }
+        if group == Some(GROUP) && !OTHER_TEKTON_KINDS.contains(&kind) {
+            return Err(self.unknown_tekton_kind(kind));
+        }
+        match CORE_KINDS.iter().find(|(name, _)| is_near(kind, name)) {
+            Some((name, core)) if api_version == "v1" && *name == kind => Ok(Identity::Core(*core)),
+            Some((name, _)) if api_version == "v1" => Err(self
+                .error("kind", format!("unknown kind {}", quote(kind)))
+                .help(format!("did you mean `{name}`?"))),
+            Some((name, _)) if *name == kind && group.is_none_or(|group| group == "core") => {
+                Err(self.wrong_version(api_version, kind).help("use `v1`"))
+            }
+            _ => Ok(Identity::Other(header(kind))),
+        }
+    }
+
+    fn version(&self, api_version: &str, kind: Kind) -> Result<Version, Diagnostic> {
+        match (kind, api_version) {
+            (Kind::StepAction, "tekton.dev/v1alpha1") | (_, "tekton.dev/v1beta1") => {
+                Ok(Version::V1beta1)
+            }
+            _ if api_version == kind.api_version() => Ok(Version::V1),
+            _ => Err(self
+                .wrong_version(api_version, &kind.to_string())
+                .help(format!("use `{}`", kind.api_version()))),
+        }
+    }
+
+    fn wrong_version(&self, api_version: &str, kind: &str) -> Diagnostic {
+        self.error("apiVersion", format!("there is no {kind} in apiVersion {}", quote(api_version)))
+    }
+
+    fn unknown_tekton_kind(&self, kind: &str) -> Diagnostic {
+        match find(&REMOVED_KINDS, kind) {
+            Some(remedy) => {
+                self.error("kind", format!("Tekton no longer has the kind `{kind}`")).help(remedy)
+            }
+            None => self
+                .error("kind", format!("unknown kind {} in {GROUP}", quote(kind)))
+                .choosing_from(kind, &TEKTON_KINDS.map(|(name, _)| name)),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! From a file to objects that Tekton would admit.
+//!
+//! Each document is identified by its `apiVersion` and `kind`, rewritten to `v1` while it is still
+//! a tree with positions, decoded, given its defaults, and validated.
+
+mod config;
+mod decode;
+mod document;
+mod identify;
+mod mismatch;
+mod versions;
+
+use std::collections::HashSet;
+
+use serde::de::DeserializeOwned;
+
+pub use document::{Document, Resource};
+use identify::{CoreKind, Header, Identity};
+use versions::Version;
+
+use crate::validate::{self, Report};
+use crate::yaml::{self, Node};
+use crate::{
+    Defaults, Diagnostic, Kind, Pipeline, PipelineRun, Severity, Source, StepAction, Task, TaskRun,
+};
+
+/// What a file holds.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Reading {
+    /// The documents that have no error, in order. The items of a `List` count as documents.
+    pub documents: Vec<Document>,
+    /// Errors and warnings, in the order of their places.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Reading {
+    /// Whether any part of the file is refused.
+    pub fn has_errors(&self) -> bool {
+        self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+}
+
+/// Reads a file as `kubectl create` and Tekton's webhook would, with Tekton's own [`Defaults`].
+pub fn read(source: &Source) -> Reading {
+    let stream = yaml::parse(source);
+    let mut reading = Reading { documents: Vec::new(), diagnostics: stream.diagnostics };
+    for node in stream.documents {
+        add(&mut reading, source, node, None);
+    }
+    // An anchored value is met again at each of its aliases.
+    let mut seen = HashSet::new();
+    reading.diagnostics.retain(|found| seen.insert((found.span.clone(), found.message.clone())));
+    reading.diagnostics.sort_by_key(|found| found.span.start);
+    reading
+}
+
+/// `implied` is the header that a list such as `TaskList` gives to items that have none.
+fn add(reading: &mut Reading, source: &Source, mut node: Node, implied: Option<&Header>) {
+    let mut reader = Reader { source, version: Version::V1, is_secret: false, found: Vec::new() };
+    let mut report = Report::default();
+    let resource = match identify::identify(source, &node, implied) {
+        Ok(Identity::List(implied)) => {
+            for item in node.get("items").map(Node::items).unwrap_or_default() {
+                add(reading, source, item.clone(), implied.as_ref());
+            }
+            return;
+        }
+        Ok(Identity::Tekton(kind, version)) => {
+            reader.version = version;
+            reader.tekton(kind, &mut node, &mut report)
+        }
+        Ok(Identity::Core(kind)) => {
+            reader.is_secret = kind == CoreKind::Secret;
+            reader.core(kind, &mut node, &mut report)
+        }
+        Ok(Identity::Other(Header { api_version, kind })) => {
+            let name = node.get("metadata").and_then(|metadata| metadata.get("name")?.as_str());
+            Some(Resource::Other { api_version, kind, name: name.unwrap_or_default().to_owned() })
+        }
+        Ok(Identity::NotAnObject) => Some(Resource::NotAnObject),
+        Err(error) => return reading.diagnostics.push(error),
+    };
+    if let Some(resource) = resource {
+        let document = Document::new(resource, source, node);
+        reader.found.extend(
+            report.warnings().map(|problem| Diagnostic {
+                severity: Severity::Warning,
+                ..document.locate(problem)
+            }),
+        );
+        reader.found.extend(report.into_problems().iter().map(|problem| document.locate(problem)));
+        if !reader.has_errors() {
+            reading.documents.push(document);
+        }
+    }
+    reader.found.iter_mut().for_each(|found| found.sensitive |= reader.is_secret);
+    reading.diagnostics.append(&mut reader.found);
+}
+
+/// The reading of one object.
+struct Reader<'a> {
+    source: &'a Source,
+    version: Version,
+    is_secret: bool,
+    found: Vec<Diagnostic>,
+}
+
+/// What the API server sets, and so ignores in a new object.
+const SERVER_METADATA: [&str; 8] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+    "selfLink",
+];
+
+impl Reader<'_> {
+    fn has_errors(&self) -> bool {
+        self.found.iter().any(Diagnostic::is_error)
+    }
+
+    fn tekton(&mut self, kind: Kind, node: &mut Node, report: &mut Report) -> Option<Resource> {
+        if matches!(kind, Kind::TaskRun | Kind::PipelineRun) {
+            node.take_field("status");
+        }
+        self.convert(kind, node);
+        Some(match kind {
+            Kind::Task => {
+                let mut task: Box<Task> = self.object(node)?;
+                task.set_defaults();
+                task.check(report);
+                Resource::Task(task)
+            }
+            Kind::Pipeline => {
+                let mut pipeline: Box<Pipeline> = self.object(node)?;
+                pipeline.set_defaults();
+                pipeline.check(report);
+                Resource::Pipeline(pipeline)
+            }
+            Kind::StepAction => {
+                let mut action: Box<StepAction> = self.object(node)?;
+                action.set_defaults();
+                action.check(report);
+                Resource::StepAction(action)
+            }
+            Kind::TaskRun => {
+                let mut run: Box<TaskRun> = self.object(node)?;
+                run.set_defaults(&Defaults::default());
+                run.check(report);
+                Resource::TaskRun(run)
+            }
+            Kind::PipelineRun => {
+                let mut run: Box<PipelineRun> = self.object(node)?;
+                run.set_defaults(&Defaults::default());
+                run.check(report);
+                if self.version == Version::V1beta1 {
+                    validate::propagated_workspaces(&run.spec, report);
+                }
+                Resource::PipelineRun(run)
+            }
+        })
+    }
+
+    /// Decodes a new object. One with a faulty field is not given, since validating it would
+    /// report that field again as missing.
+    fn object<T: DeserializeOwned>(&mut self, node: &mut Node) -> Option<T> {
+        // The type's own header takes the place of the file's, which may be of an older version.
+        node.take_field("apiVersion");
+        node.take_field("kind");
+        if let Some(metadata) = node.field_mut("metadata") {
+            for name in SERVER_METADATA {
+                metadata.take_field(name);
+            }
+        }
+        self.decode(node).filter(|_| !self.has_errors())
+    }
+}

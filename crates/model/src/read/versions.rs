@@ -1,0 +1,300 @@
+//! How `v1beta1` differs from `v1`, and the rewriting of a tree from the one to the other.
+//!
+//! The same tables tell the author of either version what the other's field is called there.
+
+use std::sync::Arc;
+
+use super::Reader;
+use crate::yaml::{Content, Entry, Node};
+use crate::{Diagnostic, Kind};
+
+/// The version that a file is written in. StepAction's `v1alpha1` has the fields of its `v1beta1`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Version {
+    V1,
+    V1beta1,
+}
+
+/// A type that differs between the versions, or holds one that does.
+struct Record {
+    /// The name of the Rust type.
+    name: &'static str,
+    /// `v1beta1`'s name for a field, and `v1`'s, which may be one level further down.
+    renamed: &'static [(&'static str, &'static str)],
+    /// Fields that `v1beta1` takes and never passes to the pod.
+    ignored: &'static [&'static str],
+    /// A field that `v1beta1` still knows but refuses.
+    removed: Option<&'static Removed>,
+    /// Fields, by their names in `v1`, that hold other records or lists of them.
+    holds: &'static [(&'static str, &'static Record)],
+}
+
+struct Removed {
+    field: &'static str,
+    feature: &'static str,
+    remedy: &'static str,
+}
+
+const fn plain(name: &'static str) -> Record {
+    Record { name, renamed: &[], ignored: &[], removed: None, holds: &[] }
+}
+
+const PIPELINE_RESOURCES: Option<&Removed> = Some(&Removed {
+    field: "resources",
+    feature: "PipelineResources",
+    remedy: "pass files in workspaces, and values in params and results",
+});
+const BUNDLE: Option<&Removed> = Some(&Removed {
+    field: "bundle",
+    feature: "bundles that are named this way",
+    remedy: "use `resolver: bundles` with the params `bundle`, `name` and `kind`",
+});
+const COMPUTE_RESOURCES: &[(&str, &str)] = &[("resources", "computeResources")];
+const STEP_OVERRIDES: (&str, &str) = ("stepOverrides", "stepSpecs");
+const SIDECAR_OVERRIDES: (&str, &str) = ("sidecarOverrides", "sidecarSpecs");
+/// A step keeps the first of these, and its template none.
+const CONTAINER_FIELDS: &[&str] = &[
+    "name",
+    "ports",
+    "livenessProbe",
+    "readinessProbe",
+    "startupProbe",
+    "lifecycle",
+    "terminationMessagePath",
+    "terminationMessagePolicy",
+    "stdin",
+    "stdinOnce",
+    "tty",
+];
+
+static STEP: Record =
+    Record { renamed: COMPUTE_RESOURCES, ignored: CONTAINER_FIELDS.split_at(1).1, ..plain("Step") };
+static STEP_TEMPLATE: Record =
+    Record { renamed: COMPUTE_RESOURCES, ignored: CONTAINER_FIELDS, ..plain("StepTemplate") };
+static SIDECAR: Record = Record { renamed: COMPUTE_RESOURCES, ..plain("Sidecar") };
+static OVERRIDE: Record = Record { renamed: COMPUTE_RESOURCES, ..plain("ContainerOverride") };
+static TASK_REF: Record = Record { removed: BUNDLE, ..plain("TaskRef") };
+static PIPELINE_REF: Record = Record { removed: BUNDLE, ..plain("PipelineRef") };
+static TASK: Record = Record {
+    removed: PIPELINE_RESOURCES,
+    holds: &[("steps", &STEP), ("stepTemplate", &STEP_TEMPLATE), ("sidecars", &SIDECAR)],
+    ..plain("TaskSpec")
+};
+static PIPELINE: Record = Record {
+    removed: PIPELINE_RESOURCES,
+    holds: &[("tasks", &PIPELINE_TASK), ("finally", &PIPELINE_TASK)],
+    ..plain("PipelineSpec")
+};
+static PIPELINE_TASK: Record = Record {
+    removed: PIPELINE_RESOURCES,
+    holds: &[
+        ("taskRef", &TASK_REF),
+        ("taskSpec", &TASK),
+        ("pipelineRef", &PIPELINE_REF),
+        ("pipelineSpec", &PIPELINE),
+    ],
+    ..plain("PipelineTask")
+};
+static TASK_RUN: Record = Record {
+    renamed: &[STEP_OVERRIDES, SIDECAR_OVERRIDES],
+    removed: PIPELINE_RESOURCES,
+    holds: &[
+        ("taskRef", &TASK_REF),
+        ("taskSpec", &TASK),
+        ("stepSpecs", &OVERRIDE),
+        ("sidecarSpecs", &OVERRIDE),
+    ],
+    ..plain("TaskRunSpec")
+};
+static PIPELINE_RUN: Record = Record {
+    renamed: &[
+        ("serviceAccountName", "taskRunTemplate.serviceAccountName"),
+        ("podTemplate", "taskRunTemplate.podTemplate"),
+        ("timeout", "timeouts.pipeline"),
+    ],
+    removed: PIPELINE_RESOURCES,
+    holds: &[
+        ("pipelineRef", &PIPELINE_REF),
+        ("pipelineSpec", &PIPELINE),
+        ("taskRunSpecs", &PIPELINE_TASK_RUN),
+    ],
+    ..plain("PipelineRunSpec")
+};
+static PIPELINE_TASK_RUN: Record = Record {
+    renamed: &[
+        ("taskServiceAccountName", "serviceAccountName"),
+        ("taskPodTemplate", "podTemplate"),
+        STEP_OVERRIDES,
+        SIDECAR_OVERRIDES,
+    ],
+    holds: &[("stepSpecs", &OVERRIDE), ("sidecarSpecs", &OVERRIDE)],
+    ..plain("PipelineTaskRunSpec")
+};
+
+/// The one field that is the target of a renaming and yet exists in `v1beta1`.
+const IN_BOTH: &str = "timeouts";
+
+fn first_level(path: &str) -> &str {
+    path.split_once('.').map_or(path, |(first, _)| first)
+}
+
+impl Record {
+    fn is_only_in_v1(&self, field: &str) -> bool {
+        field != IN_BOTH && self.renamed.iter().any(|(_, new)| first_level(new) == field)
+    }
+}
+
+impl Version {
+    /// The fields that a type has in this version, given those that it has in `v1`.
+    pub(super) fn fields(self, type_name: &str, in_v1: &[&'static str]) -> Vec<&'static str> {
+        let with_renamings = [
+            &STEP,
+            &STEP_TEMPLATE,
+            &SIDECAR,
+            &OVERRIDE,
+            &TASK_RUN,
+            &PIPELINE_RUN,
+            &PIPELINE_TASK_RUN,
+        ];
+        let mut fields = in_v1.to_vec();
+        if self == Self::V1beta1
+            && let Some(record) = with_renamings.iter().find(|record| record.name == type_name)
+        {
+            fields.retain(|field| !record.is_only_in_v1(field));
+            fields.extend(record.renamed.iter().map(|(old, _)| old));
+        }
+        fields
+    }
+}
+
+impl Reader<'_> {
+    /// Leaves only `v1`'s fields in an object's spec, and reports each that it takes away.
+    pub(super) fn convert(&mut self, kind: Kind, object: &mut Node) {
+        let record = match kind {
+            Kind::Task => &TASK,
+            Kind::Pipeline => &PIPELINE,
+            Kind::TaskRun => &TASK_RUN,
+            Kind::PipelineRun => &PIPELINE_RUN,
+            Kind::StepAction => return,
+        };
+        if let Some(spec) = object.field_mut("spec") {
+            self.convert_record(record, spec);
+        }
+    }
+
+    fn convert_record(&mut self, record: &Record, node: &mut Node) {
+        if let Content::Sequence(items) = &mut node.content {
+            Arc::make_mut(items).iter_mut().for_each(|item| self.convert_record(record, item));
+            return;
+        }
+        record.removed.into_iter().for_each(|removed| self.refuse_removed(removed, node));
+        record.ignored.iter().for_each(|field| self.drop_ignored(field, node));
+        match self.version {
+            Version::V1 => self.refuse_old_names(record, node),
+            Version::V1beta1 => self.rename(record, node),
+        }
+        if record.name == TASK_REF.name {
+            self.correct_kind(node);
+        }
+        for (field, held) in record.holds {
+            if let Some(child) = node.field_mut(field) {
+                self.convert_record(held, child);
+            }
+        }
+    }
+
+    fn refuse_removed(&mut self, removed: &Removed, node: &mut Node) {
+        let Removed { field, feature, remedy } = removed;
+        let Some(Entry { key_span, value, .. }) = node.take_field(field) else { return };
+        let is_empty = value.as_str() == Some("")
+            || matches!(&value.content, Content::Sequence(items) if items.is_empty());
+        let message = format!("the field `{field}` is obsolete: Tekton has removed {feature}");
+        self.found.push(if is_empty && self.version == Version::V1beta1 {
+            Diagnostic::warning(self.source, key_span, message).help("remove it")
+        } else {
+            Diagnostic::error(self.source, key_span, message).help(remedy)
+        });
+    }
+
+    fn drop_ignored(&mut self, field: &str, node: &mut Node) {
+        let Some(Entry { key_span, .. }) = node.take_field(field) else { return };
+        let found = match self.version {
+            Version::V1 => {
+                let message = format!("unknown field `{field}`: only v1beta1 has it here");
+                Diagnostic::error(self.source, key_span, message)
+            }
+            Version::V1beta1 => {
+                let message = format!("`{field}` is deprecated here, and has no effect");
+                Diagnostic::warning(self.source, key_span, message)
+            }
+        };
+        self.found.push(found.help("remove it"));
+    }
+
+    fn refuse_old_names(&mut self, record: &Record, node: &mut Node) {
+        for (old, new) in record.renamed {
+            if let Some(Entry { key_span, .. }) = node.take_field(old) {
+                let message = format!("unknown field `{old}`: only v1beta1 has it here");
+                let error = Diagnostic::error(self.source, key_span, message);
+                self.found.push(error.help(format!("in v1 it is `{new}`")));
+            }
+        }
+    }
+
+    fn rename(&mut self, record: &Record, node: &mut Node) {
+        let mut moved = Vec::new();
+        for (old, new) in record.renamed {
+            let entry = node.take_field(old);
+            let target = first_level(new);
+            let clash = (entry.is_some() || target != IN_BOTH).then(|| node.take_field(target));
+            if let Some(Entry { key_span, .. }) = clash.flatten() {
+                let (message, help) = match target {
+                    IN_BOTH => (
+                        format!("`{old}` and `{target}` cannot both be set"),
+                        format!("write `{old}` as `{new}`"),
+                    ),
+                    _ => (
+                        format!("unknown field `{target}`: only v1 has it here"),
+                        format!("in v1beta1, `{new}` is `{old}`"),
+                    ),
+                };
+                self.found.push(Diagnostic::error(self.source, key_span, message).help(help));
+            }
+            moved.extend(entry.map(|entry| (*new, entry)));
+        }
+        moved.into_iter().for_each(|(path, entry)| insert(node, path, entry));
+    }
+
+    /// Tekton finds a Task by `kind: task` too.
+    fn correct_kind(&mut self, reference: &mut Node) {
+        if reference.field("apiVersion").is_none()
+            && let Some(kind) = reference.field_mut("kind")
+            && let Some(written) = kind.as_str()
+            && written != "Task"
+            && written.eq_ignore_ascii_case("Task")
+        {
+            let message = format!("the kind `{written}` is in the wrong letter case");
+            let warning = Diagnostic::warning(self.source, kind.span.clone(), message);
+            self.found.push(warning.help("write `Task`"));
+            kind.content = Content::String("Task".into());
+        }
+    }
+}
+
+/// Puts an entry at a dotted path. A level that has to be made gets an empty span.
+fn insert(node: &mut Node, path: &str, entry: Entry) {
+    let Some((first, rest)) = path.split_once('.') else {
+        if let Some(entries) = node.entries_mut() {
+            entries.push(Entry { key: path.into(), ..entry });
+        }
+        return;
+    };
+    if node.field(first).is_none() {
+        let span = entry.key_span.start..entry.key_span.start;
+        let value = Node { span: span.clone(), content: Content::Mapping(Arc::default()) };
+        insert(node, first, Entry { key: first.into(), key_span: span, value });
+    }
+    if let Some(level) = node.field_mut(first) {
+        insert(level, rest, entry);
+    }
+}

@@ -1,0 +1,59 @@
+//! Matrices, and the use of their results.
+
+use std::collections::HashSet;
+
+use super::graph::Tasks;
+use super::pipeline_variables::task_results;
+use super::texts::Texts;
+use super::{Report, each, params};
+use crate::diagnostic::quote;
+use crate::variables::Subscript;
+use crate::{FieldPath, Matrix, PipelineTask, ValueType};
+
+pub(super) fn check(task: &PipelineTask, task_at: &FieldPath, report: &mut Report) {
+    let Some(matrix) = task.fan_out() else { return };
+    let at = task_at.field("matrix");
+    let (count, most) = (matrix.count(), Matrix::MAX_COMBINATIONS);
+    if count > most {
+        let cause = format!("the matrix has {count} combinations, and at most {most} are allowed");
+        report.refuse(at.clone(), cause, "split it over several tasks");
+    }
+    params::distinct(&matrix.params, &at, report);
+    for (include, at) in each(&matrix.include, &at, "include") {
+        params::distinct(&include.params, &at, report);
+    }
+
+    let included = matrix.include.iter().flat_map(|include| &include.params);
+    let names: HashSet<_> = matrix.params.iter().chain(included).map(|param| &param.name).collect();
+    for (param, at) in each(&task.params, task_at, "params") {
+        if names.contains(&param.name) {
+            let cause =
+                format!("the param {} is in both `matrix` and `params`", quote(&param.name));
+            report.refuse(at.field("name"), cause, "keep exactly one");
+        }
+    }
+}
+
+/// The string results of a matrix are gathered into arrays, which can only be taken whole.
+pub(super) fn consumers(tasks: &Tasks<'_>, at: &FieldPath, report: &mut Report) {
+    let all = each(&tasks.pipeline.tasks, at, "tasks");
+    for text in all.flat_map(|(task, at)| Texts::default().params(&task.params, &at).0) {
+        for (written, used) in task_results(&text) {
+            let Some(producer) = tasks.get(&used.name).filter(|task| task.fan_out().is_some())
+            else {
+                continue;
+            };
+            let written = quote(written);
+            let mut declared = producer.task_spec.iter().flat_map(|spec| &spec.task.results);
+            let r#type = declared.find(|result| result.name == used.result).and_then(|r| r.r#type);
+            if used.subscript != Some(Subscript::All) {
+                let cause = format!("{written} is from a matrixed task, so it is an aggregate");
+                let remedy = format!("take the whole array, as `$({}[*])`", used.variable());
+                report.refuse(text.at.clone(), cause, remedy);
+            } else if let Some(other @ (ValueType::Array | ValueType::Object)) = r#type {
+                let cause = format!("{written} is from a matrixed task, but has type {other}");
+                report.refuse(text.at.clone(), cause, "only results of type string are gathered");
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Tasks.
+
+use super::mentions::Family;
+use super::scope::Scope;
+use super::{Report, each, params, results, step, texts, workspaces};
+use crate::{FieldPath, StepTemplate, TaskSpec};
+
+const CONTEXT: [Family<'_>; 2] = [
+    Family::context("context.taskRun", &["name", "namespace", "uid"]),
+    Family::context("context.task", &["name", "retry-count"]),
+];
+
+/// A Task of its own, to which nothing is propagated.
+pub(super) fn standalone(task: &TaskSpec, at: &FieldPath, report: &mut Report) {
+    spec(task, at, report);
+    uses_declared_params(task, None, at, report);
+}
+
+/// The steps use only the task's own params, and those of `outer`.
+pub(super) fn uses_declared_params(
+    task: &TaskSpec,
+    outer: Option<&Scope<'_>>,
+    at: &FieldPath,
+    report: &mut Report,
+) {
+    params::objects_have_properties(&task.params, at, report);
+    Scope::new(&task.params, outer).check_names(&texts::of_steps(task, at), report);
+}
+
+pub(super) fn spec(task: &TaskSpec, at: &FieldPath, report: &mut Report) {
+    steps(task, at, report);
+    for (sidecar, at) in each(&task.sidecars, at, "sidecars") {
+        step::sidecar(sidecar, &at, report);
+    }
+    report.unique_names("volume", each(&task.volumes, at, "volumes").map(|(v, at)| (&v.name, at)));
+    workspaces::of_task(task, at, report);
+    params::declarations(&task.params, at, report);
+    params::declared_names(&task.params, at, report);
+    params::enums(&task.params, at, report);
+    results::of_task(&task.results, at, report);
+
+    let texts = texts::of_steps(task, at);
+    Scope::new(&task.params, None).check_arrays(&texts, report);
+    for text in &texts {
+        CONTEXT.iter().for_each(|family| family.check(text, report));
+    }
+}
+
+fn steps(task: &TaskSpec, at: &FieldPath, report: &mut Report) {
+    if task.steps.is_empty() {
+        report.refuse(at.field("steps"), "missing field `steps`", "a task needs at least one");
+    }
+    let named = each(&task.steps, at, "steps").filter(|(step, _)| !step.name.is_empty());
+    report.unique_names("step", named.map(|(step, at)| (&step.name, at)));
+
+    let no_template = StepTemplate::default();
+    let template = task.step_template.as_ref().unwrap_or(&no_template);
+    if task.steps.iter().any(|step| step.r#ref.is_none()) {
+        step::mounts(&template.volume_mounts, &at.field("stepTemplate"), report);
+    }
+    let result_names: Vec<_> = task.results.iter().map(|result| &*result.name).collect();
+    for (step, at) in each(&task.steps, at, "steps") {
+        step::step(step, template, &at, report);
+        results::in_script(&step.script, "results", &result_names, &at, report);
+    }
+}

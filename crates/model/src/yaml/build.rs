@@ -1,0 +1,223 @@
+//! Builds trees from the parser's events, without recursion and within bounds.
+
+use std::collections::HashMap;
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use granit_parser::{Event, Parser, ScalarStyle, Tag};
+
+use super::mapping::{Key, Mapping};
+use super::{Content, MAX_DEPTH, Node, Stream, scalar, syntax};
+use crate::{Diagnostic, Source};
+
+/// The most values that a file may write out.
+const MAX_VALUES: usize = 4_000_000;
+/// What a value weighs, in bytes, beside its text.
+const VALUE_WEIGHT: usize = 64;
+/// The most that the aliases of a file may repeat.
+const MAX_ALIAS_WEIGHT: usize = 32 << 20;
+
+/// The size of a node with its aliases expanded, as every reader of the tree meets it.
+#[derive(Clone, Copy)]
+struct Extent {
+    weight: usize,
+    depth: usize,
+}
+
+/// A list or mapping whose end has not come yet.
+struct Open {
+    children: Children,
+    start: usize,
+    anchor: usize,
+    extent: Extent,
+}
+
+enum Children {
+    Items(Vec<Node>),
+    /// With the key whose value comes next.
+    Entries(Mapping, Option<Key>),
+}
+
+pub(super) struct Builder<'a> {
+    source: &'a Source,
+    stream: Stream,
+    open: Vec<Open>,
+    anchors: HashMap<usize, (Node, Extent)>,
+    /// Where the latest thing written ends, which is where an indented collection does.
+    end: usize,
+    values: usize,
+    alias_weight: usize,
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn new(source: &'a Source) -> Self {
+        Self {
+            source,
+            stream: Stream::default(),
+            open: Vec::new(),
+            anchors: HashMap::new(),
+            end: 0,
+            values: 0,
+            alias_weight: 0,
+        }
+    }
+
+    /// Reads one part of the file. Breaks when the file as a whole is past its bounds.
+    pub(super) fn read(&mut self, part: Range<usize>) -> ControlFlow<()> {
+        self.open.clear();
+        self.anchors.clear();
+        if let Err(error) = self.events(&part) {
+            self.stream.diagnostics.push(error);
+        }
+        if self.values > MAX_VALUES || self.alias_weight > MAX_ALIAS_WEIGHT {
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(())
+    }
+
+    pub(super) fn finish(self) -> Stream {
+        self.stream
+    }
+
+    fn events(&mut self, part: &Range<usize>) -> Result<(), Diagnostic> {
+        let source = self.source;
+        syntax::control_character(source, part).map_or(Ok(()), Err)?;
+        let mut options = granit_parser::Options::default();
+        options.set_emit_comments(false);
+        for event in Parser::new_from_str_with_options(source.slice(part), options) {
+            let (event, span) = event.map_err(|error| syntax::explain(source, part, &error))?;
+            let span = span.byte_range().unwrap_or_default();
+            self.event(event, part.start + span.start..part.start + span.end.max(span.start))?;
+        }
+        Ok(())
+    }
+
+    fn event(&mut self, event: Event<'_>, span: Range<usize>) -> Result<(), Diagnostic> {
+        self.values += usize::from(event.is_node());
+        if self.values > MAX_VALUES {
+            let message = format!("the file holds more than {MAX_VALUES} values");
+            return Err(Diagnostic::error(self.source, span, message).help("split it up"));
+        }
+        match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                self.scalar(&value, style, tag.as_deref(), anchor_id, span)
+            }
+            Event::Alias { anchor_id, .. } => self.alias(anchor_id, span),
+            Event::SequenceStart { anchor_id, .. } => {
+                self.start(Children::Items(Vec::new()), anchor_id, span)
+            }
+            Event::MappingStart { anchor_id, .. } => {
+                self.start(Children::Entries(Mapping::default(), None), anchor_id, span)
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.close(span),
+            _ => Ok(()),
+        }
+    }
+
+    fn scalar(
+        &mut self,
+        text: &str,
+        style: ScalarStyle,
+        tag: Option<&Tag>,
+        anchor: usize,
+        mut span: Range<usize>,
+    ) -> Result<(), Diagnostic> {
+        let is_plain = matches!(style, ScalarStyle::Plain { .. });
+        let is_omitted = matches!(style, ScalarStyle::Plain { implicit: true, .. });
+        if is_omitted {
+            span.end = span.start;
+        } else {
+            self.end = span.end;
+        }
+        let text = if is_omitted { "" } else { text };
+        let tag = tag.map(|tag| tag.core_suffix().unwrap_or(binary_or_other(tag)));
+        let content = scalar::resolve(text, is_plain, tag).map_err(|unfit| {
+            Diagnostic::error(self.source, span.clone(), unfit.to_string())
+                .help("if it is meant as text, put it in quotes, with no tag")
+        })?;
+        let extent = Extent { weight: VALUE_WEIGHT + text.len(), depth: 0 };
+        let is_merge = is_plain && tag.is_none() && text == "<<";
+        self.add(Node { span, content }, extent, anchor, is_merge)
+    }
+
+    fn alias(&mut self, anchor: usize, span: Range<usize>) -> Result<(), Diagnostic> {
+        let Some((node, extent)) = self.anchors.get(&anchor).cloned() else {
+            return Err(Diagnostic::error(
+                self.source,
+                span,
+                "this alias is inside its own anchor",
+            )
+            .help("a value cannot hold itself; anchor a smaller part"));
+        };
+        self.alias_weight += extent.weight;
+        if self.alias_weight > MAX_ALIAS_WEIGHT {
+            let message = format!("aliases expand to more than {} MiB", MAX_ALIAS_WEIGHT >> 20);
+            return Err(Diagnostic::error(self.source, span, message)
+                .help("repeat less, or split the file up"));
+        }
+        if self.open.len() + extent.depth > MAX_DEPTH {
+            return Err(syntax::too_deep(self.source, span));
+        }
+        self.end = span.end;
+        self.add(node, extent, 0, false)
+    }
+
+    fn start(
+        &mut self,
+        children: Children,
+        anchor: usize,
+        span: Range<usize>,
+    ) -> Result<(), Diagnostic> {
+        if self.open.len() == MAX_DEPTH {
+            return Err(syntax::too_deep(self.source, span));
+        }
+        let extent = Extent { weight: VALUE_WEIGHT, depth: 1 };
+        self.open.push(Open { children, start: span.start, anchor, extent });
+        Ok(())
+    }
+
+    fn close(&mut self, span: Range<usize>) -> Result<(), Diagnostic> {
+        let Some(open) = self.open.pop() else { return Ok(()) };
+        if self.source.slice(&span).starts_with([']', '}']) {
+            self.end = span.start + 1;
+        }
+        let content = match open.children {
+            Children::Items(items) => Content::Sequence(Arc::new(items)),
+            Children::Entries(mapping, _) => mapping.finish(),
+        };
+        let span = open.start..self.end.max(open.start);
+        self.add(Node { span, content }, open.extent, open.anchor, false)
+    }
+
+    /// Hands a whole node to what holds it. The parser's anchors count from one.
+    fn add(
+        &mut self,
+        node: Node,
+        extent: Extent,
+        anchor: usize,
+        is_merge: bool,
+    ) -> Result<(), Diagnostic> {
+        if anchor != 0 {
+            self.anchors.insert(anchor, (node.clone(), extent));
+        }
+        let Some(parent) = self.open.last_mut() else {
+            self.stream.documents.extend((!node.is_null()).then_some(node));
+            return Ok(());
+        };
+        parent.extent.weight += extent.weight;
+        parent.extent.depth = parent.extent.depth.max(extent.depth + 1);
+        match &mut parent.children {
+            Children::Items(items) => items.push(node),
+            Children::Entries(mapping, pending) => match pending.take() {
+                Some(key) => self.stream.diagnostics.extend(mapping.add(key, node, self.source)?),
+                None => *pending = Some(Key { node, is_merge }),
+            },
+        }
+        Ok(())
+    }
+}
+
+/// `!!binary` is YAML 1.1's, so the parser does not count it among the core tags.
+fn binary_or_other(tag: &Tag) -> &'static str {
+    if tag.parts() == ("tag:yaml.org,2002:", "binary") { "binary" } else { "" }
+}
