@@ -14,7 +14,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 
+use rustix::buffer::spare_capacity;
 use rustix::fs::{AtFlags, CWD, FileType, Timespec, Timestamps, XattrFlags};
+use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
 /// The copy of `layer` in which the two `owners` are exchanged, made if it is missing.
@@ -123,16 +125,16 @@ impl Copier {
 
 /// Those that an image brings, and overlayfs's marks; not the labels of this machine's policy.
 fn copy_extended_attributes(from: &Path, to: &Path) -> io::Result<()> {
-    let length = rustix::fs::llistxattr(from, &mut [0u8; 0]).unwrap_or(0);
-    if length == 0 {
-        return Ok(());
-    }
-    let mut names = vec![0u8; length];
-    rustix::fs::llistxattr(from, &mut names[..])?;
+    const MOST_BYTES: usize = 64 << 10;
+    let mut names = Vec::with_capacity(MOST_BYTES);
+    match rustix::fs::llistxattr(from, spare_capacity(&mut names)) {
+        Err(Errno::NOTSUP) => return Ok(()),
+        listed => listed?,
+    };
     let wanted = |name: &&[u8]| name.starts_with(b"user.") || *name == b"security.capability";
     for name in names.split(|&byte| byte == 0).filter(wanted) {
-        let mut value = vec![0u8; rustix::fs::lgetxattr(from, name, &mut [0u8; 0])?];
-        rustix::fs::lgetxattr(from, name, &mut value[..])?;
+        let mut value = Vec::with_capacity(MOST_BYTES);
+        rustix::fs::lgetxattr(from, name, spare_capacity(&mut value))?;
         rustix::fs::lsetxattr(to, name, &value, XattrFlags::empty())?;
     }
     Ok(())

@@ -62,17 +62,15 @@ impl Keeper {
     /// Takes over what earlier containers gave to `uid`, as with `chown -R`, since a container
     /// whose `uid` is exchanged with the keeper would see those files as another's.
     pub(crate) fn adopt(&self, volume: &Source, uid: u32) -> io::Result<()> {
-        let from_a_pod = |file: &Found| match volume.kind {
-            FolderKind::Claim => true,
-            FolderKind::Caller if self.rootless => file.changed_since(self.entered),
-            FolderKind::Caller => file.born_since(self.entered),
-            FolderKind::HostPath => false,
+        let from_a_pod: fn(&Found, Moment) -> bool = match volume.kind {
+            FolderKind::HostPath => return Ok(()),
+            FolderKind::Claim => |_, _| true,
+            FolderKind::Caller if self.rootless => Found::changed_since,
+            // To root, `uid` may also be a real user with files of their own here.
+            FolderKind::Caller => Found::born_since,
         };
-        if volume.kind == FolderKind::HostPath {
-            return Ok(());
-        }
         walk(&volume.path, &self.own_folders, |file| {
-            if file.stat.stx_uid == uid && from_a_pod(file) {
+            if file.stat.stx_uid == uid && from_a_pod(file, self.entered) {
                 file.chown(Some(self.uid), None)?;
             }
             Ok(())
@@ -186,11 +184,9 @@ fn walk(
     let find = |path: &Path| io::Result::Ok(Found::new(sys::open_path(path)?)?);
     let skipped: Vec<_> =
         skipped.iter().flat_map(|path| find(path)).map(|f| f.identity()).collect();
-    let Some(top) = find(top).map(Some).or_else(|error| {
-        if error.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(error) }
-    })?
-    else {
-        return Ok(());
+    let top = match find(top) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        top => top?,
     };
     let enter = |file: &Found| {
         unless_foreign(visit(file))?;

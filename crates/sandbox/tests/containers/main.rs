@@ -9,6 +9,7 @@ mod files;
 mod fixture;
 mod folders;
 mod lifetime;
+mod machine;
 mod network;
 mod users;
 
@@ -40,7 +41,8 @@ fn main() -> ExitCode {
         Ok("cases") => run_cases(),
         Ok("become-ordinary") => callers::become_ordinary(),
         Ok("hold-pod") => lifetime::hold_pod(),
-        Ok("forbid-namespaces") => users::forbid_namespaces(),
+        Ok("forbid-namespaces") => machine::forbid_namespaces(),
+        Ok("emulate") => machine::emulate(),
         Ok("serve") => network::serve(),
         Ok("fetch") => network::fetch(),
         _ => callers::run_as_each(),
@@ -51,7 +53,14 @@ fn main() -> ExitCode {
 fn run_cases() -> bool {
     let sandbox = tekrun_sandbox::enter().unwrap_or_else(|why| panic!("{why}; {}", why.remedy()));
     let filters: Vec<_> = env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let all = [files::CASES, folders::CASES, lifetime::CASES, network::CASES, users::CASES];
+    let all = [
+        files::CASES,
+        folders::CASES,
+        lifetime::CASES,
+        machine::CASES,
+        network::CASES,
+        users::CASES,
+    ];
     let mut passed = true;
     for (name, case) in all.concat() {
         if filters.is_empty() || filters.iter().any(|filter| name.contains(filter)) {

@@ -1,11 +1,7 @@
 //! Who a container runs as, and what it may do.
 
-use std::fs;
+use tekrun_sandbox::{Entry, FolderKind, PodSpec, Privileges, Volume};
 
-use tekrun_diagnosis::Platform;
-use tekrun_sandbox::{Entry, FolderKind, PodSpec, Privileges, Verdict, Volume};
-
-use crate::callers::{installed, is_real_root, this_program};
 use crate::fixture::*;
 
 crate::cases![
@@ -14,8 +10,6 @@ crate::cases![
     fs_group_owns_volumes,
     very_large_ids_work,
     a_working_directory_in_a_volume_is_the_users,
-    the_checks_tell_how_this_machine_stands,
-    forbidden_namespaces_are_explained,
 ];
 
 async fn the_user_comes_from_the_image_or_the_spec(f: &Fixture) {
@@ -61,7 +55,7 @@ async fn fs_group_owns_volumes(f: &Fixture) {
     let spec = f.spec([("v", Volume::Empty { in_memory: true, entries }), ("c", claim)]);
     f.with(PodSpec { fs_group: Some(3003), ..spec }, async |pod| {
         let script = "touch /v/new; cat /v/key; echo >>/c/d/old; id -u";
-        let details = "; id -G; stat -c '%u:%g %a' /v/new /v/key /c/d /c/d/old";
+        let details = "id -G; stat -c '%u:%g %a' /v/new /v/key /c/d /c/d/old";
         let step = |script: &str| {
             let spec = sh(script).mounting("v", "/v", false).mounting("c", "/c", false).by(1001);
             spec.and(|spec| (spec.user.gid, spec.user.groups) = (Some(1001), vec![4004]))
@@ -69,7 +63,7 @@ async fn fs_group_owns_volumes(f: &Fixture) {
         assert_eq!(run(pod, step(script)).await, "1001\n");
         if !f.sandbox.has_one_id() {
             let expected = "1001 3003 4004\n1001:3003 644\n0:3003 440\n0:3003 2775\n0:3003 664\n";
-            assert_eq!(run(pod, step(&format!(":{details}"))).await, expected);
+            assert_eq!(run(pod, step(details)).await, expected);
         }
     })
     .await;
@@ -96,34 +90,4 @@ async fn a_working_directory_in_a_volume_is_the_users(f: &Fixture) {
         assert_eq!(run(pod, step).await, "/v/roots/a/b\n");
     })
     .await;
-}
-
-async fn the_checks_tell_how_this_machine_stands(f: &Fixture) {
-    let checks = f.sandbox.checks(&f.path("scratch")).await;
-    assert!(checks.iter().all(|check| check.verdict != Verdict::Failure), "{checks:?}");
-    assert!(is_empty(&f.path("scratch")));
-    let ids = checks.iter().find(|check| check.name == "users and groups").unwrap();
-    assert_eq!(ids.finding.contains("one id"), f.sandbox.has_one_id());
-    if !is_real_root() && installed("newuidmap").is_none() {
-        assert!(f.sandbox.has_one_id() && ids.remedy.is_some());
-    } else if fs::read_to_string("/etc/subuid").is_ok_and(|text| text.starts_with("ordinary:")) {
-        assert_eq!(ids.finding, "containers have 65537 ids");
-    }
-    assert!(f.sandbox.runs(&Platform::host()));
-    assert!(!f.sandbox.runs(&Platform { os: "windows".into(), ..Platform::host() }));
-    assert!(!f.sandbox.runs(&Platform::new("linux", "wasm", None)));
-}
-
-async fn forbidden_namespaces_are_explained(_: &Fixture) {
-    let output = this_program("forbid-namespaces").output().unwrap();
-    let expected = "run `sudo sysctl -w user.max_user_namespaces=15000`\n";
-    assert_eq!(String::from_utf8_lossy(&output.stdout), expected, "{output:?}");
-}
-
-/// Enters as an ordinary user of a user namespace of its own, in which it has forbidden more.
-pub(crate) fn forbid_namespaces() -> bool {
-    crate::callers::isolate(rustix::thread::UnshareFlags::NEWUSER);
-    fs::write("/proc/sys/user/max_user_namespaces", "0").unwrap();
-    println!("{}", tekrun_sandbox::enter().unwrap_err().remedy());
-    true
 }

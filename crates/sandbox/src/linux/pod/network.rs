@@ -61,6 +61,7 @@ impl Helper {
         match self {
             Self::Slirp(_) => command
                 .args(["--configure", "--mtu=65520", "--disable-host-loopback", "--ready-fd=0"])
+                .args(["--enable-sandbox", "--enable-seccomp"])
                 .args(["--cidr", SUBNET, "--netns-type=path"])
                 .arg(namespace)
                 .arg(&*interface),
