@@ -68,8 +68,8 @@ impl Image {
 
     /// The lower folders of an overlay that is mounted with `userxattr`, lowest first.
     ///
-    /// All have the same parent and names of at most 25 letters and digits, and none is listed twice. An image
-    /// with no files may have none.
+    /// All have the same parent and names of at most 25 letters and digits, and none is listed
+    /// twice. An image with no files may have none.
     pub fn layers(&self) -> &[PathBuf] {
         &self.0.layers
     }

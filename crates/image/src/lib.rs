@@ -11,7 +11,8 @@
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! let images = Images::open("cache/images", Options::default())?;
 //! let (alpine, logins) = ("alpine:3".parse()?, Logins::from_env());
-//! let image = images.pull(&alpine, &Platform::host(), Policy::IfNotPresent, &logins, |_| {}).await?;
+//! let (platform, policy) = (Platform::host(), Policy::IfNotPresent);
+//! let image = images.pull(&alpine, &platform, policy, &logins, |_progress| {}).await?;
 //! println!("{} is in {:?}", image.image_id(), image.layers());
 //! # Ok(())
 //! # }

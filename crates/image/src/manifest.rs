@@ -26,6 +26,9 @@ const CONFIG_TYPES: [&str; 3] = [
 const LAYER_TYPE_PREFIXES: [&str; 2] =
     ["application/vnd.oci.image.layer.", "application/vnd.docker.image.rootfs."];
 
+/// Overlayfs stacks no more.
+const MAX_LAYERS: usize = 500;
+
 /// How an image asks to be run. What it does not set is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -124,7 +127,7 @@ pub(crate) struct ImageManifest {
 }
 
 impl Manifest {
-    /// The fields tell the kind, since `mediaType` is optional and headers are not under the digest.
+    /// The fields tell the kind: `mediaType` is optional, and headers are not under the digest.
     pub(crate) fn parse(json: &[u8]) -> Result<Self, PullCause> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -192,6 +195,9 @@ impl ImageManifest {
             .map_err(|error| bad_image(format!("its config cannot be read: {error}")))?;
         let diff_ids = fields.rootfs.diff_ids.unwrap_or_default();
         let (in_manifest, in_config) = (self.layers.len(), diff_ids.len());
+        if in_manifest > MAX_LAYERS {
+            return Err(bad_image(format!("it has more than {MAX_LAYERS} layers")));
+        }
         if in_manifest != in_config {
             return Err(bad_image(format!(
                 "its manifest lists {in_manifest} layers and its config {in_config}"

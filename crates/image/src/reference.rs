@@ -253,7 +253,11 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            cases: 2000,
+            ..Default::default()
+        })]
 
         #[test]
         fn what_parses_prints_a_name_that_means_the_same(text in "[ab1A./:_é-]{1,10}") {

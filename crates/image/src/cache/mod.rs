@@ -47,12 +47,15 @@ pub(crate) struct Cache {
     root: PathBuf,
     owners: Owners,
     session: Mutex<Weak<Session>>,
+    /// Threads wait here for the lock, and so hold no descriptor while they wait.
+    queue: Mutex<()>,
 }
 
 impl Cache {
     pub(crate) fn open(root: &Path) -> Result<Self, CacheError> {
         let root = std::path::absolute(root).at(root)?;
-        let cache = Self { root, owners: Owners::of_this_process(), session: Mutex::default() };
+        let (session, queue) = Default::default();
+        let cache = Self { root, owners: Owners::of_this_process(), session, queue };
         let root = &cache.root;
         cache.is_formatted()?;
         let make =
@@ -84,6 +87,7 @@ impl Cache {
     }
 
     fn lock(&self) -> Result<Lock, CacheError> {
+        let _first = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
         Lock::wait(&self.root.join("lock"))
     }
 

@@ -1,8 +1,8 @@
 //! Ties up a layer's loose ends, in a small layer of its own that goes directly above it.
 //!
 //! A layer's folder is shared by all images that have the layer, so it cannot depend on what lies
-//! below. Two things do. An implied folder keeps the mode and the owner that it has below, or a file
-//! in `/tmp` would cost `/tmp` its 1777. And a hard link may name a file of a lower layer.
+//! below. Two things do. An implied folder keeps the mode and the owner that it has below, or a
+//! file in `/tmp` would cost `/tmp` its 1777. And a hard link may name a file of a lower layer.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -87,7 +87,7 @@ impl<'a> Tree<'a> {
         Ok(LooseEnds { implied, links: links.collect() })
     }
 
-    /// The folder, free of links, and the name that a path of the archive means. `None` for the root.
+    /// The folder, free of links, and the name that an archive's path means. `None` for the root.
     fn locate(&self, path: &Path) -> Result<Option<(PathBuf, OsString)>, LayerError> {
         let mut clean = PathBuf::new();
         for component in path.components() {
@@ -265,7 +265,7 @@ impl<'a> Tree<'a> {
         self.create(path, |place| fs::hard_link(file, place))
     }
 
-    /// Makes a node in place of any other. `make` must fail on what exists, and not write through it.
+    /// Makes a node in place of any other. `make` must fail on what exists, not write through it.
     fn create<T>(
         &mut self,
         path: &Path,

@@ -63,7 +63,7 @@ fn decode(auth: &str) -> Option<Credential> {
     Some(Credential::Password { user: user.to_owned(), password: password.to_owned() })
 }
 
-/// Parses JSON that holds secrets. The parser's own message may quote them, so only the place is told.
+/// Parses JSON that holds secrets. The parser's message may quote them, so only the place is told.
 pub(super) fn parse_quietly<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
     serde_json::from_slice(json).map_err(|error| {
         let problem = if error.is_data() { "has the wrong shape" } else { "is not valid JSON" };

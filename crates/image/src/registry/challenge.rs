@@ -80,7 +80,7 @@ impl TokenService {
         let (request, pass) = (self.request(credential), basic(&self.realm, credential));
         let (host, mut backoff) = (host(&self.realm), link.backoff());
         let answer = loop {
-            let mut response = link.send(&request, pass.as_ref()).await?;
+            let mut response = link.send(&request, pass.as_slice()).await?;
             match response.status() {
                 status if status.is_success() => {}
                 // OAuth refuses a grant with 400, and some services hide a repository with 404.

@@ -11,7 +11,7 @@ use super::retry::Setback;
 use super::transport::{Link, Pass, Request, body_within, host, unexpected, why};
 use crate::describe::{Document, Documents};
 use crate::error::bad_image;
-use crate::login::Login;
+use crate::login::{Credential, Login};
 use crate::manifest::{INDEX_TYPES, MANIFEST_TYPES};
 use crate::{Digest, Logins, Reference};
 
@@ -25,11 +25,11 @@ pub(crate) struct Repository<'a> {
     access: Mutex<Access>,
 }
 
-/// What worked last.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Access {
-    pass: Option<Pass>,
-    /// How many logins were refused before it. They are not sent again, lest an account be locked.
+    /// The newest pass for each host that has asked for one.
+    passes: Vec<Pass>,
+    /// How many logins were refused. They are not sent again, lest an account be locked.
     refused: usize,
 }
 
@@ -38,7 +38,7 @@ impl<'a> Repository<'a> {
         Self { link, reference, logins, access: Mutex::default() }
     }
 
-    /// The digest that the reference points at. It asks with HEAD, which counts against no pull limit.
+    /// The digest that the reference points at. HEAD comes first, as pull limits count only GET.
     pub(super) async fn resolve(&self) -> Result<Digest, PullCause> {
         let get = self.manifest_request(&self.reference.version());
         let response = self.send(&Request { method: Method::HEAD, ..get.clone() }).await?;
@@ -97,15 +97,20 @@ impl<'a> Repository<'a> {
 
     /// Sends a request, and logs in if it is asked to: at first, and whenever a token has expired.
     async fn send(&self, request: &Request) -> Result<Response, PullCause> {
-        let access = self.access().clone();
-        let response = self.link.send(request, access.pass.as_ref()).await?;
-        match response.status() {
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                let challenge = Challenge::of(&response, self.reference.repository());
-                self.log_in(request, &challenge, access.refused).await
-            }
-            StatusCode::NOT_FOUND => Err(self.not_found()),
-            _ => Ok(response),
+        let passes = self.access().passes.clone();
+        let mut response = self.link.send(request, &passes).await?;
+        if self.is_refused_here(&response) {
+            response = self.log_in(request, &self.challenge_of(&response)).await?;
+        }
+        // A host that the registry redirects to is a stranger, and is shown no login.
+        if response.status() == StatusCode::UNAUTHORIZED {
+            response =
+                self.retry(request, &self.challenge_of(&response), None).await?.unwrap_or(response);
+        }
+        if response.status() == StatusCode::NOT_FOUND {
+            Err(self.not_found())
+        } else {
+            Ok(response)
         }
     }
 
@@ -114,35 +119,54 @@ impl<'a> Repository<'a> {
         &self,
         request: &Request,
         challenge: &Challenge,
-        refused: usize,
     ) -> Result<Response, PullCause> {
-        // A host that the registry redirects to is a stranger, and is shown no login.
-        let (registry, logins) = if challenge.url.origin() == self.link.api.origin() {
-            (self.reference.registry().to_owned(), self.logins.matching(self.reference).await)
-        } else {
-            (host(&challenge.url), Vec::new())
-        };
+        let logins = self.logins.matching(self.reference).await;
         let mut credentials: Vec<_> =
             logins.iter().filter_map(|login| login.credential.as_ref().ok()).map(Some).collect();
-        let refused = refused.min(credentials.len());
+        let refused = self.access().refused.min(credentials.len());
         credentials.push(None);
 
         let mut missing = false;
         for (refused, credential) in credentials.into_iter().enumerate().skip(refused) {
-            let Some(pass) = challenge.answer(&self.link, credential).await? else { continue };
-            let response = self.link.send(request, Some(&pass)).await?;
-            match response.status() {
-                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {}
+            match self.retry(request, challenge, credential).await? {
                 // Some registries hide what a login may not see, so the next may still find it.
-                StatusCode::NOT_FOUND => missing = true,
-                _ => {
-                    *self.access() = Access { pass: Some(pass), refused };
+                Some(response) if response.status() == StatusCode::NOT_FOUND => missing = true,
+                Some(response) if !self.is_refused_here(&response) => {
+                    self.access().refused = refused;
                     return Ok(response);
                 }
+                _ => {}
             }
         }
+        let registry = self.reference.registry().to_owned();
         let tried = logins.iter().map(Login::to_string).collect();
         Err(if missing { self.not_found() } else { PullCause::Denied { registry, tried } })
+    }
+
+    /// Sends a request again with the pass that a login earns, if it earns one, and keeps the pass.
+    async fn retry(
+        &self,
+        request: &Request,
+        challenge: &Challenge,
+        credential: Option<&Credential>,
+    ) -> Result<Option<Response>, PullCause> {
+        let Some(pass) = challenge.answer(&self.link, credential).await? else { return Ok(None) };
+        let passes = {
+            let passes = &mut self.access().passes;
+            passes.retain(|old| !old.is_for(&challenge.url));
+            passes.push(pass);
+            passes.clone()
+        };
+        self.link.send(request, &passes).await.map(Some)
+    }
+
+    fn is_refused_here(&self, response: &Response) -> bool {
+        matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+            && response.url().origin() == self.link.api.origin()
+    }
+
+    fn challenge_of(&self, response: &Response) -> Challenge {
+        Challenge::of(response, self.reference.repository())
     }
 
     fn not_found(&self) -> PullCause {

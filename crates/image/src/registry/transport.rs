@@ -133,6 +133,10 @@ impl Pass {
         header.set_sensitive(true);
         Some(Self { audience: audience.clone(), header })
     }
+
+    pub(super) fn is_for(&self, url: &Url) -> bool {
+        self.audience.origin() == url.origin()
+    }
 }
 
 /// The way to one registry, and to wherever it sends its clients.
@@ -152,12 +156,12 @@ impl<'a> Link<'a> {
     pub(super) async fn send(
         &self,
         request: &Request,
-        pass: Option<&Pass>,
+        passes: &[Pass],
     ) -> Result<Response, PullCause> {
         let mut backoff = self.backoff();
         loop {
             let mut hop = request.clone();
-            match self.follow(&mut hop, pass).await.and_then(unless_passing) {
+            match self.follow(&mut hop, passes).await.and_then(unless_passing) {
                 Ok(response) => return Ok(response),
                 Err(Failure::Lasting(cause)) => return Err(cause),
                 Err(Failure::Passing(setback)) => backoff.wait(&host(&hop.url), setback).await?,
@@ -166,13 +170,13 @@ impl<'a> Link<'a> {
     }
 
     /// Follows redirects, leaving `hop` at the last request that was made.
-    async fn follow(&self, hop: &mut Request, pass: Option<&Pass>) -> Result<Response, Failure> {
+    async fn follow(&self, hop: &mut Request, passes: &[Pass]) -> Result<Response, Failure> {
         let refuse = |reason: String| Err(Failure::Lasting(unreachable(&host(&self.api), reason)));
         for _ in 0..=MAX_REDIRECTS {
             if !may_visit(&self.api, &hop.url) {
                 return refuse(format!("it points to {} without HTTPS", host(&hop.url)));
             }
-            match pass.filter(|pass| pass.audience.origin() == hop.url.origin()) {
+            match passes.iter().find(|pass| pass.is_for(&hop.url)) {
                 Some(pass) => hop.headers.insert(AUTHORIZATION, pass.header.clone()),
                 None => hop.headers.remove(AUTHORIZATION),
             };
