@@ -1,0 +1,11 @@
+//! Pulls from a registry that runs inside the test.
+#![cfg(test)]
+
+mod cache;
+mod faults;
+mod hostile;
+mod layers;
+mod logins;
+mod manifests;
+mod processes;
+mod support;
