@@ -101,7 +101,12 @@ pub(crate) fn set_reaps_children(reaps: bool) {
     unsafe { libc::signal(libc::SIGCHLD, if reaps { libc::SIG_IGN } else { libc::SIG_DFL }) };
 }
 
-/// Keeps `SIGTERM` for later. The kernel drops one that a process 1 is not yet ready for.
+/// Has this process killed when its parent ends. A change of user undoes this.
+pub(crate) fn die_with_parent() -> io::Result<()> {
+    Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?)
+}
+
+/// Keeps any `SIGTERM` waiting until this process asks for it.
 pub(crate) fn hold_termination() {
     // SAFETY: zeros are a valid `sigset_t`, and each pointer is to it or null.
     unsafe {

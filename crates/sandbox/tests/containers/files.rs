@@ -208,10 +208,6 @@ async fn a_device_that_root_makes_is_unusable(f: &Fixture) {
 }
 
 async fn scratch_may_be_on_an_overlay(f: &Fixture) {
-    let verdict = async || {
-        let checks = f.sandbox.checks(&f.path("scratch")).await;
-        checks.into_iter().find(|check| check.name == "overlay").unwrap().verdict
-    };
     isolate(rustix::thread::UnshareFlags::empty());
     let (stage, scratch) = (f.folder("stage", &[]), f.folder("scratch", &[]));
     rustix::mount::mount("tmpfs", &stage, "tmpfs", MountFlags::empty(), None).unwrap();
@@ -219,7 +215,11 @@ async fn scratch_may_be_on_an_overlay(f: &Fixture) {
     ["low", "up", "work"].into_iter().try_for_each(fs::create_dir).unwrap();
     let options = c"lowerdir=low,upperdir=up,workdir=work,userxattr";
     rustix::mount::mount("overlay", &scratch, "overlay", MountFlags::empty(), options).unwrap();
-    assert_eq!(verdict().await, Verdict::Warning);
+    let checks = f.sandbox.checks(&scratch).await;
+    assert!(
+        checks.iter().any(|c| (c.name, c.verdict) == ("overlay", Verdict::Warning)),
+        "{checks:?}"
+    );
     let base = f.base_layer();
     f.with(f.spec([]), async |pod| _ = run(pod, sh("touch /etc/a").on_layers(&[&base])).await)
         .await;

@@ -23,6 +23,7 @@ crate::cases![
     shutting_down_or_dropping_ends_everything,
     killing_the_caller_leaves_nothing,
     killing_the_warden_leaves_no_process,
+    a_container_dies_with_its_monitor,
     an_interrupt_reaches_only_the_caller,
     the_callers_program_cannot_be_changed,
 ];
@@ -191,6 +192,8 @@ fn spawn_holder(f: &Fixture) -> Child {
 async fn killing_the_caller_leaves_nothing(f: &Fixture) {
     let mut holder = spawn_holder(f);
     let pids = descendants();
+    let warden = Pid::from_raw(pids[1]).unwrap();
+    kill_process(warden, Number::TERM).unwrap();
     kill_process_group(Pid::from_child(&holder), Number::KILL).unwrap();
     holder.wait().unwrap();
     all_end(&pids).await;
@@ -204,6 +207,18 @@ async fn killing_the_warden_leaves_no_process(f: &Fixture) {
     kill_process(Pid::from_raw(pids[0]).unwrap(), Number::KILL).unwrap();
     all_end(&pids).await;
     assert!(matches!(pod.shutdown().await, Err(Error::Broken(_))));
+}
+
+async fn a_container_dies_with_its_monitor(f: &Fixture) {
+    f.with(PodSpec { host_network: true, ..f.spec([]) }, async |pod| {
+        let (container, mut output) = pod.start(sh("sleep 600").by(1000)).await.unwrap();
+        let monitor = Pid::from_raw(descendants()[2]).unwrap();
+        kill_process(monitor, Number::KILL).unwrap();
+        assert_eq!(output.stdout.read_to_end(&mut Vec::new()).await.unwrap(), 0);
+        assert_eq!(container.wait().await.ending, Ending::Exited(137));
+        run(pod, sh("true")).await;
+    })
+    .await;
 }
 
 async fn an_interrupt_reaches_only_the_caller(f: &Fixture) {

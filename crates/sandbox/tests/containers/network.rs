@@ -14,8 +14,9 @@ use crate::fixture::*;
 
 crate::cases![
     containers_share_localhost_and_the_caller_reaches_it,
-    names_resolve_through_a_resolver_on_loopback,
+    names_resolve_wherever_the_resolver_is,
     the_machines_loopback_is_only_for_pods_on_its_network,
+    a_broken_helper_is_named_and_passed_over,
     pods_have_their_names,
 ];
 
@@ -131,18 +132,21 @@ fn resolve(socket: &UdpSocket) {
     }
 }
 
-async fn names_resolve_through_a_resolver_on_loopback(f: &Fixture) {
+async fn names_resolve_wherever_the_resolver_is(f: &Fixture) {
     let _network = enter_made_up_network();
     start_greeter(MACHINE);
-    let resolver = UdpSocket::bind("127.0.0.53:53").unwrap();
-    thread::spawn(move || resolve(&resolver));
-    let etc = f.folder("etc", &[("resolv.conf", "nameserver 127.0.0.53\n"), ("hosts", "")]);
-    rustix::mount::mount_bind(etc, "/etc").unwrap();
-    f.with(f.spec([("p", f.program_volume())]), async |pod| {
-        assert_usual_network(pod);
-        assert_eq!(run(pod, program("fetch", "service.test:8080")).await, "hello");
-    })
-    .await;
+    let spec = f.spec([("p", f.program_volume())]);
+    rustix::mount::mount_bind(f.folder("etc", &[]), "/etc").unwrap();
+    for address in [Ipv4Addr::new(127, 0, 0, 53), MACHINE] {
+        let resolver = UdpSocket::bind((address, 53)).unwrap();
+        thread::spawn(move || resolve(&resolver));
+        fs::write(f.path("etc/resolv.conf"), format!("nameserver {address}\n")).unwrap();
+        f.with(spec.clone(), async |pod| {
+            assert_usual_network(pod);
+            assert_eq!(run(pod, program("fetch", "service.test:8080")).await, "hello");
+        })
+        .await;
+    }
 }
 
 async fn the_machines_loopback_is_only_for_pods_on_its_network(f: &Fixture) {
@@ -159,6 +163,24 @@ async fn the_machines_loopback_is_only_for_pods_on_its_network(f: &Fixture) {
             for address in ["127.0.0.1:8080", "10.213.77.2:8080", "10.213.77.3:8080"] {
                 assert_eq!(run(pod, program("fetch", address)).await, "", "{address}");
             }
+        })
+        .await;
+    }
+}
+
+async fn a_broken_helper_is_named_and_passed_over(f: &Fixture) {
+    let _network = enter_made_up_network();
+    let broken =
+        f.folder("broken", &[("helper", "#!/bin/sh\necho out of order >&2\n")]).join("helper");
+    fs::set_permissions(&broken, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let helpers: Vec<_> = ["slirp4netns", "pasta"].into_iter().filter_map(installed).collect();
+    for (index, helper) in helpers.iter().enumerate().filter(|_| can_have_own_network()) {
+        rustix::mount::mount_bind(&broken, helper).unwrap();
+        f.with(f.spec([]), async |pod| match pod.network() {
+            Network::Fallback { reason } if index + 1 == helpers.len() => {
+                assert_eq!(reason.matches("did not start (out of order)").count(), helpers.len());
+            }
+            network => assert_eq!(network, &Network::Own { helper: "pasta".into() }),
         })
         .await;
     }

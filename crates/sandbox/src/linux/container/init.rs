@@ -39,7 +39,9 @@ impl Setting {
         let entered = kernel_files::mount_proc(root, self.spec.privileges.privileged)
             .or_broken("mount /proc")
             .and_then(|()| change_root(root).or_broken("enter the container's root"))
-            .and_then(|()| self.enter(Some(output)));
+            .and_then(|()| self.enter(Some(output)))
+            .and_then(|()| sys::die_with_parent().or_broken("tie the container to its monitor"));
+        // The kernel drops a signal that a process 1 is not yet ready for.
         sys::hold_termination();
         wire::send(monitor, &entered)?;
         if entered.is_err() {

@@ -8,6 +8,8 @@ use super::{NAME_FILES, network};
 use crate::linux::failure::{Blame, Result};
 use crate::{Dns, Error, Network, PodSpec};
 
+const RESOLV_CONF: &str = "/etc/resolv.conf";
+
 pub(super) fn write(spec: &PodSpec, network: &Network, folder: &Path) -> Result<()> {
     let aliases = spec.hosts.iter().flat_map(|(_, names)| names);
     let mut words =
@@ -16,11 +18,10 @@ pub(super) fn write(spec: &PodSpec, network: &Network, folder: &Path) -> Result<
         return Err(Error::Config(format!("the name or DNS option {word:?} must be one word")));
     }
     let own = matches!(network, Network::Own { .. });
-    let machines = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
     let texts = [
         format!("{}\n", spec.hostname),
-        hosts(spec, &machines("/etc/hosts"), own),
-        resolv_conf(&spec.dns, &machines("/etc/resolv.conf"), own),
+        hosts(spec, &read("/etc/hosts"), own),
+        resolv_conf(&spec.dns, &read(RESOLV_CONF), own),
     ];
     let mut files = NAME_FILES.iter().zip(texts);
     files.try_for_each(|(name, text)| fs::write(folder.join(name), text)).or_broken("write /etc")
@@ -47,22 +48,39 @@ fn is_reached_from_a_pod(address: IpAddr) -> bool {
     address.is_ipv4() && !address.is_loopback() && !address.is_unspecified()
 }
 
+fn is_direct(server: &str) -> bool {
+    server.parse().is_ok_and(is_reached_from_a_pod)
+}
+
+/// Whether a pod reaches this machine's first name server only through its helper.
+pub(super) fn needs_relay() -> bool {
+    first_needs_relay(&values(&read(RESOLV_CONF), "nameserver"))
+}
+
+fn first_needs_relay(servers: &[String]) -> bool {
+    !servers.first().is_some_and(|server| is_direct(server))
+}
+
+/// To the C library a missing file is an empty one.
+fn read(path: &str) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
+
+/// The words that follow `key`, on all its lines.
+fn values(resolv_conf: &str, key: &str) -> Vec<String> {
+    let lines = resolv_conf.lines().map(str::split_whitespace);
+    let matching = lines.filter_map(|mut words| (words.next()? == key).then_some(words));
+    let words = matching.flat_map(|words| words.take_while(|w| !w.starts_with(['#', ';'])));
+    words.map(str::to_owned).collect()
+}
+
 fn resolv_conf(dns: &Dns, machines: &str, own_network: bool) -> String {
-    let machines = if dns.replace { "" } else { machines };
-    let values = |key: &str| -> Vec<String> {
-        let lines = machines.lines().map(str::split_whitespace);
-        let matching = lines.filter_map(|mut words| (words.next()? == key).then_some(words));
-        let words = matching.flat_map(|words| words.take_while(|w| !w.starts_with(['#', ';'])));
-        words.map(str::to_owned).collect()
-    };
+    let values = |key| if dns.replace { Vec::new() } else { values(machines, key) };
     let mut servers = values("nameserver");
     if own_network && !dns.replace {
-        let direct = |server: &String| server.parse().is_ok_and(is_reached_from_a_pod);
-        let relayed = !servers.first().is_some_and(direct);
-        servers.retain(direct);
-        if relayed {
-            servers.insert(0, network::RESOLVER.to_string());
-        }
+        let relay = first_needs_relay(&servers).then(|| network::RESOLVER.to_string());
+        servers.retain(|server| is_direct(server));
+        servers.splice(..0, relay);
     }
     servers.extend(dns.servers.iter().map(IpAddr::to_string));
     let mut text: String = servers.iter().map(|server| format!("nameserver {server}\n")).collect();

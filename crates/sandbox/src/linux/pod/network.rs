@@ -13,6 +13,7 @@ use rustix::mount::MountAttrFlags;
 use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 
+use super::names;
 use crate::Network;
 use crate::linux::failure::{Blame, Result};
 use crate::linux::sys;
@@ -69,7 +70,9 @@ impl Helper {
                 .args(["--config-net", "--foreground", "--quiet", "--ipv4-only", "--runas=0:0"])
                 .args(["-t", "none", "-u", "none", "-T", "none", "-U", "none", "--no-map-gw"])
                 .args(["--address", &ADDRESS.to_string(), "--netmask=24", "--gateway", GATEWAY])
-                .args(["--dns-forward", &RESOLVER.to_string(), "--ns-ifname", &interface])
+                // With this, that server's answers seem to come from here even when asked directly.
+                .args(names::needs_relay().then(|| format!("--dns-forward={RESOLVER}")))
+                .args(["--ns-ifname", &interface])
                 .args(routed_interface().map(|name| format!("--interface={name}")))
                 .args(["--pid=/proc/self/fd/0", "--no-netns-quit", "--netns"])
                 .arg(namespace),
@@ -129,11 +132,15 @@ impl Attempt {
 
 /// Moves the calling thread to a new network, and keeps that at `path`.
 fn make_namespace(path: &Path) -> io::Result<()> {
+    let open_tun = || {
+        let tun = File::options().read(true).write(true).open(TUN);
+        tun.map_err(|error| io::Error::other(format!("{TUN} cannot be opened: {error}")))
+    };
+    // A network takes a millisecond to make, so see first whether it could be connected.
+    open_tun()?;
     sys::unshare(UnshareFlags::NEWNET)?;
-    let tun = File::options().read(true).write(true).open(TUN);
-    let tun = tun.map_err(|error| io::Error::other(format!("{TUN} cannot be opened: {error}")))?;
     // A helper that made the interface itself would take tens of milliseconds to die.
-    sys::make_tap(tun, INTERFACE)?;
+    sys::make_tap(open_tun()?, INTERFACE)?;
     sys::raise_loopback()?;
     // As containerd does, so that a sidecar need not be root to listen on port 80.
     fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")?;

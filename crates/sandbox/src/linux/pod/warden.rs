@@ -58,13 +58,15 @@ fn supervise(order: &Order, folder: &Path, caller: &UnixStream) -> Result<()> {
     sys::unshare(UnshareFlags::NEWPID).or_broken("make a PID namespace")?;
     let supervisor = sys::fork(&[caller.as_fd(), theirs.as_fd()], || {
         // Should the warden have died before this, the caller's hanging up still ends the pod.
-        let outcome = rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
+        let outcome = sys::die_with_parent()
             .or_broken("tie the pod to its warden")
             .and_then(|()| supervisor::run(order, folder, caller));
         outcome.err().map_or(0, |error| wire::send(&theirs, &error).map_or(2, |()| 1))
     })
     .or_broken("start the pod's supervisor")?;
     drop(theirs);
+    // A service manager asks every process to end at once, and this one has yet to clean up.
+    sys::hold_termination();
     let watched = await_end(supervisor, caller);
     rustix::process::kill_process(supervisor, Signal::KILL).or_broken("kill the pod")?;
     sys::wait(supervisor).and(watched).or_broken("wait for the pod")?;
