@@ -4,10 +4,12 @@
 //! no I/O: callers bring the bytes and the facts, so that a pod, a laptop and a static check all
 //! reach the same verdict in the same words.
 
+mod cause;
 mod platform;
 mod program;
 mod pull;
 
+pub use cause::Cause;
 pub use platform::*;
 pub use program::*;
 pub use pull::*;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Matrix, MatrixInclude, Param, Value};
+use crate::{Matrix, MatrixInclude, Param, PipelineTask, Value};
 
 /// The params of one run of a task with a matrix.
 pub type Combination = BTreeMap<String, String>;
@@ -24,6 +24,16 @@ impl MatrixInclude {
 
     fn to_combination(&self) -> Combination {
         self.entries().map(|(name, value)| (name.clone(), value.to_owned())).collect()
+    }
+}
+
+impl PipelineTask {
+    /// The task's own params, then those of its matrix and of the matrix's `include`.
+    pub fn all_params(&self) -> impl Iterator<Item = &Param> {
+        let of_matrix = self.matrix.iter().flat_map(|matrix| {
+            matrix.params.iter().chain(matrix.include.iter().flat_map(|include| &include.params))
+        });
+        self.params.iter().chain(of_matrix)
     }
 }
 

@@ -1,0 +1,125 @@
+//! The one type that every diagnosis ends up in.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Platform, PullFailure, StartFailure};
+
+/// Why work did not start, or did not end by itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Cause {
+    /// An image cannot be had.
+    Pull(Box<PullFailure>),
+    /// A command cannot be started.
+    Start(Box<StartFailure>),
+    /// An image is for a processor that the machine neither has nor emulates.
+    ForeignPlatform {
+        /// The image.
+        image: String,
+        /// The platforms that it has, or the one that was asked for.
+        platforms: Vec<Platform>,
+        /// The machine's own.
+        machine: Box<Platform>,
+    },
+    /// A pod uses a Secret or ConfigMap that does not exist.
+    MissingObject {
+        /// `Secret` or `ConfigMap`.
+        kind: String,
+        /// Its name.
+        name: String,
+    },
+    /// A pod uses a key that its Secret or ConfigMap does not have.
+    MissingKey {
+        /// `Secret` or `ConfigMap`.
+        kind: String,
+        /// Its name.
+        name: String,
+        /// The key that is used.
+        key: String,
+        /// The keys that it has.
+        keys: Vec<String>,
+    },
+    /// A container is set up in a way that cannot work.
+    Configuration {
+        /// What is wrong.
+        problem: String,
+        /// What to change.
+        remedy: String,
+    },
+    /// The machine, and not the task, is at fault.
+    Machine {
+        /// What went wrong.
+        problem: String,
+    },
+    /// The process that carried out the run is gone.
+    Interrupted,
+}
+
+impl Cause {
+    /// A [`Cause::Configuration`].
+    pub fn configuration(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::Configuration { problem: problem.into(), remedy: remedy.into() }
+    }
+
+    /// What the user can do about it.
+    pub fn remedy(&self) -> String {
+        match self {
+            Self::Pull(failure) => failure.remedy(),
+            Self::Start(failure) => failure.remedy(),
+            Self::ForeignPlatform { machine, .. } => format!(
+                "use an image built for {machine}, or set up emulation by installing \
+                 qemu-user-static"
+            ),
+            Self::MissingObject { kind, .. } => {
+                format!("provide the {kind} beside the run, or mark its use `optional: true`")
+            }
+            Self::MissingKey { keys, .. } if keys.is_empty() => "add the key".to_owned(),
+            Self::MissingKey { keys, .. } => {
+                format!("add the key, or use one of {}", keys.join(", "))
+            }
+            Self::Configuration { remedy, .. } => remedy.clone(),
+            Self::Machine { .. } => "`tekrun doctor` checks this machine".to_owned(),
+            Self::Interrupted => "start the run again".to_owned(),
+        }
+    }
+}
+
+impl From<PullFailure> for Cause {
+    fn from(failure: PullFailure) -> Self {
+        Self::Pull(Box::new(failure))
+    }
+}
+
+impl From<StartFailure> for Cause {
+    fn from(failure: StartFailure) -> Self {
+        Self::Start(Box::new(failure))
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pull(failure) => failure.fmt(f),
+            Self::Start(failure) => failure.fmt(f),
+            Self::ForeignPlatform { image, platforms, machine } => {
+                let platforms: Vec<String> = platforms.iter().map(Platform::to_string).collect();
+                let platforms = platforms.join(" or ");
+                write!(
+                    f,
+                    "{image} needs {platforms}, which this {machine} machine does not emulate"
+                )
+            }
+            Self::MissingObject { kind, name } => write!(f, "there is no {kind} `{name}`"),
+            Self::MissingKey { kind, name, key, .. } => {
+                write!(f, "the {kind} `{name}` has no key `{key}`")
+            }
+            Self::Configuration { problem, .. } | Self::Machine { problem } => f.write_str(problem),
+            Self::Interrupted => f.write_str("the tekrun process ended before the run did"),
+        }
+    }
+}
+
+impl std::error::Error for Cause {}

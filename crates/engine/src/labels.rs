@@ -1,0 +1,74 @@
+//! The labels and annotations that tie runs and pods together.
+
+use std::collections::BTreeMap;
+
+use tekrun_model::kubernetes::{ObjectMeta, OwnerReference};
+use tekrun_model::{Kind, Metadata};
+
+/// The name of the pipeline.
+pub const PIPELINE: &str = "tekton.dev/pipeline";
+/// The name of the PipelineRun that started this.
+pub const PIPELINE_RUN: &str = "tekton.dev/pipelineRun";
+/// The UID of the PipelineRun that started this.
+pub const PIPELINE_RUN_UID: &str = "tekton.dev/pipelineRunUID";
+/// The name that the task has in its pipeline.
+pub const PIPELINE_TASK: &str = "tekton.dev/pipelineTask";
+/// `tasks` or `finally`.
+pub const MEMBER_OF: &str = "tekton.dev/memberOf";
+/// The name of the Task, if the run refers to one.
+pub const TASK: &str = "tekton.dev/task";
+/// The name of a pod's TaskRun.
+pub const TASK_RUN: &str = "tekton.dev/taskRun";
+/// The UID of a pod's TaskRun.
+pub const TASK_RUN_UID: &str = "tekton.dev/taskRunUID";
+
+/// Tells a TaskRun that its pipeline lets a failure pass.
+pub(crate) const ON_ERROR: &str = "pipeline.tekton.dev/pipeline-task-on-error";
+/// The Pipelines that a nested run is inside, separated by commas.
+pub(crate) const ANCESTORS: &str = "tekrun.dev/ancestors";
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const CHAINS: &str = "chains.tekton.dev/";
+
+type Entries = BTreeMap<String, String>;
+
+pub(crate) fn set(entries: &mut Option<Entries>, key: &str, value: &str) {
+    entries.get_or_insert_default().insert(key.to_owned(), value.to_owned());
+}
+
+/// Adds the entries whose keys are new.
+pub(crate) fn fill<'a>(
+    entries: &mut Option<Entries>,
+    from: impl IntoIterator<Item = (&'a String, &'a String)>,
+) {
+    for (key, value) in from {
+        entries.get_or_insert_default().entry(key.clone()).or_insert_with(|| value.clone());
+    }
+}
+
+/// Lets labels and annotations flow down. Those that describe one object alone stay with it.
+pub(crate) fn inherit(heir: &mut ObjectMeta, from: &ObjectMeta) {
+    let flows = |key: &str| key != LAST_APPLIED && key != ANCESTORS && !key.starts_with(CHAINS);
+    fill(&mut heir.labels, from.labels.iter().flatten());
+    fill(&mut heir.annotations, from.annotations.iter().flatten().filter(|(key, _)| flows(key)));
+}
+
+/// The metadata of an object that a run makes, controls and hands its labels to.
+pub(crate) fn child_of(kind: Kind, owner: &ObjectMeta, name: String) -> ObjectMeta {
+    let reference = OwnerReference {
+        api_version: kind.api_version().to_owned(),
+        kind: kind.to_string(),
+        name: owner.name().to_owned(),
+        uid: owner.uid().to_owned(),
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    };
+    let mut child = ObjectMeta {
+        name: Some(name),
+        namespace: Some(owner.namespace().to_owned()),
+        owner_references: Some(vec![reference]),
+        ..ObjectMeta::default()
+    };
+    inherit(&mut child, owner);
+    child
+}

@@ -1,0 +1,190 @@
+//! What can only be checked once a run, its pipeline and the tasks are seen together.
+
+use tekrun_model::variables::{Reference, ResultRef, Template, Variables, references};
+use tekrun_model::{
+    CONTINUE, FieldPath, Param, PipelineRun, PipelineSpec, PipelineTask, Problem, ValueType,
+};
+
+use super::{Graph, Node};
+use crate::Invalid;
+use crate::guard::guard;
+use crate::invalid::{Origin, quoted};
+use crate::params::{self, Params};
+use crate::reason::pipeline as reason;
+
+/// Checks what the run gives against what the pipeline declares.
+pub(super) fn run_fits_pipeline(
+    run: &PipelineRun,
+    name: &str,
+    spec: &PipelineSpec,
+    given: Params<'_>,
+    variables: &Variables,
+) -> Result<(), Invalid> {
+    let origin = Origin::run();
+    origin.check(reason::PARAM_MISSING, given.missing(&format!("the pipeline `{name}`")))?;
+    origin.check(reason::PARAM_TYPE_MISMATCH, given.mistyped())?;
+    origin.check(reason::INVALID_PARAM_VALUE, given.unlisted())?;
+    origin.check(reason::PARAM_KEYS_MISSING, given.incomplete())?;
+    let texts: Vec<String> = spec.all_tasks().flat_map(Template::texts).collect();
+    origin.check(reason::PARAM_INDEX_INVALID, params::out_of_range(&texts, variables, given.at))?;
+
+    let is_bound = |name: &str| run.spec.workspaces.iter().any(|binding| binding.name == name);
+    let unbound = spec.workspaces.iter().filter(|it| !it.optional && !is_bound(&it.name));
+    origin.check(
+        reason::INVALID_WORKSPACE_BINDINGS,
+        unbound.map(|workspace| {
+            let message = format!("the workspace `{}` is required but not bound", workspace.name);
+            Problem::new(origin.path.field("workspaces"), message)
+                .help("bind it under `workspaces`, or make it optional")
+        }),
+    )?;
+
+    let tasks = || spec.all_tasks().map(|task| &*task.name);
+    let targets = run.spec.task_run_specs.iter().map(|entry| &entry.pipeline_task_name).enumerate();
+    let strays = targets.filter(|(_, target)| tasks().all(|name| name != *target));
+    origin.check(
+        reason::INVALID_TASK_RUN_SPECS,
+        strays.map(|(index, target)| {
+            let at = origin.path.field("taskRunSpecs").index(index).field("pipelineTaskName");
+            Problem::new(at, format!("the pipeline has no task `{target}`"))
+                .help("remove this entry of `taskRunSpecs`")
+                .suggesting(target, tasks())
+        }),
+    )
+}
+
+/// Checks how the pipeline uses each task. `written` is the pipeline before params were filled in.
+pub(super) fn tasks_fit_pipeline(graph: &Graph, written: &PipelineSpec) -> Result<(), Invalid> {
+    let (origin, nodes) = (&graph.origin, graph.nodes());
+    origin.check(reason::VALIDATION_FAILED, nodes.iter().filter_map(unknown_on_error))?;
+    origin.check(
+        reason::VALIDATION_FAILED,
+        nodes.iter().flat_map(|it| misfit_params(it, &it.task)),
+    )?;
+    let enums = nodes.iter().zip(written.all_tasks());
+    origin.check(
+        reason::VALIDATION_FAILED,
+        enums.flat_map(|(it, task)| wider_enums(it, task, written)),
+    )?;
+
+    let of_tasks = nodes.iter().flat_map(|node| {
+        node.needs.iter().filter_map(|reference| undeclared_result(graph, reference, &node.at))
+    });
+    origin.check(reason::INVALID_TASK_RESULT_REFERENCE, of_tasks)?;
+    let of_results = written.results.iter().enumerate().flat_map(|(index, result)| {
+        let at = origin.path.field("results").index(index).field("value");
+        let all = result.value.strings().into_iter().flat_map(ResultRef::all_in);
+        all.filter_map(move |reference| undeclared_result(graph, &reference, &at))
+    });
+    origin.check(reason::INVALID_PIPELINE_RESULT_REFERENCE, of_results)?;
+    let required = nodes.iter().flat_map(|node| required_but_optional(node, written));
+    origin.check(reason::REQUIRED_WORKSPACE_OPTIONAL, required)
+}
+
+fn unknown_on_error(node: &Node) -> Option<Problem> {
+    let value = &node.task.on_error;
+    (!["", CONTINUE, "stopAndFail"].contains(&&**value)).then(|| {
+        Problem::new(node.at.field("onError"), format!("`{value}` is not a value of onError"))
+            .help("use `continue` or `stopAndFail`")
+    })
+}
+
+/// Params that are missing or of the wrong type in `task`, which is the node's at some stage.
+pub(super) fn misfit_params(node: &Node, task: &PipelineTask) -> Vec<Problem> {
+    let Some(interface) = &node.interface else { return Vec::new() };
+    // Each run of a matrix gets one string of each of its params.
+    let of_matrix = task.all_params().skip(task.params.len());
+    let of_matrix = of_matrix.map(|param| Param { name: param.name.clone(), value: "".into() });
+    let given: Vec<Param> = task.params.iter().cloned().chain(of_matrix).collect();
+    let params =
+        Params { declared: &interface.params, given: &given, at: &node.at.field("params") };
+    let missing = params.missing(&format!("the task `{}`", task.name));
+    missing.into_iter().chain(params.mistyped()).chain(params.incomplete()).collect()
+}
+
+/// A pipeline's param that is passed to one with an `enum` must allow no other values.
+fn wider_enums(node: &Node, written: &PipelineTask, pipeline: &PipelineSpec) -> Vec<Problem> {
+    let Some(interface) = &node.interface else { return Vec::new() };
+    let problem = |(index, param): (usize, &Param)| {
+        let inner =
+            interface.params.iter().find(|it| it.name == param.name && !it.r#enum.is_empty())?;
+        let source = Reference::alone(param.value.as_str()?)?.name();
+        let source = source.strip_prefix("params.")?;
+        let outer = pipeline.params.iter().find(|spec| spec.name == source)?;
+        let fits =
+            !outer.r#enum.is_empty() && outer.r#enum.iter().all(|it| inner.r#enum.contains(it));
+        (outer.r#type.unwrap_or_default() == ValueType::String && !fits).then(|| {
+            let message = format!(
+                "the pipeline's param `{source}` allows values that the enum of `{}` in the task \
+                 `{}` does not",
+                inner.name, written.name
+            );
+            let help = format!("give it an enum that is a subset of {}", quoted(&inner.r#enum));
+            Problem::new(node.at.field("params").index(index).field("value"), message).help(help)
+        })
+    };
+    written.params.iter().enumerate().filter_map(problem).collect()
+}
+
+fn undeclared_result(graph: &Graph, reference: &ResultRef, at: &FieldPath) -> Option<Problem> {
+    let ResultRef { name, result, .. } = reference;
+    let problem = |message: String| Problem::new(at.clone(), message);
+    let Some(producer) = graph.position(name).map(|position| &graph.nodes()[position]) else {
+        let tasks = graph.nodes().iter().map(|node| &*node.task.name);
+        return Some(problem(format!("the pipeline has no task `{name}`")).suggesting(name, tasks));
+    };
+    let Some(interface) = &producer.interface else {
+        let message =
+            format!("the result `{result}` of the nested pipeline `{name}` cannot be used");
+        return Some(problem(message).help("pass the value through a workspace"));
+    };
+    let declared = || interface.results.iter().map(|declared| &*declared.name);
+    declared().all(|declared| declared != result).then(|| {
+        problem(format!("the task `{name}` declares no result `{result}`"))
+            .help("declare it under the task's `results`")
+            .suggesting(result, declared())
+    })
+}
+
+fn required_but_optional(node: &Node, pipeline: &PipelineSpec) -> Vec<Problem> {
+    let Some(interface) = &node.interface else { return Vec::new() };
+    let mappings = node.task.workspaces.iter().enumerate().filter(|(_, mapping)| {
+        pipeline.workspaces.iter().any(|it| it.name == mapping.workspace && it.optional)
+            && interface.workspaces.iter().any(|it| it.name == mapping.name && !it.optional)
+    });
+    mappings
+        .map(|(index, mapping)| {
+            let (workspace, task) = (&mapping.workspace, &node.task.name);
+            let message =
+                format!("the workspace `{workspace}` is optional, but `{task}` requires it");
+            Problem::new(node.at.field("workspaces").index(index), message)
+                .help("make it optional in both, or in neither")
+        })
+        .collect()
+}
+
+/// Whether a task's `when` holds.
+pub(super) fn guards_hold(
+    graph: &Graph,
+    node: &Node,
+    task: &PipelineTask,
+) -> Result<bool, Invalid> {
+    let mut all_hold = true;
+    for (index, when) in task.when.iter().enumerate() {
+        match guard(when).holds() {
+            Ok(holds) => all_hold &= holds,
+            // It may have been written for a result that is missing, which is dealt with later.
+            Err(_) if references(&when.cel).next().is_some() => {}
+            Err(error) => {
+                let problem = Problem::new(node.at.field("when").index(index), error.to_string());
+                return Err(graph.origin.invalid(reason::CEL_FAILED, problem));
+            }
+        }
+    }
+    Ok(all_hold)
+}
+
+/// Fails at the start for an expression that would fail whenever its turn came.
+pub(super) fn constant_guards(graph: &Graph) -> Result<(), Invalid> {
+    graph.nodes().iter().try_for_each(|node| guards_hold(graph, node, &node.task).map(drop))
+}

@@ -1,0 +1,261 @@
+//! The TaskRuns and PipelineRuns that carry out a pipeline's tasks.
+
+use tekrun_model::kubernetes::ObjectMeta;
+use tekrun_model::variables::{Template, references};
+use tekrun_model::{
+    CONTINUE, ChildReference, Kind, Matrix, Metadata, Param, PipelineRun, PipelineRunSpec,
+    PipelineTask, PipelineTaskRunSpec, Problem, TaskRun, TaskRunSpec, TaskRunTemplate, Timeouts,
+    Value, WorkspaceBinding, WorkspaceMapping,
+};
+
+use super::state::Board;
+use super::{Graph, Node, checks, clock, inputs};
+use crate::params::{self, Params};
+use crate::reason::pipeline as reason;
+use crate::{Invalid, Run, labels, names};
+
+/// The runs of a task whose variables are all filled in, each with its entry for the status.
+pub(super) fn runs(
+    parent: &PipelineRun,
+    board: &Board<'_>,
+    node: &Node,
+    task: &PipelineTask,
+) -> Result<Vec<(ChildReference, Run)>, Invalid> {
+    let graph = board.graph;
+    graph.origin.check(reason::VALIDATION_FAILED, checks::misfit_params(node, task))?;
+    let maker = Maker {
+        parent,
+        graph,
+        node,
+        task,
+        settings: settings(parent, task),
+        workspaces: workspaces(board, node, task)?,
+    };
+    let all = param_sets(graph, node, task)?;
+    let count = all.len();
+    let make = |(index, params): (usize, Vec<Param>)| {
+        let name = names::child_run(parent.metadata.name(), &task.name, index, count);
+        let display_name = display_name(task, &params);
+        let run = match node.interface {
+            Some(_) => maker.task_run(name.clone(), params)?,
+            None => maker.pipeline_run(name.clone(), params)?,
+        };
+        let reference = ChildReference {
+            api_version: run.kind().api_version().to_owned(),
+            kind: Some(run.kind()),
+            name,
+            display_name,
+            pipeline_task_name: task.name.clone(),
+            when_expressions: task.when.clone(),
+        };
+        Ok((reference, run))
+    };
+    all.into_iter().enumerate().map(make).collect()
+}
+
+/// The params of each run: one set, or one for each combination of the matrix.
+fn param_sets(graph: &Graph, node: &Node, task: &PipelineTask) -> Result<Vec<Vec<Param>>, Invalid> {
+    let Some(matrix) = task.fan_out() else { return Ok(vec![task.params.clone()]) };
+    let at = node.at.field("matrix");
+    let no_arrays = matrix.params.iter().filter(|param| !matches!(param.value, Value::Array(_)));
+    let problems = no_arrays.map(|param| {
+        Problem::new(at.clone(), format!("the matrix param `{}` is not an array", param.name))
+    });
+    graph.origin.check(reason::INVALID_MATRIX_TYPES, problems)?;
+    let (count, most) = (matrix.count(), Matrix::MAX_COMBINATIONS);
+    if count > most {
+        let problem = Problem::new(at, format!("the matrix has {count} combinations"));
+        let problem = problem.help(format!("split it, as the most is {most}"));
+        return Err(graph.origin.invalid(reason::VALIDATION_FAILED, problem));
+    }
+    let sets = matrix.combinations().into_iter().map(|combination| {
+        let own =
+            combination.into_iter().map(|(name, it)| Param { name, value: Value::String(it) });
+        own.chain(task.params.iter().cloned()).collect()
+    });
+    Ok(sets.collect())
+}
+
+/// The names of the `include` entries that a run matches, or else the task's own display name.
+fn display_name(task: &PipelineTask, params: &[Param]) -> String {
+    let includes = task.matrix.iter().flat_map(|matrix| &matrix.include);
+    let matching = includes.filter(|it| it.params.iter().all(|param| params.contains(param)));
+    let names: Vec<&str> = matching.map(|it| &*it.name).filter(|name| !name.is_empty()).collect();
+    let name = if names.is_empty() { task.display_name.clone() } else { names.join(" ") };
+    params::variables(params.iter().map(|param| (&param.name, &param.value))).in_text(&name)
+}
+
+/// The run's `taskRunSpecs` entry for a task, over its `taskRunTemplate`.
+fn settings(parent: &PipelineRun, task: &PipelineTask) -> PipelineTaskRunSpec {
+    let template = &parent.spec.task_run_template;
+    let own = parent.spec.task_run_specs.iter().rfind(|it| it.pipeline_task_name == task.name);
+    let mut settings = own.cloned().unwrap_or_default();
+    if settings.service_account_name.is_empty() {
+        settings.service_account_name.clone_from(&template.service_account_name);
+    }
+    if let Some(default) = &template.pod_template {
+        settings.pod_template.get_or_insert_default().inherit(default);
+    }
+    settings
+}
+
+/// The task's mappings, and one for each workspace that an embedded task uses without a mapping.
+fn mappings(task: &PipelineTask) -> Vec<WorkspaceMapping> {
+    let mut mappings = task.workspaces.clone();
+    for text in task.task_spec.texts() {
+        for reference in references(&text) {
+            if let ["workspaces", name, _] = reference.names[..]
+                && mappings.iter().all(|mapping| mapping.name != name)
+            {
+                mappings.push(WorkspaceMapping { name: name.to_owned(), ..Default::default() });
+            }
+        }
+    }
+    mappings
+}
+
+fn workspaces(
+    board: &Board<'_>,
+    node: &Node,
+    task: &PipelineTask,
+) -> Result<Vec<WorkspaceBinding>, Invalid> {
+    let mut bindings = Vec::new();
+    for mapping in mappings(task) {
+        let source = mapping.source();
+        let Some(binding) = board.graph.bindings.iter().find(|it| it.name == source) else {
+            let is_optional = node.interface.as_ref().is_none_or(|interface| {
+                interface.workspaces.iter().any(|it| it.name == mapping.name && it.optional)
+            });
+            if is_optional {
+                continue;
+            }
+            let message = format!("the task `{}` needs the workspace `{source}`", task.name);
+            let problem = Problem::new(node.at.clone(), message).help("bind it in the PipelineRun");
+            return Err(board.graph.origin.invalid(reason::CREATE_RUN_FAILED, problem));
+        };
+        let mut binding = WorkspaceBinding { name: mapping.name.clone(), ..binding.clone() };
+        binding.substitute(&inputs::variables(board, &binding.texts()));
+        binding.sub_path = match (binding.sub_path.trim_end_matches('/'), &*mapping.sub_path) {
+            ("", only) | (only, "") => only.to_owned(),
+            (outer, inner) => format!("{outer}/{}", inner.trim_start_matches('/')),
+        };
+        bindings.push(binding);
+    }
+    Ok(bindings)
+}
+
+/// What the runs of one task have in common.
+struct Maker<'a> {
+    parent: &'a PipelineRun,
+    graph: &'a Graph,
+    node: &'a Node,
+    task: &'a PipelineTask,
+    settings: PipelineTaskRunSpec,
+    workspaces: Vec<WorkspaceBinding>,
+}
+
+impl Maker<'_> {
+    /// `taskRunSpecs` beat the PipelineRun's labels and annotations, and those the embedded task's.
+    fn metadata(&self, name: String) -> ObjectMeta {
+        let parent = &self.parent.metadata;
+        let mut metadata = labels::child_of(Kind::PipelineRun, parent, name);
+        let section = if self.node.is_finally { "finally" } else { "tasks" };
+        labels::set(&mut metadata.labels, labels::PIPELINE_RUN, parent.name());
+        labels::set(&mut metadata.labels, labels::PIPELINE_RUN_UID, parent.uid());
+        labels::set(&mut metadata.labels, labels::PIPELINE_TASK, &self.task.name);
+        labels::set(&mut metadata.labels, labels::MEMBER_OF, section);
+        if let Some(own) = &self.settings.metadata {
+            metadata.labels.get_or_insert_default().extend(own.labels.clone());
+            metadata.annotations.get_or_insert_default().extend(own.annotations.clone());
+        }
+        if let Some(embedded) = &self.task.task_spec {
+            labels::fill(&mut metadata.labels, &embedded.metadata.labels);
+            labels::fill(&mut metadata.annotations, &embedded.metadata.annotations);
+        }
+        metadata
+    }
+
+    fn timeout(&self) -> Option<tekrun_model::Duration> {
+        let of_section = || clock::child_timeout(self.parent, self.node, &self.graph.defaults);
+        self.settings.timeout.or(self.task.timeout).or_else(of_section)
+    }
+
+    /// Fails the run for a child that the webhook would not admit.
+    fn admit(&self, problems: Vec<Problem>) -> Result<(), Invalid> {
+        let blame = |problem: Problem| {
+            let message =
+                format!("its run would be invalid: {}: {}", problem.path, problem.message);
+            Problem { path: self.node.at.clone(), message, help: problem.help }
+        };
+        self.graph.origin.check(reason::CREATE_RUN_FAILED, problems.into_iter().map(blame))
+    }
+
+    fn task_run(&self, name: String, params: Vec<Param>) -> Result<Run, Invalid> {
+        let declared = self.node.interface.as_ref().map_or(&[][..], |it| &it.params);
+        let given = Params { declared, given: &params, at: &self.node.at.field("params") };
+        self.graph.origin.check(reason::INVALID_PARAM_VALUE, given.unlisted())?;
+
+        let mut metadata = self.metadata(name);
+        if self.task.on_error == CONTINUE {
+            labels::set(&mut metadata.annotations, labels::ON_ERROR, CONTINUE);
+        }
+        let settings = self.settings.clone();
+        let spec = TaskRunSpec {
+            params,
+            task_ref: self.task.task_ref.clone(),
+            task_spec: self.task.task_spec.as_ref().map(|embedded| embedded.task.clone()),
+            retries: self.task.retries,
+            timeout: self.timeout(),
+            workspaces: self.workspaces.clone(),
+            service_account_name: settings.service_account_name,
+            pod_template: settings.pod_template,
+            step_specs: settings.step_specs,
+            sidecar_specs: settings.sidecar_specs,
+            compute_resources: settings.compute_resources,
+            managed_by: self.parent.spec.managed_by.clone(),
+            ..TaskRunSpec::default()
+        };
+        let mut run = TaskRun::new(metadata, spec);
+        run.set_defaults(&self.graph.defaults);
+        self.admit(run.validate())?;
+        Ok(run.into())
+    }
+
+    fn pipeline_run(&self, name: String, params: Vec<Param>) -> Result<Run, Invalid> {
+        let mut metadata = self.metadata(name);
+        labels::set(&mut metadata.annotations, labels::ANCESTORS, &self.ancestors()?);
+        let spec = PipelineRunSpec {
+            params,
+            pipeline_ref: self.task.pipeline_ref.clone(),
+            pipeline_spec: self.task.pipeline_spec.clone(),
+            timeouts: Some(Timeouts { pipeline: self.timeout(), ..Timeouts::default() }),
+            workspaces: self.workspaces.clone(),
+            task_run_template: TaskRunTemplate {
+                pod_template: self.settings.pod_template.clone(),
+                service_account_name: self.settings.service_account_name.clone(),
+            },
+            managed_by: self.parent.spec.managed_by.clone(),
+            ..PipelineRunSpec::default()
+        };
+        let mut run = PipelineRun::new(metadata, spec);
+        run.set_defaults(&self.graph.defaults);
+        self.admit(run.validate())?;
+        Ok(run.into())
+    }
+
+    /// The Pipelines that a nested run would be inside, which must not include its own.
+    fn ancestors(&self) -> Result<String, Invalid> {
+        let outer = self.parent.metadata.annotation(labels::ANCESTORS).unwrap_or_default();
+        let mut all: Vec<&str> = outer.split(',').filter(|name| !name.is_empty()).collect();
+        all.extend(self.graph.named.as_ref().map(Metadata::name));
+        match &self.task.pipeline_ref {
+            Some(nested) if all.contains(&&*nested.name) => {
+                let (path, name) = (all.join(" > "), &nested.name);
+                let message = format!("the pipelines run each other in a cycle: {path} > {name}");
+                let problem = Problem::new(self.node.at.field("pipelineRef"), message);
+                Err(self.graph.origin.invalid(reason::CREATE_RUN_FAILED, problem))
+            }
+            _ => Ok(all.join(",")),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The life of a PipelineRun: which tasks start, which are skipped, and how it ends.
+
+mod checks;
+mod child;
+mod clock;
+mod graph;
+mod inputs;
+mod outcome;
+mod results;
+mod state;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use tekrun_model::{Metadata, PipelineRun, PipelineRunRequest, TaskRunRequest, Verdict};
+
+use self::clock::Clock;
+pub use self::graph::{Graph, Node};
+use self::state::{Board, State};
+use crate::reason::pipeline as reason;
+use crate::run::Mark;
+use crate::{Invalid, Run, Status};
+
+/// The runs that a PipelineRun has started, by name.
+pub type Children = BTreeMap<String, Run>;
+
+/// What a driver is to do once it has stored the run.
+#[derive(Debug, Default)]
+pub struct Decision {
+    /// Runs to create. One that is not among the children next time is asked for again, so
+    /// creating it must do nothing if it exists.
+    pub start: Vec<Run>,
+    /// Children to stop, with [`Stop::apply`].
+    pub stop: Vec<Stop>,
+    /// When to ask again, even if no child changes.
+    pub wake_at: Option<Timestamp>,
+}
+
+/// A request for one child to stop.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stop {
+    /// The child's name.
+    pub name: String,
+    /// Why, for the child's message.
+    pub message: &'static str,
+}
+
+const FOR_CANCEL: &str = "Its PipelineRun was cancelled.";
+const FOR_TIMEOUT: &str = "Its PipelineRun timed out.";
+
+impl Stop {
+    /// Writes the request into the child's spec.
+    pub fn apply(&self, child: &mut Run) {
+        match child {
+            Run::Task(run) => {
+                run.spec.status = Some(TaskRunRequest::Cancelled);
+                self.message.clone_into(&mut run.spec.status_message);
+            }
+            Run::Pipeline(_) => child.cancel(false),
+        }
+    }
+}
+
+/// Brings a PipelineRun up to date with its children, and decides what comes next.
+///
+/// `graph` is what [`Graph::new`] gives for this run. It never changes, so a driver may keep it.
+pub fn advance(
+    run: &mut PipelineRun,
+    graph: Result<&Graph, &Invalid>,
+    children: &Children,
+    now: Timestamp,
+) -> Decision {
+    let name = run.metadata.name();
+    match run.spec.status {
+        _ if run.status.is_done() => {}
+        Some(PipelineRunRequest::Pending) if run.status.start_time.is_none() => {
+            let message = format!("PipelineRun {name:?} is pending");
+            run.status.mark(Verdict::Open, reason::HELD, message, now);
+        }
+        Some(PipelineRunRequest::Cancelled) => {
+            let message = format!("PipelineRun {name:?} was cancelled");
+            run.status.start_time.get_or_insert(now);
+            run.status.mark(Verdict::Failed, reason::CANCELLED, message, now);
+        }
+        _ => {
+            run.status.start_time.get_or_insert(now);
+            match graph.map_err(Invalid::clone).and_then(|it| proceed(run, it, children, now)) {
+                Ok(decision) if !run.status.is_done() => return decision,
+                Ok(_) => {}
+                Err(invalid) => {
+                    run.status.mark(Verdict::Failed, invalid.reason, invalid.to_string(), now);
+                }
+            }
+        }
+    }
+    Decision { stop: stop_leftovers(run, children), ..Decision::default() }
+}
+
+/// A run that was cancelled or timed out ends at once, and takes its children with it.
+fn stop_leftovers(run: &PipelineRun, children: &Children) -> Vec<Stop> {
+    let message = match run.status.reason() {
+        reason::CANCELLED => FOR_CANCEL,
+        reason::TIMED_OUT => FOR_TIMEOUT,
+        _ if run.spec.status == Some(PipelineRunRequest::Cancelled) => FOR_CANCEL,
+        _ => return Vec::new(),
+    };
+    let running = children.iter().filter(|(_, child)| needs_stop(child));
+    running.map(|(name, _)| Stop { name: name.clone(), message }).collect()
+}
+
+fn needs_stop(child: &Run) -> bool {
+    !child.status().is_done() && !child.is_cancelled()
+}
+
+fn proceed(
+    run: &mut PipelineRun,
+    graph: &Graph,
+    children: &Children,
+    now: Timestamp,
+) -> Result<Decision, Invalid> {
+    if run.status.pipeline_spec.is_none() {
+        graph.label(&mut run.metadata);
+        run.status.pipeline_spec = Some(graph.spec().clone());
+        checks::constant_guards(graph)?;
+    }
+    let clock = Clock::new(run, now);
+    let board = Board::assess(run, graph, children, &clock)?;
+    let mut decision = Decision::default();
+    let mut started = Vec::new();
+    let ends_now = clock.ends_run(graph);
+    for (node, state) in board.nodes().filter(|_| !ends_now) {
+        let is_cancelled = run.spec.status == Some(PipelineRunRequest::CancelledRunFinally);
+        let stop = match node.is_finally {
+            _ if clock.has_overrun(node) => Some(FOR_TIMEOUT),
+            false if is_cancelled => Some(FOR_CANCEL),
+            _ => None,
+        };
+        let stop = |name: &str| stop.map(|message| Stop { name: name.to_owned(), message });
+        match state {
+            State::Ready(task) => {
+                let (references, runs): (Vec<_>, Vec<_>) =
+                    child::runs(run, &board, node, task)?.into_iter().unzip();
+                started.extend(references);
+                decision.start.extend(runs);
+            }
+            State::Started(runs) => {
+                let running = runs.seen.iter().filter(|child| needs_stop(child));
+                decision.stop.extend(running.filter_map(|child| stop(child.metadata().name())));
+                if runs.unseen > 0 {
+                    let task = inputs::gather(&board, node).task;
+                    for (reference, mut child) in child::runs(run, &board, node, &task)? {
+                        if !children.contains_key(&reference.name) {
+                            stop(&reference.name).inspect(|stop| stop.apply(&mut child));
+                            decision.start.push(child);
+                        }
+                    }
+                }
+            }
+            State::Waiting | State::Skipped(..) | State::Unresolvable(_) => {}
+        }
+    }
+
+    let (mut verdict, mut reason, mut message) = outcome::condition(run, &board, &clock);
+    if verdict != Verdict::Open {
+        let (results, missing) = results::collect(&board);
+        run.status.results = results;
+        // A run that has failed keeps its own reason if it has children to stop.
+        if let Some(missing) = missing.filter(|_| !ends_now) {
+            (verdict, reason, message) = (Verdict::Failed, reason::NO_PIPELINE_RESULT, missing);
+        }
+    }
+    if graph.has_finally() && board.tasks_are_settled() && !ends_now {
+        run.status.finally_start_time.get_or_insert(now);
+    }
+    run.status.skipped_tasks = board.skipped();
+    run.status.child_references.extend(started);
+    run.status.mark(verdict, reason, message, now);
+    decision.wake_at = Clock::new(run, now).next_deadline();
+    Ok(decision)
+}

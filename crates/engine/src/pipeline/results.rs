@@ -1,0 +1,38 @@
+//! A pipeline's own results.
+
+use tekrun_model::variables::{ResultRef, Variables, references};
+use tekrun_model::{Param, Verdict};
+
+use super::inputs;
+use super::state::Board;
+
+/// The results of a run that has ended, and what is wrong if a task that succeeded left one out.
+/// A result that needs a task which failed or was skipped is simply absent.
+pub(super) fn collect(board: &Board<'_>) -> (Vec<Param>, Option<String>) {
+    let (mut results, mut problems) = (Vec::new(), Vec::new());
+    for declared in &board.graph.spec().results {
+        let texts = declared.value.strings();
+        let variables = inputs::variables(board, &texts);
+        let unresolved = unresolved(&texts, &variables);
+        if unresolved.is_empty() {
+            let value = variables.in_value(&declared.value);
+            results.push(Param { name: declared.name.clone(), value });
+        }
+        for (written, task) in unresolved {
+            if board.get(&task).is_none_or(|(_, it)| it.verdict() == Some(Verdict::Succeeded)) {
+                let name = &declared.name;
+                problems.push(format!("the result `{name}` needs `{written}`, which has no value"));
+            }
+        }
+    }
+    (results, (!problems.is_empty()).then(|| problems.join("\n")))
+}
+
+/// Each reference to a result that gives nothing, with the name of its task.
+fn unresolved<'a>(texts: &[&'a str], variables: &Variables) -> Vec<(&'a str, String)> {
+    let all =
+        texts.iter().flat_map(|text| references(text).map(move |it| (&text[it.span.clone()], it)));
+    all.filter(|(written, _)| variables.in_value(&(*written).into()).as_str() == Some(written))
+        .filter_map(|(written, reference)| Some((written, ResultRef::parse(&reference)?.name)))
+        .collect()
+}

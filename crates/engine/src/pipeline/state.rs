@@ -1,0 +1,247 @@
+//! Where each task of a pipeline stands. This is worked out anew every time, from the children.
+
+use tekrun_model::variables::ResultRef;
+use tekrun_model::{
+    CONTINUE, Matrix, PipelineRun, PipelineRunRequest, PipelineTask, SkippedTask, Verdict,
+    WhenExpression,
+};
+
+use super::clock::Clock;
+use super::{Children, Graph, Node, checks, inputs};
+use crate::reason::pipeline as reason;
+use crate::{Invalid, Run};
+
+/// Why a task does not run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Skip {
+    When,
+    ParentSkipped,
+    MissingResults,
+    EmptyMatrix,
+    Stopping,
+    GracefullyCancelled,
+    GracefullyStopped,
+    TasksTimedOut,
+    FinallyTimedOut,
+}
+
+impl Skip {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::When => "When Expressions evaluated to false",
+            Self::ParentSkipped => "Parent Tasks were skipped",
+            Self::MissingResults => "Results were missing",
+            Self::EmptyMatrix => "Matrix Parameters have an empty array",
+            Self::Stopping => "PipelineRun was stopping",
+            Self::GracefullyCancelled => "PipelineRun was gracefully cancelled",
+            Self::GracefullyStopped => "PipelineRun was gracefully stopped",
+            Self::TasksTimedOut => "PipelineRun Tasks timeout has been reached",
+            Self::FinallyTimedOut => "PipelineRun Finally timeout has been reached",
+        }
+    }
+}
+
+/// The runs of one task: one, or one for each combination of its matrix.
+#[derive(Debug, Default)]
+pub(super) struct Runs<'a> {
+    pub(super) seen: Vec<&'a Run>,
+    /// How many the status lists that are not among the children yet.
+    pub(super) unseen: usize,
+}
+
+impl Runs<'_> {
+    /// A task ends when all its runs have.
+    pub(super) fn verdict(&self) -> Verdict {
+        let has = |verdict| self.seen.iter().any(|run| run.status().verdict() == verdict);
+        match () {
+            () if self.unseen > 0 || has(Verdict::Open) => Verdict::Open,
+            () if has(Verdict::Failed) => Verdict::Failed,
+            () => Verdict::Succeeded,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) enum State<'a> {
+    /// What it depends on has not ended.
+    Waiting,
+    /// It starts now, as this task with every variable filled in.
+    Ready(Box<PipelineTask>),
+    Started(Runs<'a>),
+    /// With its `when` as far as that was filled in.
+    Skipped(Skip, Vec<WhenExpression>),
+    /// It needs a result that a task which ran did not write. That fails the run.
+    Unresolvable(String),
+}
+
+impl State<'_> {
+    pub(super) fn verdict(&self) -> Option<Verdict> {
+        match self {
+            Self::Started(runs) => Some(runs.verdict()),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_settled(&self) -> bool {
+        match self {
+            Self::Waiting | Self::Ready(_) => false,
+            Self::Started(runs) => runs.verdict() != Verdict::Open,
+            Self::Skipped(..) | Self::Unresolvable(_) => true,
+        }
+    }
+
+    fn skip(&self) -> Option<Skip> {
+        match self {
+            Self::Skipped(skip, _) => Some(*skip),
+            _ => None,
+        }
+    }
+}
+
+/// The state of every task.
+pub(super) struct Board<'a> {
+    pub(super) graph: &'a Graph,
+    states: Vec<State<'a>>,
+}
+
+impl<'a> Board<'a> {
+    pub(super) fn assess(
+        run: &PipelineRun,
+        graph: &'a Graph,
+        children: &'a Children,
+        clock: &Clock,
+    ) -> Result<Self, Invalid> {
+        let mut board = Self::of_started(run, graph, children);
+        if !board.has_fatal_failure() {
+            board.assess_tasks(run, clock)?;
+        }
+        // A failure, even one found just now, is the reason for every task that has not started.
+        if board.has_fatal_failure() {
+            board.skip_unstarted(Skip::Stopping);
+        }
+        if board.tasks_are_settled() {
+            board.assess_section(true, clock)?;
+        }
+        Ok(board)
+    }
+
+    fn of_started(run: &PipelineRun, graph: &'a Graph, children: &'a Children) -> Self {
+        let mut all: Vec<Option<Runs<'a>>> = graph.nodes().iter().map(|_| None).collect();
+        for reference in &run.status.child_references {
+            let Some(position) = graph.position(&reference.pipeline_task_name) else { continue };
+            let runs = all[position].get_or_insert_default();
+            match children.get(&reference.name) {
+                Some(child) => runs.seen.push(child),
+                None => runs.unseen += 1,
+            }
+        }
+        let states = all.into_iter().map(|runs| runs.map_or(State::Waiting, State::Started));
+        Self { graph, states: states.collect() }
+    }
+
+    /// Each task with its state, in the order of the file.
+    pub(super) fn nodes(&self) -> impl Iterator<Item = (&'a Node, &State<'a>)> {
+        self.graph.nodes().iter().zip(&self.states)
+    }
+
+    /// Those that are not in `finally`.
+    pub(super) fn tasks(&self) -> impl Iterator<Item = (&'a Node, &State<'a>)> {
+        self.nodes().filter(|(node, _)| !node.is_finally)
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<(&'a Node, &State<'a>)> {
+        let position = self.graph.position(name)?;
+        Some((&self.graph.nodes()[position], &self.states[position]))
+    }
+
+    pub(super) fn tasks_are_settled(&self) -> bool {
+        self.tasks().all(|(_, state)| state.is_settled())
+    }
+
+    pub(super) fn skipped(&self) -> Vec<SkippedTask> {
+        let entry = |(node, state): (&Node, &State<'_>)| match state {
+            State::Skipped(skip, when) => Some(SkippedTask {
+                name: node.task.name.clone(),
+                reason: skip.reason().to_owned(),
+                when_expressions: when.clone(),
+            }),
+            _ => None,
+        };
+        self.nodes().filter_map(entry).collect()
+    }
+
+    fn has_fatal_failure(&self) -> bool {
+        self.tasks().any(|(node, state)| match state {
+            State::Unresolvable(_) => true,
+            _ => state.verdict() == Some(Verdict::Failed) && node.task.on_error != CONTINUE,
+        })
+    }
+
+    fn skip_unstarted(&mut self, skip: Skip) {
+        for (node, state) in self.graph.nodes().iter().zip(&mut self.states) {
+            if !node.is_finally && !matches!(state, State::Started(_) | State::Unresolvable(_)) {
+                *state = State::Skipped(skip, node.task.when.clone());
+            }
+        }
+    }
+
+    fn assess_tasks(&mut self, run: &PipelineRun, clock: &Clock) -> Result<(), Invalid> {
+        match run.spec.status {
+            Some(PipelineRunRequest::CancelledRunFinally) => {
+                self.skip_unstarted(Skip::GracefullyCancelled);
+            }
+            Some(PipelineRunRequest::StoppedRunFinally) => {
+                self.skip_unstarted(Skip::GracefullyStopped);
+            }
+            _ => self.assess_section(false, clock)?,
+        }
+        Ok(())
+    }
+
+    fn assess_section(&mut self, is_finally: bool, clock: &Clock) -> Result<(), Invalid> {
+        for position in self.graph.order.iter().copied() {
+            let node = &self.graph.nodes()[position];
+            if node.is_finally == is_finally && matches!(self.states[position], State::Waiting) {
+                self.states[position] = self.assess_node(node, clock)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn assess_node(&self, node: &Node, clock: &Clock) -> Result<State<'a>, Invalid> {
+        let parents = || node.parents.iter().map(|parent| &self.states[*parent]);
+        // A skip by `when` concerns one task alone; any other spreads, though not into `finally`.
+        let inherits_skip =
+            !node.is_finally && parents().filter_map(State::skip).any(|skip| skip != Skip::When);
+        if !parents().all(State::is_settled) {
+            let skipped = || State::Skipped(Skip::ParentSkipped, node.task.when.clone());
+            return Ok(if inherits_skip { skipped() } else { State::Waiting });
+        }
+
+        let inputs::Inputs { task, missing, out_of_range } = inputs::gather(self, node);
+        self.graph.origin.check(reason::VALIDATION_FAILED, out_of_range)?;
+        let skip = match missing.first() {
+            Some(_) if node.is_finally => Skip::MissingResults,
+            _ if !checks::guards_hold(self.graph, node, &task)? => Skip::When,
+            _ if inherits_skip => Skip::ParentSkipped,
+            Some(_) if self.excuses(node, &missing) => Skip::MissingResults,
+            _ if clock.has_overrun(node) && node.is_finally => Skip::FinallyTimedOut,
+            _ if clock.has_overrun(node) => Skip::TasksTimedOut,
+            _ if task.fan_out().is_some_and(Matrix::has_empty_param) => Skip::EmptyMatrix,
+            Some(ResultRef { name, result, .. }) => {
+                return Ok(State::Unresolvable(format!(
+                    "the task `{name}` did not write the result `{result}`, which `{}` needs",
+                    task.name
+                )));
+            }
+            None => return Ok(State::Ready(Box::new(task))),
+        };
+        Ok(State::Skipped(skip, task.when))
+    }
+
+    /// Whether missing results merely skip their consumer.
+    fn excuses(&self, consumer: &Node, missing: &[&ResultRef]) -> bool {
+        let was_skipped = |name: &str| self.get(name).is_some_and(|(_, it)| it.skip().is_some());
+        consumer.task.on_error == CONTINUE || missing.iter().any(|it| was_skipped(&it.name))
+    }
+}

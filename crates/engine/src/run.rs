@@ -1,0 +1,214 @@
+//! What TaskRuns and PipelineRuns have in common.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+use tekrun_diagnosis::Cause;
+use tekrun_model::kubernetes::ObjectMeta;
+use tekrun_model::{
+    Condition, Duration, Kind, Param, PipelineRun, PipelineRunRequest, PipelineRunStatus, TaskRun,
+    TaskRunRequest, TaskRunStatus, Value, Verdict,
+};
+
+use crate::{reason, task};
+
+/// Reads the status of either kind of run.
+pub trait Status {
+    /// The `Succeeded` condition, once the run has been looked at.
+    fn condition(&self) -> Option<&Condition>;
+
+    /// When the run, or its current attempt, started.
+    fn started(&self) -> Option<Timestamp>;
+
+    /// When it ended.
+    fn ended(&self) -> Option<Timestamp>;
+
+    /// Whether it has succeeded, failed or neither.
+    fn verdict(&self) -> Verdict {
+        self.condition().map_or(Verdict::Open, |condition| condition.status)
+    }
+
+    /// Whether it has succeeded or failed.
+    fn is_done(&self) -> bool {
+        self.verdict() != Verdict::Open
+    }
+
+    /// The condition's reason, or nothing.
+    fn reason(&self) -> &str {
+        self.condition().map_or("", |condition| &condition.reason)
+    }
+
+    /// The condition's message, or nothing. A diagnosis has its remedy on a second line.
+    fn message(&self) -> &str {
+        self.condition().map_or("", |condition| &condition.message)
+    }
+}
+
+/// Writes the status of either kind of run.
+pub(crate) trait Mark {
+    /// Sets the condition, and with a final one the completion time.
+    fn mark(&mut self, verdict: Verdict, reason: &str, message: String, now: Timestamp);
+}
+
+macro_rules! statuses {
+    ($($type:ty),*) => {$(
+        impl Status for $type {
+            fn condition(&self) -> Option<&Condition> {
+                self.conditions.first()
+            }
+
+            fn started(&self) -> Option<Timestamp> {
+                self.start_time
+            }
+
+            fn ended(&self) -> Option<Timestamp> {
+                self.completion_time
+            }
+        }
+
+        impl Mark for $type {
+            fn mark(&mut self, verdict: Verdict, reason: &str, message: String, now: Timestamp) {
+                if (verdict, reason, &*message) == (self.verdict(), self.reason(), self.message()) {
+                    return;
+                }
+                self.conditions = vec![Condition {
+                    r#type: "Succeeded".to_owned(),
+                    status: verdict,
+                    reason: reason.to_owned(),
+                    message,
+                    last_transition_time: Some(now),
+                }];
+                self.completion_time = (verdict != Verdict::Open).then_some(now);
+            }
+        }
+    )*};
+}
+
+statuses!(TaskRunStatus, PipelineRunStatus);
+
+/// A cause as a condition's message: the facts, then the remedy on a line of its own.
+pub(crate) fn explain(cause: &Cause) -> String {
+    format!("{cause}\n{}", cause.remedy())
+}
+
+/// When something that began at `start` runs out of time, if it does.
+pub(crate) fn deadline(start: Option<Timestamp>, timeout: Option<Duration>) -> Option<Timestamp> {
+    start?.checked_add(timeout?.limit()?).ok()
+}
+
+/// A TaskRun or a PipelineRun.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Run {
+    /// A TaskRun.
+    Task(Box<TaskRun>),
+    /// A PipelineRun.
+    Pipeline(Box<PipelineRun>),
+}
+
+impl Run {
+    /// Which of the two this is.
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Task(_) => Kind::TaskRun,
+            Self::Pipeline(_) => Kind::PipelineRun,
+        }
+    }
+
+    /// Name, UID, labels and so on.
+    pub fn metadata(&self) -> &ObjectMeta {
+        match self {
+            Self::Task(run) => &run.metadata,
+            Self::Pipeline(run) => &run.metadata,
+        }
+    }
+
+    /// The metadata, for whatever stores the run to fill in.
+    pub fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        match self {
+            Self::Task(run) => &mut run.metadata,
+            Self::Pipeline(run) => &mut run.metadata,
+        }
+    }
+
+    /// What has become of it.
+    pub fn status(&self) -> &dyn Status {
+        match self {
+            Self::Task(run) => &run.status,
+            Self::Pipeline(run) => &run.status,
+        }
+    }
+
+    /// The params that it was given.
+    pub fn params(&self) -> &[Param] {
+        match self {
+            Self::Task(run) => &run.spec.params,
+            Self::Pipeline(run) => &run.spec.params,
+        }
+    }
+
+    /// The results that it gave.
+    pub fn results(&self) -> Vec<(&str, &Value)> {
+        match self {
+            Self::Task(run) => run.status.results.iter().map(|it| (&*it.name, &it.value)).collect(),
+            Self::Pipeline(run) => {
+                run.status.results.iter().map(|it| (&*it.name, &it.value)).collect()
+            }
+        }
+    }
+
+    /// How long it has taken, from the start of its first attempt.
+    pub fn elapsed(&self, now: Timestamp) -> Option<SignedDuration> {
+        let first_attempt = match self {
+            Self::Task(run) => run.status.retries_status.first().and_then(Status::started),
+            Self::Pipeline(_) => None,
+        };
+        let start = first_attempt.or(self.status().started())?;
+        Some(self.status().ended().unwrap_or(now).duration_since(start))
+    }
+
+    /// Asks the run to stop, as a user does through `spec.status`. A graceful stop cancels a
+    /// pipeline's running tasks but still runs its `finally`; it never softens an earlier request.
+    pub fn cancel(&mut self, graceful: bool) {
+        match self {
+            Self::Task(run) => run.spec.status = Some(TaskRunRequest::Cancelled),
+            Self::Pipeline(run) if graceful => {
+                if run.spec.status != Some(PipelineRunRequest::Cancelled) {
+                    run.spec.status = Some(PipelineRunRequest::CancelledRunFinally);
+                }
+            }
+            Self::Pipeline(run) => run.spec.status = Some(PipelineRunRequest::Cancelled),
+        }
+    }
+
+    /// Whether the run has been asked to stop at once.
+    pub fn is_cancelled(&self) -> bool {
+        match self {
+            Self::Task(run) => run.spec.status == Some(TaskRunRequest::Cancelled),
+            Self::Pipeline(run) => run.spec.status == Some(PipelineRunRequest::Cancelled),
+        }
+    }
+
+    /// Ends a run whose driver is gone for good.
+    pub fn interrupt(&mut self, now: Timestamp) {
+        let message = explain(&Cause::Interrupted);
+        match self {
+            _ if self.status().is_done() => {}
+            Self::Task(run) => task::cut_short(&mut run.status, reason::INTERRUPTED, message, now),
+            Self::Pipeline(run) => {
+                run.status.mark(Verdict::Failed, reason::INTERRUPTED, message, now);
+            }
+        }
+    }
+}
+
+impl From<TaskRun> for Run {
+    fn from(run: TaskRun) -> Self {
+        Self::Task(Box::new(run))
+    }
+}
+
+impl From<PipelineRun> for Run {
+    fn from(run: PipelineRun) -> Self {
+        Self::Pipeline(Box::new(run))
+    }
+}

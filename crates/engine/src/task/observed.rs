@@ -1,0 +1,53 @@
+//! What a driver sees of a pod.
+
+use jiff::Timestamp;
+use tekrun_diagnosis::Cause;
+use tekrun_model::Metadata;
+use tekrun_step::Report;
+
+use super::Plan;
+
+/// The state of one attempt's pod. Steps and sidecars are in the order of the [`Plan`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observed {
+    /// The pod's name.
+    pub pod: String,
+    /// Each step's container.
+    pub steps: Vec<Progress>,
+    /// Each sidecar's container.
+    pub sidecars: Vec<Progress>,
+    /// What keeps the pod from going on, for good.
+    pub obstacle: Option<Obstacle>,
+}
+
+/// How far one container has come.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Progress {
+    /// The image, by digest, once it is known.
+    pub image_id: String,
+    /// When its command started.
+    pub started: Option<Timestamp>,
+    /// When it ended, and how.
+    pub ended: Option<(Timestamp, Report)>,
+}
+
+/// Something other than a step's own failure that ends an attempt.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Obstacle {
+    /// The container that it concerns, unless it concerns the whole pod.
+    pub container: Option<String>,
+    /// What it is.
+    pub cause: Cause,
+}
+
+impl Observed {
+    /// A pod in which nothing has happened yet.
+    pub fn new(plan: &Plan) -> Self {
+        Self {
+            pod: plan.metadata.name().to_owned(),
+            steps: vec![Progress::default(); plan.steps.len()],
+            sidecars: vec![Progress::default(); plan.sidecars.len()],
+            obstacle: None,
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The results and artifacts that an attempt's steps left.
+
+use std::collections::BTreeMap;
+
+use tekrun_model::variables::{Reference, ResultRef};
+use tekrun_model::{
+    Artifact, Artifacts, RunResult, TaskResult, TaskRunStatus, TaskSpec, Value, ValueType,
+};
+use tekrun_step::{MAX_RESULT_BYTES, Report};
+
+use super::Observed;
+use crate::invalid::quoted;
+
+/// A string is taken as it is written; anything else is JSON, or a string if that fails.
+fn result(name: &str, declared: Option<ValueType>, text: &str) -> RunResult {
+    let value = match declared.unwrap_or_default() {
+        ValueType::String => Value::from(text),
+        ValueType::Array | ValueType::Object => Value::from_result_text(text),
+    };
+    RunResult { name: name.to_owned(), r#type: value.value_type(), value }
+}
+
+/// Puts results and artifacts into the status, and says which are not as the task declared them.
+pub(super) fn collect(
+    status: &mut TaskRunStatus,
+    spec: &TaskSpec,
+    observed: &Observed,
+) -> Result<(), String> {
+    let mut problems = Vec::new();
+    let mut written = BTreeMap::new();
+    let reports = observed.steps.iter().map(|progress| progress.ended.as_ref().map(|it| &it.1));
+    for ((state, step), report) in status.steps.iter_mut().zip(&spec.steps).zip(reports) {
+        let Some(Report { step_results, task_results, step_artifacts, task_artifacts, .. }) =
+            report
+        else {
+            continue;
+        };
+        written.extend(task_results);
+        state.results = (step.results.iter())
+            .filter_map(|it| Some(result(&it.name, it.r#type, step_results.get(&it.name)?)))
+            .collect();
+        let mut read = |text: &Option<String>| {
+            parse_artifacts(text.as_deref())
+                .map_err(|error| {
+                    problems.push(format!("the artifacts of `{}` {error}", state.name))
+                })
+                .unwrap_or_default()
+        };
+        let (of_task, own) = (read(task_artifacts), read(step_artifacts));
+        merge(&mut status.artifacts, of_task);
+        merge(&mut status.artifacts, own.clone());
+        (state.inputs, state.outputs) = (own.inputs, own.outputs);
+    }
+    for declared in &spec.results {
+        let found = match &declared.value {
+            Some(value) => from_step(status, spec, value),
+            None => written.get(&declared.name).map(|text| result("", declared.r#type, text)),
+        };
+        let Some(found) = found else { continue };
+        problems.extend(misfit(declared, &found.value));
+        if found.r#type == declared.r#type.unwrap_or_default() {
+            status.results.push(RunResult { name: declared.name.clone(), ..found });
+        }
+    }
+    problems.extend(oversize(status));
+    if problems.is_empty() { Ok(()) } else { Err(problems.join("\n")) }
+}
+
+/// Each step keeps to the limit by itself, but the whole status must fit in a cluster's store.
+fn oversize(status: &mut TaskRunStatus) -> Option<String> {
+    let all = status.steps.iter().flat_map(|step| &step.results).chain(&status.results);
+    let size: usize = all.flat_map(|result| result.value.strings()).map(str::len).sum();
+    (size > MAX_RESULT_BYTES).then(|| {
+        status.results.clear();
+        status.steps.iter_mut().for_each(|step| step.results.clear());
+        format!(
+            "the results of the task and its steps hold {size} bytes, over the limit of \
+             {MAX_RESULT_BYTES}\npass large data through a workspace"
+        )
+    })
+}
+
+/// The step result that `$(steps.STEP.results.NAME)` names.
+fn from_step(status: &TaskRunStatus, spec: &TaskSpec, value: &Value) -> Option<RunResult> {
+    let reference = ResultRef::parse(&Reference::alone(value.as_str()?)?)?;
+    let index = spec.steps.iter().position(|step| step.name == reference.name)?;
+    status.steps.get(index)?.results.iter().find(|it| it.name == reference.result).cloned()
+}
+
+fn misfit(declared: &TaskResult, value: &Value) -> Option<String> {
+    let (name, wanted) = (&declared.name, declared.r#type.unwrap_or_default());
+    let found = value.value_type();
+    if found != wanted {
+        return Some(format!(
+            "the result `{name}` is declared with the type {wanted}, but reads as {found}\n\
+             write an array or object as JSON that holds only strings"
+        ));
+    }
+    let Value::Object(entries) = value else { return None };
+    let keys = declared.properties.iter().flat_map(BTreeMap::keys);
+    let absent = quoted(keys.filter(|key| !entries.contains_key(*key)));
+    (!absent.is_empty()).then(|| format!("the result `{name}` is missing the keys {absent}"))
+}
+
+fn parse_artifacts(text: Option<&str>) -> Result<Artifacts, String> {
+    match text.map(str::trim) {
+        None | Some("") => Ok(Artifacts::default()),
+        Some(json) => serde_json::from_str(json).map_err(|it| format!("cannot be read: {it}")),
+    }
+}
+
+/// Joins artifacts of the same name, keeping each value once.
+pub(crate) fn merge(all: &mut Artifacts, more: Artifacts) {
+    fn merge_list(all: &mut Vec<Artifact>, more: Vec<Artifact>) {
+        for artifact in more {
+            let Some(known) = all.iter_mut().find(|known| known.name == artifact.name) else {
+                all.push(artifact);
+                continue;
+            };
+            known.build_output |= artifact.build_output;
+            for value in artifact.values {
+                if !known.values.contains(&value) {
+                    known.values.push(value);
+                }
+            }
+        }
+    }
+    merge_list(&mut all.inputs, more.inputs);
+    merge_list(&mut all.outputs, more.outputs);
+}

@@ -1,0 +1,218 @@
+//! From what is observed of a pod to a TaskRun's status.
+
+use jiff::Timestamp;
+use tekrun_diagnosis::Cause;
+use tekrun_model::{
+    CONTINUE, Metadata, Running, SidecarState, Step, StepState, TaskRun, TaskRunStatus, TaskSpec,
+    Terminated, Verdict, Waiting,
+};
+use tekrun_step::Ending;
+
+use super::plan::halts;
+use super::{Observed, Obstacle, Plan, Progress, outputs};
+use crate::labels;
+use crate::reason::{self, step, task};
+use crate::run::{Mark, explain};
+
+fn waiting() -> Option<Waiting> {
+    Some(Waiting { reason: "PodInitializing".to_owned(), message: String::new() })
+}
+
+/// Records the pod of a new attempt.
+pub(super) fn begin(status: &mut TaskRunStatus, plan: &Plan, now: Timestamp) {
+    let short = |container: &str| container.split_once('-').unwrap_or_default().1.to_owned();
+    status.pod_name = plan.metadata.name().to_owned();
+    status.steps = (plan.steps.iter().map(|step| &step.container.name))
+        .map(|name| StepState {
+            name: short(name),
+            container: name.clone(),
+            waiting: waiting(),
+            ..StepState::default()
+        })
+        .collect();
+    status.sidecars = (plan.sidecars.iter().map(|sidecar| &sidecar.name))
+        .map(|name| SidecarState {
+            name: short(name),
+            container: name.clone(),
+            waiting: waiting(),
+            ..SidecarState::default()
+        })
+        .collect();
+    status.mark(Verdict::Open, task::POD_PENDING, "The pod is starting".to_owned(), now);
+}
+
+fn terminated(
+    exit_code: i32,
+    message: String,
+    started: Option<Timestamp>,
+    at: Timestamp,
+) -> Terminated {
+    let reason = if exit_code == 0 { step::COMPLETED } else { step::ERROR }.to_owned();
+    Terminated {
+        exit_code,
+        reason,
+        message,
+        started_at: started.or(Some(at)),
+        finished_at: Some(at),
+    }
+}
+
+/// Kubernetes' three states of a container, of which one is set.
+fn container_state(progress: &Progress) -> (Option<Waiting>, Option<Running>, Option<Terminated>) {
+    let Some((at, report)) = &progress.ended else {
+        return match progress.started {
+            None => (waiting(), None, None),
+            started_at => (None, Some(Running { started_at }), None),
+        };
+    };
+    let (exit_code, message) = match &report.ending {
+        Ending::Exited(code) => (*code, String::new()),
+        Ending::Skipped => (0, String::new()),
+        Ending::TimedOut => (1, String::new()),
+        Ending::NotStarted(failure) => (1, explain(&failure.clone().into())),
+        Ending::Failed(message) => (1, message.clone()),
+    };
+    (None, None, Some(terminated(exit_code, message, progress.started, *at)))
+}
+
+fn termination_reason(ending: &Ending, halts: bool) -> &'static str {
+    match ending {
+        Ending::Exited(0) => step::COMPLETED,
+        Ending::Skipped => step::SKIPPED,
+        Ending::TimedOut => step::TIMED_OUT,
+        _ if halts => step::ERROR,
+        _ => step::CONTINUED,
+    }
+}
+
+fn failure_message(state: &StepState, step: &Step, ending: &Ending) -> String {
+    let name = &state.name;
+    match ending {
+        Ending::Exited(code) => format!("step `{name}` exited with code {code}"),
+        Ending::TimedOut => {
+            format!("step `{name}` exceeded its timeout of {}", step.timeout.unwrap_or_default())
+        }
+        _ => {
+            let message = state.terminated.as_ref().map_or("", |ended| &ended.message);
+            format!("step `{name}`: {message}")
+        }
+    }
+}
+
+/// Records each step, and gives the message of the one that failed the task.
+fn record_steps(states: &mut [StepState], spec: &TaskSpec, observed: &Observed) -> Option<String> {
+    let mut failure: Option<(String, Timestamp)> = None;
+    for ((state, step), progress) in states.iter_mut().zip(&spec.steps).zip(&observed.steps) {
+        state.image_id.clone_from(&progress.image_id);
+        (state.waiting, state.running, state.terminated) = container_state(progress);
+        if let Some((_, at)) = &failure {
+            (state.waiting, state.running) = (None, None);
+            state.terminated = Some(terminated(1, String::new(), None, *at));
+            state.termination_reason = step::SKIPPED.to_owned();
+        } else if let Some((at, report)) = &progress.ended {
+            let halts = halts(&report.ending, step.on_error == CONTINUE);
+            state.termination_reason = termination_reason(&report.ending, halts).to_owned();
+            failure = halts.then(|| (failure_message(state, step, &report.ending), *at));
+        }
+    }
+    failure.map(|(message, _)| message)
+}
+
+/// Brings the status up to date, and ends the attempt if its steps have ended or cannot go on.
+pub(super) fn update(run: &mut TaskRun, observed: &Observed, now: Timestamp) {
+    let ignores_failure = run.metadata.annotation(labels::ON_ERROR) == Some(CONTINUE);
+    let status = &mut run.status;
+    let Some(spec) = status.task_spec.take() else { return };
+    for (state, progress) in status.sidecars.iter_mut().zip(&observed.sidecars) {
+        state.image_id.clone_from(&progress.image_id);
+        (state.waiting, state.running, state.terminated) = container_state(progress);
+    }
+    let failure = record_steps(&mut status.steps, &spec, observed);
+    if status.steps.iter().all(|step| step.terminated.is_some()) {
+        let misfit = outputs::collect(status, &spec, observed).err();
+        conclude(status, failure, misfit, ignores_failure, now);
+    } else if let Some(obstacle) = &observed.obstacle {
+        give_up(status, &spec, obstacle, now);
+    } else if observed.steps.iter().chain(&observed.sidecars).any(|it| it.started.is_some()) {
+        let message = "Not all Steps in the Task have finished executing".to_owned();
+        status.mark(Verdict::Open, reason::RUNNING, message, now);
+    }
+    status.task_spec = Some(spec);
+}
+
+fn conclude(
+    status: &mut TaskRunStatus,
+    failure: Option<String>,
+    misfit: Option<String>,
+    ignores_failure: bool,
+    now: Timestamp,
+) {
+    let dead_sidecar = status.sidecars.iter().find_map(|sidecar| {
+        let ended = sidecar.terminated.as_ref().filter(|ended| ended.exit_code != 0)?;
+        let name = &sidecar.name;
+        Some(match ended.message.as_str() {
+            "" => format!("the sidecar `{name}` had exited with code {}", ended.exit_code),
+            message => format!("the sidecar `{name}` had failed: {message}"),
+        })
+    });
+    let reason = match (&failure, &misfit) {
+        (None, None) => reason::SUCCEEDED,
+        (_, Some(_)) => task::VALIDATION_FAILED,
+        _ if ignores_failure => task::FAILURE_IGNORED,
+        _ if dead_sidecar.is_some() => task::SIDECAR_FAILED,
+        _ => task::STEP_FAILED,
+    };
+    stop_sidecars(status, now);
+    if reason == reason::SUCCEEDED {
+        let message = "All Steps have completed executing".to_owned();
+        return status.mark(Verdict::Succeeded, reason, message, now);
+    }
+    let lines: Vec<String> = [failure, misfit, dead_sidecar].into_iter().flatten().collect();
+    status.mark(Verdict::Failed, reason, lines.join("\n"), now);
+}
+
+fn give_up(status: &mut TaskRunStatus, spec: &TaskSpec, obstacle: &Obstacle, now: Timestamp) {
+    let container = obstacle.container.as_deref();
+    let message = match container.and_then(|container| container.split_once('-')) {
+        Some((role, name)) => format!("{role} `{name}`: {}", explain(&obstacle.cause)),
+        None => explain(&obstacle.cause),
+    };
+    // Tekton itself reads the image of a step that has no command, before it makes the pod.
+    let lacks_command = (status.steps.iter().zip(spec.merged_steps()))
+        .filter(|(state, _)| Some(&*state.container) == container)
+        .any(|(_, step)| step.command.is_empty() && step.script.is_empty());
+    let reason = match obstacle.cause {
+        Cause::Pull(_) if lacks_command => task::POD_CREATION_FAILED,
+        Cause::Pull(_) | Cause::ForeignPlatform { .. } => {
+            return cut_short(status, task::IMAGE_PULL_FAILED, message, now);
+        }
+        Cause::MissingObject { .. } | Cause::MissingKey { .. } | Cause::Configuration { .. } => {
+            task::CONTAINER_CONFIG_ERROR
+        }
+        _ => return cut_short(status, reason::FAILED, message, now),
+    };
+    stop_sidecars(status, now);
+    status.mark(Verdict::Failed, reason, message, now);
+}
+
+/// Being stopped is how a sidecar completes.
+fn stop_sidecars(status: &mut TaskRunStatus, now: Timestamp) {
+    for sidecar in &mut status.sidecars {
+        if let Some(Running { started_at }) = sidecar.running.take() {
+            sidecar.terminated = Some(terminated(0, String::new(), started_at, now));
+        }
+    }
+}
+
+/// Fails an attempt whose pod is to be stopped, along with every step that has not ended.
+pub(crate) fn cut_short(status: &mut TaskRunStatus, reason: &str, message: String, now: Timestamp) {
+    for step in status.steps.iter_mut().filter(|step| step.terminated.is_none()) {
+        let started = step.running.take().and_then(|running| running.started_at);
+        let ended = terminated(1, String::new(), started, now);
+        step.waiting = None;
+        step.terminated = Some(Terminated { reason: reason.to_owned(), ..ended });
+        step.termination_reason = reason.to_owned();
+    }
+    stop_sidecars(status, now);
+    status.mark(Verdict::Failed, reason, message, now);
+}

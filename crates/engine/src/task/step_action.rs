@@ -1,0 +1,104 @@
+//! Writes a StepAction into the step that refers to it.
+
+use tekrun_model::variables::{
+    Field, Reference, ResultOwner, ResultRef, Template, Variables, references,
+};
+use tekrun_model::{FieldPath, Kind, Param, ParamSpec, Problem, Step, ValueType};
+
+use crate::Catalog;
+use crate::catalog::follow;
+use crate::params::{self, Params};
+
+/// Replaces a step's `ref` and `params` by what they stand for. Other steps are left alone.
+pub(super) fn expand(
+    step: &mut Step,
+    task_params: &Variables,
+    catalog: &Catalog,
+    at: &FieldPath,
+) -> Result<(), Problem> {
+    let Some(mut reference) = step.r#ref.take() else { return Ok(()) };
+    reference.name.substitute(task_params);
+    let target = (&*reference.name, &*reference.resolver);
+    let action = &follow(&catalog.step_actions, Kind::StepAction, target, &at.field("ref"))?.spec;
+
+    let mut given = std::mem::take(&mut step.params);
+    given.substitute(task_params);
+    let at = at.field("params");
+    let params = Params { declared: &action.params, given: &given, at: &at };
+    let (mut values, unresolved) = params.values();
+    let problem = undeclared(params, &reference.name)
+        .or_else(|| params.missing(&format!("the StepAction `{}`", reference.name)))
+        .or_else(|| params.mistyped().next())
+        .or_else(|| params::unresolved_defaults(&unresolved, at.clone()));
+    problem.map_or(Ok(()), Err)?;
+
+    let mut body = Step {
+        image: action.image.clone(),
+        command: action.command.clone(),
+        args: action.args.clone(),
+        script: action.script.clone(),
+        working_dir: action.working_dir.clone(),
+        env: action.env.clone(),
+        volume_mounts: action.volume_mounts.clone(),
+        ..Step::default()
+    };
+    for (param, result) in action.params.iter().filter_map(|spec| whole_result(spec, &given)) {
+        values.remove(param);
+        redirect(&mut body, param, &result);
+    }
+    body.substitute(&params::variables(&values));
+
+    step.image = body.image;
+    step.command = body.command;
+    step.args = body.args;
+    step.script = body.script;
+    step.working_dir = body.working_dir;
+    step.env = body.env;
+    step.volume_mounts = body.volume_mounts;
+    step.security_context.clone_from(&action.security_context);
+    step.results.clone_from(&action.results);
+    Ok(())
+}
+
+fn undeclared(params: Params<'_>, action: &str) -> Option<Problem> {
+    let declared = || params.declared.iter().map(|spec| &*spec.name);
+    let is_extra = |param: &Param| declared().all(|name| name != param.name);
+    let (index, extra) = params.given.iter().enumerate().find(|(_, param)| is_extra(param))?;
+    let message = format!("the StepAction `{action}` has no param `{}`", extra.name);
+    let problem = Problem::new(params.at.index(index).field("name"), message);
+    Some(problem.help("remove the extra param").suggesting(&extra.name, declared()))
+}
+
+/// An array or object param whose value is an earlier step's result, known only inside the pod.
+fn whole_result<'a>(spec: &'a ParamSpec, given: &[Param]) -> Option<(&'a str, ResultRef)> {
+    let value = &given.iter().find(|param| param.name == spec.name)?.value;
+    let result = ResultRef::parse(&Reference::alone(value.as_str()?)?)?;
+    let is_whole = spec.r#type.unwrap_or_default() != ValueType::String;
+    (is_whole && result.owner == ResultOwner::Step).then_some((&*spec.name, result))
+}
+
+/// Turns each use of a param, with its key or subscript, into the same use of a result.
+fn redirect(body: &mut Step, param: &str, result: &ResultRef) {
+    let rewrite = |text: &mut String| {
+        let uses: Vec<_> = references(text)
+            .filter_map(|reference| {
+                let key = match reference.names[..] {
+                    ["params", name] if name == param => String::new(),
+                    ["params", name, key] if name == param => format!(".{key}"),
+                    _ => return None,
+                };
+                let subscript = reference.subscript.and(reference.written.rfind('['));
+                let subscript = subscript.map_or("", |start| &reference.written[start..]);
+                Some((reference.span, format!("$({}{key}{subscript})", result.variable())))
+            })
+            .collect();
+        for (span, replacement) in uses.into_iter().rev() {
+            text.replace_range(span, &replacement);
+        }
+    };
+    body.fields(&mut |field| match field {
+        Field::Text(text) | Field::WhenInput(text) => rewrite(text),
+        Field::List(items) => items.iter_mut().for_each(rewrite),
+        Field::Value(_) => {}
+    });
+}

@@ -1,0 +1,160 @@
+//! From a TaskRun's workspace bindings to volumes, mounts and variables.
+
+use tekrun_model::kubernetes::{Volume, VolumeMount};
+use tekrun_model::variables::{Template, Variables};
+use tekrun_model::{
+    FieldPath, Problem, TaskRun, TaskSpec, WorkspaceBinding, WorkspaceDeclaration, WorkspaceUsage,
+};
+
+use crate::invalid::Origin;
+use crate::reason::task as reason;
+use crate::{Invalid, names};
+
+/// The workspaces that a run binds.
+pub(super) struct Workspaces(Vec<Bound>);
+
+struct Bound {
+    name: String,
+    sub_path: String,
+    volume: Volume,
+}
+
+impl Workspaces {
+    /// Matches the bindings with the declarations. An embedded task takes any binding, declared or
+    /// not, and gets a declaration for it.
+    pub(super) fn bind(
+        run: &TaskRun,
+        spec: &mut TaskSpec,
+        params: &Variables,
+    ) -> Result<Self, Invalid> {
+        let mut bound = Self(Vec::new());
+        for mut binding in run.spec.workspaces.iter().cloned() {
+            let name = binding.name.clone();
+            if run.spec.task_spec.is_some() && spec.workspaces.iter().all(|it| it.name != name) {
+                spec.workspaces.push(WorkspaceDeclaration { name, ..Default::default() });
+            }
+            names::bind_claim(&mut binding, &run.metadata);
+            binding.substitute(params);
+            bound.add(binding);
+        }
+        Origin::run().check(reason::VALIDATION_FAILED, bound.mismatches(&spec.workspaces))?;
+        Ok(bound)
+    }
+
+    fn add(&mut self, binding: WorkspaceBinding) {
+        let mut name = names::volume("ws", &binding.name, 5);
+        while self.0.iter().any(|other| other.volume.name == name) {
+            name = names::volume("ws", &format!("{name}$"), 5);
+        }
+        // A pod that names one claim in two volumes may never start.
+        let claim = binding.persistent_volume_claim.as_ref().map(|claim| &*claim.claim_name);
+        let twin = self.0.iter().find(|other| claim.is_some() && other.claim() == claim);
+        let volume = twin.map(|twin| twin.volume.clone()).unwrap_or(Volume {
+            name,
+            persistent_volume_claim: binding.persistent_volume_claim,
+            empty_dir: binding.empty_dir,
+            config_map: binding.config_map,
+            secret: binding.secret,
+            projected: binding.projected,
+            csi: binding.csi,
+            ..Volume::default()
+        });
+        self.0.push(Bound { name: binding.name, sub_path: binding.sub_path, volume });
+    }
+
+    fn get(&self, name: &str) -> Option<&Bound> {
+        self.0.iter().find(|bound| bound.name == name)
+    }
+
+    fn mismatches(&self, declared: &[WorkspaceDeclaration]) -> Vec<Problem> {
+        let at = FieldPath::spec().field("workspaces");
+        let names = || declared.iter().map(|declaration| &*declaration.name);
+        let unbound = declared.iter().filter(|it| !it.optional && self.get(&it.name).is_none());
+        let unbound = unbound.map(|declaration| {
+            let message = format!("the workspace `{}` is required but not bound", declaration.name);
+            Problem::new(at.clone(), message)
+                .help("bind it under `workspaces`, or make it optional")
+        });
+        let stray = self.0.iter().enumerate().filter(|(_, it)| names().all(|name| name != it.name));
+        let stray = stray.map(|(index, bound)| {
+            let message = format!("the task declares no workspace `{}`", bound.name);
+            let problem = Problem::new(at.index(index).field("name"), message);
+            problem.help("remove this binding").suggesting(&bound.name, names())
+        });
+        unbound.chain(stray).collect()
+    }
+
+    /// Replaces `$(workspaces.NAME.*)`. A container that mounts one elsewhere sees its own path.
+    pub(super) fn fill_in(&self, spec: &mut TaskSpec) {
+        let own_paths = |usages: &[WorkspaceUsage]| -> Variables {
+            let moved = usages.iter().filter(|it| !it.mount_path.is_empty());
+            let moved = moved.filter(|usage| self.get(&usage.name).is_some());
+            moved
+                .map(|it| (format!("workspaces.{}.path", it.name), it.mount_path.clone()))
+                .collect()
+        };
+        for step in &mut spec.steps {
+            step.substitute(&own_paths(&step.workspaces));
+        }
+        for sidecar in &mut spec.sidecars {
+            sidecar.substitute(&own_paths(&sidecar.workspaces));
+        }
+        let mut variables = Variables::default();
+        for declaration in &spec.workspaces {
+            let bound = self.get(&declaration.name);
+            let mut set = |field: &str, text: &str| {
+                variables.set_text(format!("workspaces.{}.{field}", declaration.name), text);
+            };
+            set("bound", &bound.is_some().to_string());
+            set("path", &bound.map(|_| declaration.path()).unwrap_or_default());
+            if let Some(bound) = bound {
+                set("volume", &bound.volume.name);
+                set("claim", bound.claim().unwrap_or_default());
+            }
+        }
+        spec.substitute(&variables);
+    }
+
+    /// Each volume once.
+    pub(super) fn volumes(&self) -> Vec<Volume> {
+        let mut volumes: Vec<Volume> = Vec::new();
+        for bound in &self.0 {
+            if !volumes.contains(&bound.volume) {
+                volumes.push(bound.volume.clone());
+            }
+        }
+        volumes
+    }
+
+    /// The mounts of a container that lists `usages`. A workspace that any container lists is
+    /// isolated: the others do not get it.
+    pub(super) fn mounts(&self, spec: &TaskSpec, usages: &[WorkspaceUsage]) -> Vec<VolumeMount> {
+        let is_isolated = |name: &str| {
+            let of_steps = spec.steps.iter().flat_map(|step| &step.workspaces);
+            let of_sidecars = spec.sidecars.iter().flat_map(|sidecar| &sidecar.workspaces);
+            of_steps.chain(of_sidecars).any(|usage| usage.name == name)
+        };
+        let mount = |declaration: &WorkspaceDeclaration| {
+            let bound = self.get(&declaration.name)?;
+            let mount_path = match usages.iter().find(|usage| usage.name == declaration.name) {
+                Some(usage) if !usage.mount_path.is_empty() => usage.mount_path.clone(),
+                None if is_isolated(&declaration.name) => return None,
+                _ => declaration.path(),
+            };
+            Some(VolumeMount {
+                name: bound.volume.name.clone(),
+                mount_path,
+                sub_path: Some(bound.sub_path.clone()).filter(|path| !path.is_empty()),
+                read_only: declaration.read_only.then_some(true),
+                ..VolumeMount::default()
+            })
+        };
+        spec.workspaces.iter().filter_map(mount).collect()
+    }
+}
+
+impl Bound {
+    fn claim(&self) -> Option<&str> {
+        Some(&self.volume.persistent_volume_claim.as_ref()?.claim_name)
+    }
+}
