@@ -1,1 +1,22 @@
 //! Carries the engine's decisions out on this machine, and keeps the runs.
+//!
+//! This crate stands in for a cluster: [`Store`] for the API server, [`Session`] for the
+//! controller, and its `pod` module for the kubelet. It holds no rule of Tekton's, and prints
+//! nothing: a [`Reporter`] hears what happens.
+
+mod admission;
+mod error;
+mod home;
+mod logs;
+mod pod;
+mod report;
+mod session;
+mod store;
+
+pub use admission::{Admission, Allow, admit, identify};
+pub use error::Error;
+pub use home::Home;
+pub use pod::HOST_IMAGE;
+pub use report::{LogSource, Reporter};
+pub use session::{Canceller, Options, Outcome, Session};
+pub use store::{Pruned, Store};

@@ -1,0 +1,79 @@
+//! Why tekrun itself cannot work, and why a run cannot be found.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// What goes wrong outside any run. Each message is whole, with its remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is nowhere to keep runs.
+    #[error("neither TEKRUN_HOME nor HOME is set; set TEKRUN_HOME to a folder of your own")]
+    NoHome,
+    /// A file of tekrun's cannot be used.
+    #[error("cannot use {path:?}: {error}{}", advice(error))]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        error: io::Error,
+    },
+    /// The database of runs cannot be used.
+    #[error(
+        "cannot use the run store {path:?}: {error}; check the disk's free space, or set \
+         TEKRUN_HOME to another folder"
+    )]
+    Store {
+        /// The database.
+        path: PathBuf,
+        /// What went wrong.
+        error: Box<dyn std::error::Error + Send + Sync>,
+    },
+    /// The database was written by a later release. Nothing in it was changed.
+    #[error(
+        "the run store {path:?} has format {format}, which this tekrun does not know; upgrade \
+         tekrun, or set TEKRUN_HOME to another folder"
+    )]
+    NewerFormat {
+        /// The database.
+        path: PathBuf,
+        /// The format that it declares.
+        format: u32,
+    },
+    /// The image cache cannot be used.
+    #[error(transparent)]
+    Cache(#[from] tekrun_image::CacheError),
+    /// There is too much to mask.
+    #[error("the Secrets are too large to be masked in logs; leave out those that no task uses")]
+    SecretsTooLarge,
+    /// No run goes by this name.
+    #[error("there is no run {0:?}; `tekrun list` shows the runs")]
+    NoSuchRun(String),
+    /// A prefix fits several runs.
+    #[error("{prefix:?} could be any of {}; give more of it", .candidates.join(", "))]
+    AmbiguousRun {
+        /// What was asked for.
+        prefix: String,
+        /// Some of the names and UIDs that start with it.
+        candidates: Vec<String>,
+    },
+}
+
+fn advice(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            "; free some space, for instance with `tekrun prune`"
+        }
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+            "; set TEKRUN_HOME to a folder of your own"
+        }
+        _ => "",
+    }
+}
+
+impl Error {
+    /// Names the file that an I/O error is about, for `map_err`.
+    pub(crate) fn at<E: Into<io::Error>>(path: &Path) -> impl FnOnce(E) -> Self {
+        move |error| Self::Io { path: path.to_owned(), error: error.into() }
+    }
+}

@@ -1,0 +1,78 @@
+//! Where tekrun keeps things.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use crate::Error;
+
+/// The folders for runs and for images.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Home {
+    state: PathBuf,
+    cache: PathBuf,
+}
+
+impl Home {
+    /// Keeps everything under one folder.
+    pub fn new(folder: &Path) -> Result<Self, Error> {
+        let folder = std::path::absolute(folder).map_err(Error::at(folder))?;
+        Ok(Self { state: folder.join("state"), cache: folder.join("cache") })
+    }
+
+    /// `$TEKRUN_HOME`, or else `tekrun` in the XDG folders for state and for caches.
+    pub fn from_env() -> Result<Self, Error> {
+        let folder = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        if let Some(folder) = folder("TEKRUN_HOME") {
+            return Self::new(&folder);
+        }
+        let xdg = |name, default| {
+            let base = folder(name).filter(|it| it.is_absolute());
+            let base = base.or_else(|| Some(folder("HOME")?.join(default)));
+            base.map(|base| base.join("tekrun")).ok_or(Error::NoHome)
+        };
+        Ok(Self {
+            state: xdg("XDG_STATE_HOME", ".local/state")?,
+            cache: xdg("XDG_CACHE_HOME", ".cache")?,
+        })
+    }
+
+    /// The folder with the runs, their logs and their claims.
+    pub fn state(&self) -> &Path {
+        &self.state
+    }
+
+    /// The folder with what can be fetched or made again.
+    pub fn cache(&self) -> &Path {
+        &self.cache
+    }
+
+    /// The image cache.
+    pub fn images(&self) -> PathBuf {
+        self.cache.join("images")
+    }
+
+    /// Copies of layers with other owners.
+    pub fn layer_copies(&self) -> PathBuf {
+        self.cache.join("layer-copies")
+    }
+
+    pub(crate) fn database(&self) -> PathBuf {
+        self.state.join("runs.db")
+    }
+
+    /// A folder for each `tekrun run`, with its claims and its pods' files.
+    pub(crate) fn sessions(&self) -> PathBuf {
+        self.state.join("sessions")
+    }
+
+    /// The logs of one TaskRun.
+    pub(crate) fn logs(&self, uid: &str) -> PathBuf {
+        self.state.join("logs").join(uid)
+    }
+}
+
+/// Makes a folder, and any above it, that only its owner can enter.
+pub(crate) fn make_private(folder: &Path) -> Result<(), Error> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::at(folder))
+}

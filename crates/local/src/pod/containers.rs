@@ -1,0 +1,86 @@
+//! From a Kubernetes container to the sandbox's.
+
+use tekrun_diagnosis::Cause;
+use tekrun_engine::task::{PlannedStep, sidecar_command};
+use tekrun_model::kubernetes::{Container, SecurityContext, VolumeMount};
+use tekrun_sandbox::{ContainerSpec, Env, Mount, Privileges, User};
+
+use super::env::Environment;
+use super::images::Rootfs;
+use super::settings::id;
+use super::{Blueprint, volumes};
+use crate::admission::PRIVILEGED;
+
+/// The spec of a step's container, or with no `step` of a sidecar's.
+pub(super) fn spec(
+    pod: &Blueprint,
+    container: &Container,
+    step: Option<&PlannedStep>,
+    root: &Rootfs,
+) -> Result<ContainerSpec, Cause> {
+    let (config, environment) = (root.config(), Environment::of(pod, container)?);
+    let expand = |words: &Vec<String>| words.iter().map(|it| environment.expand(it)).collect();
+    let mut argv: Vec<String> = match (&container.command, step) {
+        (Some(command), _) => expand(command),
+        (None, Some(step)) => step.image_command(&config.entrypoint, &config.cmd),
+        (None, None) => sidecar_command(container, &config.entrypoint, &config.cmd),
+    };
+    argv.extend(container.args.iter().flat_map(expand));
+
+    let security = container.security_context.clone().unwrap_or_default();
+    let mounts = container.volume_mounts.iter().flatten();
+    Ok(ContainerSpec {
+        root: root.root(),
+        mounts: mounts.map(|it| mount(pod, it, &environment)).collect(),
+        user: user(pod, &security, config.user)?,
+        privileges: privileges(pod, security)?,
+        working_dir: container.working_dir.clone().unwrap_or(config.working_dir).into(),
+        argv,
+        env: Env(environment.over(&config.env)),
+        instructions: step.map(|step| step.instructions.clone()),
+        separate_stderr: false,
+    })
+}
+
+fn mount(pod: &Blueprint, mount: &VolumeMount, environment: &Environment) -> Mount {
+    let expanded = mount.sub_path_expr.as_ref().map(|path| environment.expand(path));
+    let volume = pod.plan.volumes.iter().find(|volume| volume.name == mount.name);
+    Mount {
+        volume: mount.name.clone(),
+        sub_path: expanded.or_else(|| mount.sub_path.clone()).unwrap_or_default().into(),
+        destination: std::path::Path::new("/").join(&mount.mount_path),
+        read_only: mount.read_only == Some(true) || volume.is_some_and(volumes::is_read_only),
+    }
+}
+
+/// The container's settings beat the pod's, which beat the image's.
+fn user(pod: &Blueprint, own: &SecurityContext, image: String) -> Result<User, Cause> {
+    let shared = pod.plan.template.security_context.clone().unwrap_or_default();
+    Ok(User {
+        image,
+        uid: own.run_as_user.or(shared.run_as_user).map(id).transpose()?,
+        gid: own.run_as_group.or(shared.run_as_group).map(id).transpose()?,
+        groups: shared
+            .supplemental_groups
+            .into_iter()
+            .flatten()
+            .map(id)
+            .collect::<Result<_, _>>()?,
+        non_root: own.run_as_non_root.or(shared.run_as_non_root) == Some(true),
+    })
+}
+
+fn privileges(pod: &Blueprint, security: SecurityContext) -> Result<Privileges, Cause> {
+    let privileged = security.privileged == Some(true);
+    if privileged && !pod.context.options.allow.privileged {
+        return Err(Cause::configuration(PRIVILEGED.0, PRIVILEGED.1));
+    }
+    let capabilities = security.capabilities.unwrap_or_default();
+    Ok(Privileges {
+        add: capabilities.add.unwrap_or_default(),
+        drop: capabilities.drop.unwrap_or_default(),
+        read_only_root: security.read_only_root_filesystem == Some(true),
+        no_new_privileges: security.allow_privilege_escalation == Some(false),
+        privileged,
+    })
+}

@@ -1,0 +1,72 @@
+//! What a cluster would honour, this machine does not, and could change a run's outcome.
+
+use tekrun_diagnosis::Platform;
+use tekrun_model::kubernetes::Container;
+
+use super::{Blueprint, probes};
+
+const ARCHITECTURE: &str = "kubernetes.io/arch";
+const PROFILES: &str = "seccomp, AppArmor and SELinux settings are ignored";
+
+/// A warning for each.
+pub(super) fn fields(pod: &Blueprint) -> Vec<String> {
+    let (plan, template) = (&pod.plan, &pod.plan.template);
+    let security = template.security_context.clone().unwrap_or_default();
+    let has_profile = security.seccomp_profile.is_some()
+        || security.app_armor_profile.is_some()
+        || security.se_linux_options.is_some();
+    let has_size_limit = plan
+        .volumes
+        .iter()
+        .any(|it| it.empty_dir.as_ref().is_some_and(|it| it.size_limit.is_some()));
+    let of_pod = [
+        (template.runtime_class_name.is_some(), "runtimeClassName is ignored"),
+        (security.sysctls.is_some_and(|all| !all.is_empty()), "sysctls are ignored"),
+        (has_profile, PROFILES),
+        (has_size_limit, "the sizeLimit of an emptyDir is not enforced"),
+    ];
+    let all = of_pod.into_iter().chain(plan.containers().flat_map(of_container));
+    let mut warnings: Vec<String> = all.filter(|it| it.0).map(|it| it.1.to_owned()).collect();
+    warnings.extend(other_architecture(pod));
+    let account = &plan.service_account;
+    if account != "default" && !pod.catalog.service_accounts.contains_key(account) {
+        warnings.push(format!(
+            "the ServiceAccount `{account}` is not in the files, so its tasks get no credentials"
+        ));
+    }
+    warnings
+}
+
+fn of_container(container: &Container) -> [(bool, &'static str); 7] {
+    let security = container.security_context.clone().unwrap_or_default();
+    let has_profile = security.seccomp_profile.is_some()
+        || security.app_armor_profile.is_some()
+        || security.se_linux_options.is_some();
+    let limits = container.resources.iter().flat_map(|it| it.limits.iter().flatten());
+    let hooks = container.lifecycle.clone().unwrap_or_default();
+    let has_other_hook =
+        hooks.pre_stop.is_some() || hooks.post_start.is_some_and(|it| it.exec.is_none());
+    let mut probes = container.readiness_probe.iter().chain(&container.startup_probe);
+    let only_connects =
+        probes.any(|it| it.grpc.is_some() || it.http_get.as_ref().is_some_and(probes::is_https));
+    [
+        (has_profile, PROFILES),
+        (limits.into_iter().any(|(name, _)| name != "cpu"), "resource limits are not enforced"),
+        (container.liveness_probe.is_some(), "liveness probes are ignored"),
+        (has_other_hook, "of a sidecar's lifecycle hooks, only a postStart command runs"),
+        (only_connects, "HTTPS and gRPC probes pass as soon as their port takes a connection"),
+        (container.volume_devices.is_some(), "volumeDevices are ignored"),
+        (container.stdin.is_some() || container.tty.is_some(), "sidecars get no stdin and no tty"),
+    ]
+}
+
+fn other_architecture(pod: &Blueprint) -> Option<String> {
+    let selected = pod.plan.template.node_selector.as_ref()?.get(ARCHITECTURE)?;
+    let used = pod.context.options.platform.clone().unwrap_or_else(Platform::host);
+    (*selected != used.architecture).then(|| {
+        format!(
+            "the nodeSelector asks for {selected}, but steps run as {used}; \
+             `--platform linux/{selected}` chooses that"
+        )
+    })
+}

@@ -1,0 +1,229 @@
+//! A pod from its images' pull to its end: sidecars first, then the steps in order.
+
+use std::fs::File;
+use std::io::Read;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{join_all, try_join_all};
+use jiff::Timestamp;
+use tekrun_diagnosis::Cause;
+use tekrun_engine::task::{Observed, Obstacle};
+use tekrun_model::kubernetes;
+use tekrun_sandbox::{Container, ContainerSpec, Network, Pod};
+use tekrun_step::{Ending, Report};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+
+use super::images::Rootfs;
+use super::{Blueprint, containers, ignored, probes, settings};
+use crate::session::joined;
+use crate::{LogSource, logs};
+
+/// Nothing waits for what a sidecar does after the last step, so it gets little time.
+const SIDECAR_GRACE: Duration = Duration::from_secs(2);
+
+/// Runs the pod, and cleans up once `stop` gives the time that its steps have left.
+pub(super) async fn run(
+    blueprint: Arc<Blueprint>,
+    observer: watch::Sender<Observed>,
+    mut stop: oneshot::Receiver<Duration>,
+) {
+    let mut life = Life {
+        blueprint,
+        observer,
+        roots: Vec::new(),
+        pod: None,
+        step: None,
+        sidecars: Vec::new(),
+        step_output: JoinSet::new(),
+        background: JoinSet::new(),
+    };
+    let work = async {
+        if let Err(obstacle) = life.work().await {
+            life.observer.send_modify(|observed| observed.obstacle = Some(obstacle));
+        }
+        std::future::pending().await
+    };
+    let grace = tokio::select! {
+        grace = &mut stop => grace.unwrap_or_default(),
+        never = work => never,
+    };
+    life.clean_up(grace).await;
+}
+
+/// All that must be ended or waited for, whenever the work is cut off.
+struct Life {
+    blueprint: Arc<Blueprint>,
+    observer: watch::Sender<Observed>,
+    /// Held so that no other process prunes them.
+    roots: Vec<Rootfs>,
+    pod: Option<Pod>,
+    step: Option<Container>,
+    sidecars: Vec<Container>,
+    step_output: JoinSet<()>,
+    background: JoinSet<()>,
+}
+
+fn obstacle_of(container: &kubernetes::Container) -> impl FnOnce(Cause) -> Obstacle {
+    |cause| Obstacle { container: Some(container.name.clone()), cause }
+}
+
+impl Blueprint {
+    /// A fault of the machine's.
+    pub(super) fn trouble(&self, error: &dyn std::error::Error) -> Cause {
+        let problem = self.context.mask.text(&error.to_string());
+        self.context.report_trouble(&problem);
+        Cause::Machine { problem }
+    }
+
+    fn cause(&self, error: &tekrun_sandbox::Error) -> Cause {
+        match error {
+            tekrun_sandbox::Error::Config(problem) => Cause::configuration(
+                self.context.mask.text(problem),
+                "check the container's securityContext and volumeMounts against its image",
+            ),
+            _ => self.trouble(error),
+        }
+    }
+
+    /// A diagnosis quotes the command, into which a Secret may have been expanded.
+    fn masked(&self, mut report: Report) -> Report {
+        let text = match &report.ending {
+            Ending::NotStarted(failure) => format!("{failure}\n{}", failure.remedy()),
+            Ending::Failed(message) => message.clone(),
+            _ => return report,
+        };
+        let masked = self.context.mask.text(&text);
+        if masked != text {
+            report.ending = Ending::Failed(masked);
+        }
+        report
+    }
+
+    fn record(&self, container: &str, output: impl Read) {
+        let (uid, container) = (self.owner.clone(), container.to_owned());
+        let (source, context) =
+            (LogSource { uid, attempt: self.attempt, container }, &self.context);
+        let path = context.store.log_path(&source);
+        if let Err(error) = logs::record(output, &path, &context.mask, &source, &*context.reporter)
+        {
+            self.trouble(&error);
+        }
+    }
+
+    /// Starts a container, and adds the copying of its output to `copies`.
+    async fn start(
+        self: &Arc<Self>,
+        pod: &Pod,
+        name: &str,
+        spec: ContainerSpec,
+        copies: &mut JoinSet<()>,
+    ) -> Result<Container, Cause> {
+        let (container, output) = pod.start(spec).await.map_err(|error| self.cause(&error))?;
+        let output = output.stdout.into_blocking_fd().map_err(|error| self.trouble(&error))?;
+        let (blueprint, name) = (self.clone(), name.to_owned());
+        copies.spawn_blocking(move || blueprint.record(&name, File::from(output)));
+        Ok(container)
+    }
+}
+
+impl Life {
+    async fn work(&mut self) -> Result<(), Obstacle> {
+        let blueprint = self.blueprint.clone();
+        let (plan, context) = (&blueprint.plan, &blueprint.context);
+        let of_pod = |cause| Obstacle { container: None, cause };
+        ignored::fields(&blueprint).into_iter().for_each(|message| context.warn(message));
+        let pod_spec = settings::pod_spec(&blueprint).map_err(of_pod)?;
+
+        let pull = async |container| {
+            context.puller.root(&blueprint, container).await.map_err(obstacle_of(container))
+        };
+        self.roots = try_join_all(plan.containers().map(pull).collect::<Vec<_>>()).await?;
+        self.observer.send_modify(|observed| {
+            let all = observed.steps.iter_mut().chain(&mut observed.sidecars);
+            all.zip(&self.roots).for_each(|(progress, root)| progress.image_id = root.image_id());
+        });
+        // As in a pod, a container that cannot be configured keeps all from starting.
+        let mut steps = Vec::new();
+        for (index, (container, root)) in plan.containers().zip(&self.roots).enumerate() {
+            let spec = containers::spec(&blueprint, container, plan.steps.get(index), root);
+            steps.push(spec.map_err(obstacle_of(container))?);
+        }
+        let sidecars = steps.split_off(plan.steps.len());
+
+        let pod = context.sandbox.start_pod(pod_spec).await;
+        let pod = self.pod.insert(pod.map_err(|error| of_pod(blueprint.cause(&error)))?).clone();
+        if let Network::Fallback { reason } = pod.network()
+            && !sidecars.is_empty()
+        {
+            context.warn(format!("sidecars listen on this machine's own ports, as {reason}"));
+        }
+        self.start_sidecars(&pod, sidecars).await?;
+        self.run_steps(&pod, steps).await
+    }
+
+    async fn start_sidecars(
+        &mut self,
+        pod: &Pod,
+        specs: Vec<ContainerSpec>,
+    ) -> Result<(), Obstacle> {
+        let planned = &self.blueprint.plan.sidecars;
+        for (index, (sidecar, spec)) in planned.iter().zip(specs).enumerate() {
+            let started =
+                self.blueprint.start(pod, &sidecar.name, spec, &mut self.background).await;
+            let container = started.map_err(obstacle_of(sidecar))?;
+            self.sidecars.push(container.clone());
+            self.observer.send_modify(|it| it.sidecars[index].started = Some(Timestamp::now()));
+
+            let (blueprint, observer) = (self.blueprint.clone(), self.observer.clone());
+            self.background.spawn(async move {
+                let report = blueprint.masked(container.wait().await);
+                if let Ending::NotStarted(failure) = &report.ending {
+                    let name = &blueprint.plan.sidecars[index].name;
+                    blueprint.context.warn(format!("{name}: {failure}; {}", failure.remedy()));
+                }
+                observer
+                    .send_modify(|it| it.sidecars[index].ended = Some((Timestamp::now(), report)));
+            });
+        }
+        let running = planned.iter().zip(&self.sidecars);
+        join_all(running.map(|(sidecar, it)| probes::ready_or_ended(pod, sidecar, it))).await;
+        Ok(())
+    }
+
+    async fn run_steps(&mut self, pod: &Pod, specs: Vec<ContainerSpec>) -> Result<(), Obstacle> {
+        for (index, (step, spec)) in self.blueprint.plan.steps.iter().zip(specs).enumerate() {
+            let name = &step.container.name;
+            self.observer.send_modify(|it| it.steps[index].started = Some(Timestamp::now()));
+            let started = self.blueprint.start(pod, name, spec, &mut self.step_output).await;
+            let container = self.step.insert(started.map_err(obstacle_of(&step.container))?);
+            let report = self.blueprint.masked(container.wait().await);
+            // Whoever sees that a step has ended must find its whole log.
+            self.step_output.join_next().await.map(joined);
+            self.step = None;
+
+            let halts = step.halts(&report.ending);
+            self.observer
+                .send_modify(|it| it.steps[index].ended = Some((Timestamp::now(), report)));
+            if halts {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn clean_up(self, grace: Duration) {
+        if let Some(step) = &self.step {
+            step.stop(grace).await;
+        }
+        join_all(self.sidecars.iter().map(|it| it.stop(grace.min(SIDECAR_GRACE)))).await;
+        if let Some(pod) = &self.pod
+            && let Err(error) = pod.shutdown().await
+        {
+            self.blueprint.trouble(&error);
+        }
+        self.step_output.join_all().await;
+        self.background.join_all().await;
+    }
+}

@@ -1,0 +1,76 @@
+//! The kubelet's part: from a pod's plan to running containers.
+
+mod containers;
+mod downward;
+mod env;
+mod ignored;
+mod images;
+mod lifecycle;
+mod objects;
+mod probes;
+mod settings;
+mod volumes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tekrun_engine::Catalog;
+use tekrun_engine::task::{Observed, Plan};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+
+pub use self::images::HOST_IMAGE;
+pub(crate) use self::images::Puller;
+use crate::session::{Context, joined};
+
+/// What a pod is made from.
+struct Blueprint {
+    context: Arc<Context>,
+    catalog: Arc<Catalog>,
+    plan: Plan,
+    /// The TaskRun's UID.
+    owner: String,
+    attempt: usize,
+}
+
+/// The pod of one attempt. Dropping this kills it.
+pub(crate) struct Attempt {
+    observed: watch::Receiver<Observed>,
+    stop: oneshot::Sender<Duration>,
+    task: JoinSet<()>,
+}
+
+impl Attempt {
+    pub(crate) fn start(
+        context: Arc<Context>,
+        catalog: Arc<Catalog>,
+        plan: Plan,
+        owner: String,
+        attempt: usize,
+    ) -> Self {
+        let (observer, observed) = watch::channel(Observed::new(&plan));
+        let (stop, stopped) = oneshot::channel();
+        let mut task = JoinSet::new();
+        let blueprint = Blueprint { context, catalog, plan, owner, attempt };
+        task.spawn(lifecycle::run(Arc::new(blueprint), observer, stopped));
+        Self { observed, stop, task }
+    }
+
+    pub(crate) fn observed(&mut self) -> Observed {
+        self.observed.borrow_and_update().clone()
+    }
+
+    /// Waits until there is more to observe.
+    pub(crate) async fn changed(&mut self) {
+        if self.observed.changed().await.is_err() {
+            // The pod waits to be stopped, so only a panic ends it early.
+            self.task.join_next().await.map(joined);
+        }
+    }
+
+    /// Stops whatever still runs, and waits until nothing of the pod is left.
+    pub(crate) async fn stop(mut self, grace: Duration) {
+        let _ = self.stop.send(grace);
+        self.task.join_next().await.map(joined);
+    }
+}

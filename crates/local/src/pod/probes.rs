@@ -1,0 +1,132 @@
+//! When a sidecar is ready for the steps to start.
+
+use std::fmt::Write;
+use std::io;
+use std::time::Duration;
+
+use tekrun_model::kubernetes::{self, HTTPGetAction, IntOrString, Probe};
+use tekrun_sandbox::{Container, Pod};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::{Instant, sleep, timeout};
+
+/// Real pipelines lean on Tekton's slow start to give a sidecar with no probe a head start.
+const HEAD_START: Duration = Duration::from_secs(1);
+/// A probe is tried this often until it first passes, so that no step waits out a long period.
+const EAGER_PERIOD: Duration = Duration::from_millis(200);
+
+fn seconds(value: Option<i32>, default: u32) -> Duration {
+    Duration::from_secs(count(value, default).into())
+}
+
+fn count(value: Option<i32>, default: u32) -> u32 {
+    value.and_then(|value| u32::try_from(value).ok()).filter(|it| *it > 0).unwrap_or(default)
+}
+
+/// Waits until a sidecar is ready. One that has ended holds nothing up.
+pub(super) async fn ready_or_ended(pod: &Pod, spec: &kubernetes::Container, container: &Container) {
+    let sidecar = Sidecar { pod, spec, container };
+    tokio::select! {
+        () = sidecar.ready() => {}
+        _ = container.wait() => {}
+    }
+}
+
+struct Sidecar<'a> {
+    pod: &'a Pod,
+    spec: &'a kubernetes::Container,
+    container: &'a Container,
+}
+
+impl Sidecar<'_> {
+    async fn ready(&self) {
+        let started = Instant::now();
+        if !self.starts_up(started).await {
+            self.container.stop(Duration::ZERO).await;
+        } else if let Some(probe) = &self.spec.readiness_probe {
+            self.until_passing(probe, started).await;
+        } else if self.spec.startup_probe.is_none() {
+            tokio::time::sleep_until(started + HEAD_START).await;
+        }
+    }
+
+    /// The kubelet kills a container whose `postStart` command or startup probe fails.
+    async fn starts_up(&self, started: Instant) -> bool {
+        let hook =
+            self.spec.lifecycle.as_ref().and_then(|it| it.post_start.as_ref()?.exec.as_ref());
+        if let Some(command) = hook.and_then(|hook| hook.command.as_ref())
+            && self.container.exec(command).await != Ok(0)
+        {
+            return false;
+        }
+        let Some(probe) = &self.spec.startup_probe else { return true };
+        let tries =
+            seconds(probe.period_seconds, 10).saturating_mul(count(probe.failure_threshold, 3));
+        let patience = seconds(probe.initial_delay_seconds, 0).saturating_add(tries);
+        timeout(patience, self.until_passing(probe, started)).await.is_ok()
+    }
+
+    async fn until_passing(&self, probe: &Probe, started: Instant) {
+        tokio::time::sleep_until(started + seconds(probe.initial_delay_seconds, 0)).await;
+        let mut passes = 0;
+        loop {
+            let outcome = timeout(seconds(probe.timeout_seconds, 1), self.passes(probe)).await;
+            passes = if matches!(outcome, Ok(Ok(true))) { passes + 1 } else { 0 };
+            if passes >= count(probe.success_threshold, 1) {
+                return;
+            }
+            sleep(if passes == 0 { EAGER_PERIOD } else { seconds(probe.period_seconds, 10) }).await;
+        }
+    }
+
+    /// Of an HTTPS or gRPC probe, only the connection is tried.
+    async fn passes(&self, probe: &Probe) -> io::Result<bool> {
+        let port = match probe {
+            Probe { exec: Some(exec), .. } => {
+                let command = exec.command.as_deref().unwrap_or_default();
+                return Ok(self.container.exec(command).await == Ok(0));
+            }
+            Probe { http_get: Some(get), .. } if !is_https(get) => return self.get(get).await,
+            Probe { http_get: Some(get), .. } => self.port(&get.port)?,
+            Probe { tcp_socket: Some(tcp), .. } => self.port(&tcp.port)?,
+            Probe { grpc: Some(grpc), .. } => self.port(&IntOrString::Int(grpc.port))?,
+            _ => return Ok(true),
+        };
+        self.pod.connect(port).await.map(|_| true)
+    }
+
+    fn port(&self, port: &IntOrString) -> io::Result<u16> {
+        let number = match port {
+            IntOrString::Int(number) => Some(*number),
+            IntOrString::String(name) => {
+                let named =
+                    self.spec.ports.iter().flatten().find(|it| it.name.as_ref() == Some(name));
+                named.map(|port| port.container_port).or_else(|| name.parse().ok())
+            }
+        };
+        number.and_then(|it| u16::try_from(it).ok()).ok_or_else(|| io::ErrorKind::NotFound.into())
+    }
+
+    /// Whether a GET gives a status from 200 to 399. The connection is the pod's, so a client
+    /// library could not make it; and only the status is read.
+    async fn get(&self, get: &HTTPGetAction) -> io::Result<bool> {
+        let port = self.port(&get.port)?;
+        let path = get.path.as_deref().unwrap_or_default().trim_start_matches('/');
+        let mut request = format!("GET /{path} HTTP/1.1\r\nConnection: close\r\n");
+        let headers = get.http_headers.as_deref().unwrap_or_default();
+        if headers.iter().all(|header| !header.name.eq_ignore_ascii_case("host")) {
+            let _ = write!(request, "Host: 127.0.0.1:{port}\r\n");
+        }
+        for header in headers {
+            let _ = write!(request, "{}: {}\r\n", header.name, header.value);
+        }
+        let mut stream = self.pod.connect(port).await?;
+        stream.write_all(format!("{request}\r\n").as_bytes()).await?;
+        let mut start = *b"HTTP/1.1 200";
+        stream.read_exact(&mut start).await?;
+        Ok(matches!(start, [b'H', b'T', b'T', b'P', .., b' ', b'2' | b'3', _, _]))
+    }
+}
+
+pub(super) fn is_https(get: &HTTPGetAction) -> bool {
+    get.scheme.as_deref() == Some("HTTPS")
+}

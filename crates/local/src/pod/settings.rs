@@ -1,0 +1,75 @@
+//! From a pod's plan to what its containers share in the sandbox.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use tekrun_diagnosis::Cause;
+use tekrun_model::{Metadata, PodTemplate};
+use tekrun_sandbox::{Dns, FolderKind, PodSpec, Volume};
+
+use super::{Blueprint, volumes};
+use crate::session::PODS;
+
+/// A user or group id.
+pub(super) fn id(number: i64) -> Result<u32, Cause> {
+    i32::try_from(number).ok().and_then(|id| u32::try_from(id).ok()).ok_or_else(|| {
+        let problem = format!("{number} is not a user or group id");
+        Cause::configuration(problem, "use a number from 0 to 2147483647")
+    })
+}
+
+fn address(text: &str) -> Result<IpAddr, Cause> {
+    text.parse().map_err(|_| {
+        Cause::configuration(format!("`{text}` is not an IP address"), "correct the pod template")
+    })
+}
+
+fn dns(template: &PodTemplate) -> Result<Dns, Cause> {
+    let config = template.dns_config.clone().unwrap_or_default();
+    let options = config.options.into_iter().flatten().map(|option| {
+        [option.name, option.value].into_iter().flatten().collect::<Vec<_>>().join(":")
+    });
+    Ok(Dns {
+        replace: template.dns_policy.as_deref() == Some("None"),
+        servers: config
+            .nameservers
+            .iter()
+            .flatten()
+            .map(|it| address(it))
+            .collect::<Result<_, _>>()?,
+        searches: config.searches.unwrap_or_default(),
+        options: options.collect(),
+    })
+}
+
+pub(super) fn pod_spec(pod: &Blueprint) -> Result<PodSpec, Cause> {
+    let (plan, context) = (&pod.plan, &pod.context);
+    // The kubelet sets up only the volumes that some container mounts.
+    let mounts: Vec<_> =
+        plan.containers().flat_map(|it| it.volume_mounts.iter().flatten()).collect();
+    let mut volumes = BTreeMap::new();
+    for volume in plan.volumes.iter().filter(|it| mounts.iter().any(|mount| mount.name == it.name))
+    {
+        volumes.insert(volume.name.clone(), volumes::volume(pod, volume)?);
+    }
+    let is_claim =
+        |volume: &Volume| matches!(volume, Volume::Folder { kind: FolderKind::Claim, .. });
+    let shares_claim = volumes.values().any(is_claim);
+
+    let template = &plan.template;
+    let hosts = template.host_aliases.iter().flatten();
+    let hosts = hosts.map(|it| Ok((address(&it.ip)?, it.hostnames.clone().unwrap_or_default())));
+    let fs_group = template.security_context.as_ref().and_then(|security| security.fs_group);
+    Ok(PodSpec {
+        scratch: context.folder().join(PODS),
+        layer_copies: context.home.layer_copies(),
+        own_folders: vec![context.home.state().to_owned(), context.home.cache().to_owned()],
+        hostname: plan.metadata.name().to_owned(),
+        hosts: hosts.collect::<Result<_, Cause>>()?,
+        dns: dns(template)?,
+        host_network: template.host_network,
+        fs_group: fs_group.map(id).transpose()?,
+        keep_id_for: context.options.folders.values().next().filter(|_| shares_claim).cloned(),
+        volumes,
+    })
+}

@@ -1,0 +1,111 @@
+//! What the runs of one session share.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use tekrun_engine::Run;
+use tekrun_model::kubernetes::Secret;
+use tekrun_sandbox::Sandbox;
+use tokio::sync::{Semaphore, mpsc};
+use uuid::Uuid;
+
+use super::{Inbox, Options, Request, joined};
+use crate::logs::Mask;
+use crate::pod::Puller;
+use crate::store::Row;
+use crate::{Error, Home, Reporter, Store};
+
+pub(crate) struct Context {
+    id: String,
+    pub(crate) home: Home,
+    pub(crate) store: Store,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) options: Options,
+    pub(crate) puller: Puller,
+    pub(crate) mask: Mask,
+    pub(crate) reporter: Arc<dyn Reporter>,
+    pub(super) jobs: Semaphore,
+    inboxes: Mutex<HashMap<String, mpsc::UnboundedSender<Request>>>,
+    warnings: Mutex<HashSet<String>>,
+    trouble: OnceLock<String>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Context {
+    pub(super) fn new<'a>(
+        home: Home,
+        store: Store,
+        sandbox: Sandbox,
+        options: Options,
+        secrets: impl IntoIterator<Item = &'a Secret>,
+        reporter: Arc<dyn Reporter>,
+    ) -> Result<Arc<Self>, Error> {
+        Ok(Arc::new(Self {
+            id: Uuid::new_v4().to_string(),
+            puller: Puller::new(&home, options.offline)?,
+            mask: Mask::new(secrets).map_err(|_| Error::SecretsTooLarge)?,
+            jobs: Semaphore::new(options.jobs.get().min(Semaphore::MAX_PERMITS)),
+            home,
+            store,
+            sandbox,
+            options,
+            reporter,
+            inboxes: Mutex::default(),
+            warnings: Mutex::default(),
+            trouble: OnceLock::new(),
+        }))
+    }
+
+    pub(crate) fn folder(&self) -> PathBuf {
+        self.home.sessions().join(&self.id)
+    }
+
+    /// Stores runs, all or none, and then reports them.
+    pub(super) async fn save<'a>(
+        &self,
+        runs: impl IntoIterator<Item = &'a Run>,
+    ) -> Result<(), Error> {
+        let runs: Vec<&Run> = runs.into_iter().collect();
+        let rows: Vec<Row> = runs.iter().map(|run| Row::new(&self.id, run)).collect();
+        let store = self.store.clone();
+        joined(tokio::task::spawn_blocking(move || store.put(&rows)).await)?;
+        runs.into_iter().for_each(|run| self.reporter.run(run));
+        Ok(())
+    }
+
+    pub(super) fn inbox(&self, uid: &str) -> Inbox {
+        let (sender, inbox) = mpsc::unbounded_channel();
+        lock(&self.inboxes).insert(uid.to_owned(), sender);
+        inbox
+    }
+
+    pub(super) fn close_inbox(&self, uid: &str) {
+        lock(&self.inboxes).remove(uid);
+    }
+
+    /// Passes a request to a run, unless that has ended.
+    pub(super) fn send(&self, uid: &str, request: Request) {
+        if let Some(inbox) = lock(&self.inboxes).get(uid) {
+            let _ = inbox.send(request);
+        }
+    }
+
+    pub(crate) fn warn(&self, message: String) {
+        if lock(&self.warnings).insert(message.clone()) {
+            self.reporter.warning(&self.mask.text(&message));
+        }
+    }
+
+    /// Notes a fault of the machine's. The first is kept.
+    pub(crate) fn report_trouble(&self, problem: &str) {
+        self.trouble.get_or_init(|| problem.to_owned());
+    }
+
+    pub(super) fn trouble(&self) -> Option<String> {
+        self.trouble.get().cloned()
+    }
+}

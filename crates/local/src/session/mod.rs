@@ -1,0 +1,185 @@
+//! One `tekrun run`: the controller's part, for the runs of one command.
+
+mod context;
+mod pipeline;
+mod task;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tekrun_diagnosis::Platform;
+use tekrun_engine::pipeline::Stop;
+use tekrun_engine::{Catalog, Run};
+use tekrun_image::Rewrite;
+use tekrun_model::Metadata;
+use tekrun_sandbox::Sandbox;
+use tokio::sync::mpsc;
+use tokio::task::{JoinError, JoinSet};
+
+pub(crate) use self::context::Context;
+use crate::store::door::Door;
+use crate::{Allow, Error, Home, Reporter, Store};
+
+/// The folder of a session that holds its pods' files.
+pub(crate) const PODS: &str = "pods";
+
+/// How to carry runs out.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// How many tasks may run at once.
+    pub jobs: NonZeroUsize,
+    /// The platform of every image. Without it each runs natively, or else emulated if it can.
+    pub platform: Option<Platform>,
+    /// Whether to ask no registry.
+    pub offline: bool,
+    /// Images to use in place of those that are written.
+    pub rewrites: Vec<Rewrite>,
+    /// What pods may do to this machine.
+    pub allow: Allow,
+    /// The user's folders, each under the name of the claim that it stands in for.
+    pub folders: BTreeMap<String, PathBuf>,
+}
+
+/// How a session ended.
+#[derive(Debug)]
+pub struct Outcome {
+    /// The runs that were given, in their order, each followed by all that it started.
+    pub runs: Vec<Vec<Run>>,
+    /// A fault of the machine's, such as a full disk, which may be why a run failed.
+    pub trouble: Option<String>,
+}
+
+/// A request to a run that is being carried out.
+#[derive(Debug)]
+enum Request {
+    Cancel { graceful: bool },
+    Stop(Stop),
+}
+
+impl Request {
+    fn apply(&self, run: &mut Run) {
+        match self {
+            Self::Cancel { graceful } => run.cancel(*graceful),
+            Self::Stop(stop) => stop.apply(run),
+        }
+    }
+}
+
+type Inbox = mpsc::UnboundedReceiver<Request>;
+
+/// Cancels all of a session's runs, from any thread.
+#[derive(Clone, Debug)]
+pub struct Canceller(mpsc::UnboundedSender<()>);
+
+impl Canceller {
+    /// Stops every step, and runs no `finally`. [`Session::run`] returns once nothing is left.
+    pub fn cancel(&self) {
+        let _ = self.0.send(());
+    }
+}
+
+/// Carries runs out.
+pub struct Session {
+    home: Home,
+    sandbox: Sandbox,
+    options: Options,
+    canceller: Canceller,
+    cancelled: mpsc::UnboundedReceiver<()>,
+}
+
+impl Session {
+    /// A session that has touched nothing yet.
+    pub fn new(home: Home, sandbox: Sandbox, options: Options) -> Self {
+        let (sender, cancelled) = mpsc::unbounded_channel();
+        Self { home, sandbox, options, canceller: Canceller(sender), cancelled }
+    }
+
+    /// A way to cancel the session, also before it runs.
+    pub fn canceller(&self) -> Canceller {
+        self.canceller.clone()
+    }
+
+    /// Carries out all the runs at once, each with the objects of its namespace. They must have been
+    /// through [`identify`](crate::identify).
+    ///
+    /// On an error, or if the future is dropped, every container is killed and the runs read as
+    /// interrupted.
+    pub async fn run(
+        mut self,
+        mut runs: Vec<(Run, Arc<Catalog>)>,
+        reporter: Arc<dyn Reporter>,
+    ) -> Result<Outcome, Error> {
+        let store = Store::open(&self.home)?;
+        let secrets = runs.iter().flat_map(|(_, catalog)| catalog.secrets.values());
+        let context =
+            Context::new(self.home, store, self.sandbox, self.options, secrets, reporter)?;
+        let mut door = {
+            let _lock = context.store.lock_sessions()?;
+            crate::home::make_private(&context.folder())?;
+            Door::open(&context.folder())?
+        };
+
+        // What owned a run in a cluster is not in this store.
+        runs.iter_mut().for_each(|(run, _)| run.metadata_mut().owner_references = None);
+        context.save(runs.iter().map(|(run, _)| run)).await?;
+        let uids: Vec<String> =
+            runs.iter().map(|(run, _)| run.metadata().uid().to_owned()).collect();
+        let mut running = JoinSet::new();
+        for (run, catalog) in runs {
+            spawn(&mut running, &context, catalog, run);
+        }
+        loop {
+            tokio::select! {
+                ended = running.join_next() => match ended {
+                    Some(ended) => drop(joined(ended)?),
+                    None => break,
+                },
+                Some((uid, graceful)) = door.next_request() => {
+                    context.send(&uid, Request::Cancel { graceful });
+                }
+                Some(()) = self.cancelled.recv() => for uid in &uids {
+                    context.send(uid, Request::Cancel { graceful: false });
+                },
+            }
+        }
+        crate::store::remove(&context.folder().join(PODS))?;
+        let runs = uids.iter().map(|uid| context.store.family(uid)).collect::<Result<_, _>>()?;
+        Ok(Outcome { runs, trouble: context.trouble() })
+    }
+}
+
+/// Carries out a run that is stored, until it has ended and nothing of it is left.
+fn spawn(
+    running: &mut JoinSet<Result<Run, Error>>,
+    context: &Arc<Context>,
+    catalog: Arc<Catalog>,
+    mut run: Run,
+) {
+    let (context, inbox) = (context.clone(), context.inbox(run.metadata().uid()));
+    running.spawn(async move {
+        match run {
+            Run::Task(_) => task::drive(&context, &catalog, &mut run, inbox).await?,
+            Run::Pipeline(_) => pipeline::drive(&context, &catalog, &mut run, inbox).await?,
+        }
+        context.close_inbox(run.metadata().uid());
+        Ok(run)
+    });
+}
+
+/// What a task gave. One that panicked takes its caller along; none is aborted while awaited.
+pub(crate) fn joined<T>(result: Result<T, JoinError>) -> T {
+    result.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
+
+/// Waits until a time of day, or for ever.
+async fn sleep_until(time: Option<Timestamp>) {
+    let Some(time) = time else { return std::future::pending().await };
+    // The timer stands still while a laptop sleeps, so look at the clock now and then.
+    let longest = std::time::Duration::from_secs(60);
+    while let Ok(left) = std::time::Duration::try_from(time.duration_since(Timestamp::now())) {
+        tokio::time::sleep(left.min(longest)).await;
+    }
+}

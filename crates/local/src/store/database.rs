@@ -1,0 +1,218 @@
+//! The table of runs. Each row holds a whole object as JSON, and what it is looked up by.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior, params};
+use tekrun_engine::Run;
+use tekrun_model::{Kind, Metadata, PipelineRun, TaskRun};
+
+use crate::Error;
+
+/// The version of the table, and of the folders beside it.
+const FORMAT: u32 = 1;
+
+const SCHEMA: &str = "
+    CREATE TABLE runs (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        uid TEXT NOT NULL UNIQUE,
+        parent TEXT,
+        session TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        name TEXT NOT NULL,
+        done INTEGER NOT NULL,
+        changed INTEGER NOT NULL, -- milliseconds since 1970
+        object TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX runs_by_parent ON runs (parent);
+    CREATE INDEX runs_by_name ON runs (name);
+    CREATE INDEX runs_by_session ON runs (session);
+    CREATE INDEX unfinished_runs ON runs (session) WHERE NOT done;
+";
+
+/// Selects the UID in `?1` and those of all its descendants.
+pub(super) const FAMILY: &str = "
+    WITH RECURSIVE family (uid) AS (
+        SELECT ?1 UNION SELECT runs.uid FROM runs JOIN family ON runs.parent = family.uid
+    ) SELECT uid FROM family";
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// A run, ready to be written from another thread.
+#[derive(Debug)]
+pub(crate) struct Row {
+    uid: String,
+    parent: Option<String>,
+    session: String,
+    kind: Kind,
+    name: String,
+    done: bool,
+    object: Result<String, String>,
+}
+
+impl Row {
+    pub(crate) fn new(session: &str, run: &Run) -> Self {
+        let metadata = run.metadata();
+        let owner = metadata.owner_references.iter().flatten().next();
+        Self {
+            uid: metadata.uid().to_owned(),
+            parent: owner.map(|owner| owner.uid.clone()),
+            session: session.to_owned(),
+            kind: run.kind(),
+            name: metadata.name().to_owned(),
+            done: run.status().is_done(),
+            object: serde_json::to_string(run).map_err(|error| error.to_string()),
+        }
+    }
+}
+
+/// A run that no other started, as far as pruning needs it.
+pub(super) struct Root {
+    pub(super) uid: String,
+    pub(super) session: String,
+    pub(super) changed: Timestamp,
+}
+
+#[derive(Debug)]
+pub(super) struct Database {
+    path: PathBuf,
+    connection: Mutex<Connection>,
+}
+
+fn connect(path: &PathBuf) -> Result<(Connection, u32), Failure> {
+    // SQLite does not wait for the lock that a switch to its write-ahead log needs.
+    let setup = File::create(path.with_extension("lock"))?;
+    setup.lock()?;
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(Duration::from_secs(60))?;
+    let mut format = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if format == 0 {
+        connection.pragma_update(None, "journal_mode", "WAL")?;
+        let transaction = connection.transaction()?;
+        transaction.execute_batch(SCHEMA)?;
+        transaction.pragma_update(None, "user_version", FORMAT)?;
+        transaction.commit()?;
+        format = FORMAT;
+    }
+    // A power cut may lose the last changes, but cannot damage the store.
+    connection.pragma_update(None, "synchronous", "NORMAL")?;
+    Ok((connection, format))
+}
+
+fn parse(kind: &str, object: &str) -> Result<Run, Failure> {
+    Ok(match kind {
+        "TaskRun" => serde_json::from_str::<TaskRun>(object)?.into(),
+        _ => serde_json::from_str::<PipelineRun>(object)?.into(),
+    })
+}
+
+impl Database {
+    pub(super) fn open(path: PathBuf) -> Result<Self, Error> {
+        match connect(&path) {
+            Ok((connection, FORMAT)) => Ok(Self { path, connection: Mutex::new(connection) }),
+            Ok((_, format)) => Err(Error::NewerFormat { path, format }),
+            Err(error) => Err(Error::Store { path, error }),
+        }
+    }
+
+    fn with<T>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T, Failure>,
+    ) -> Result<T, Error> {
+        let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        work(&mut connection).map_err(|error| Error::Store { path: self.path.clone(), error })
+    }
+
+    fn select<T, All: FromIterator<T>>(
+        &self,
+        query: &str,
+        params: impl Params,
+        read: impl Fn(&rusqlite::Row<'_>) -> Result<T, Failure>,
+    ) -> Result<All, Error> {
+        self.with(|connection| connection.prepare(query)?.query_and_then(params, read)?.collect())
+    }
+
+    /// Writes all of the rows or none.
+    pub(super) fn put(&self, rows: &[Row]) -> Result<(), Error> {
+        const UPSERT: &str = "
+            INSERT INTO runs (uid, parent, session, kind, name, done, changed, object)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+            ON CONFLICT (uid) DO UPDATE SET done = ?6, changed = ?7, object = ?8";
+        self.with(|connection| {
+            let now = Timestamp::now().as_millisecond();
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            for Row { uid, parent, session, kind, name, done, object } in rows {
+                let (kind, object) = (kind.to_string(), object.as_ref().map_err(String::as_str)?);
+                let values = params![uid, parent, session, kind, name, done, now, object];
+                transaction.prepare_cached(UPSERT)?.execute(values)?;
+            }
+            Ok(transaction.commit()?)
+        })
+    }
+
+    /// `filter` is what follows `WHERE`; users' text goes in `params`.
+    pub(super) fn runs(&self, filter: &str, params: impl Params) -> Result<Vec<Run>, Error> {
+        let query = format!("SELECT kind, object FROM runs WHERE {filter}");
+        self.select(&query, params, |row| {
+            parse(row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_str()?)
+        })
+    }
+
+    /// The UIDs, and the names of top-level runs, that start so, each with its newest run's UID.
+    pub(super) fn starting_with(&self, prefix: &str) -> Result<BTreeMap<String, String>, Error> {
+        const QUERY: &str = "
+            SELECT uid, uid, id FROM runs WHERE substr(uid, 1, length(?1)) = ?1
+            UNION ALL
+            SELECT name, uid, id FROM runs WHERE substr(name, 1, length(?1)) = ?1 AND parent IS NULL
+            ORDER BY id";
+        self.select(QUERY, [prefix], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    pub(super) fn session_of(&self, uid: &str) -> Result<Option<String>, Error> {
+        const QUERY: &str = "SELECT session FROM runs WHERE uid = ?1";
+        self.with(|connection| {
+            Ok(connection.query_one(QUERY, [uid], |row| row.get(0)).optional()?)
+        })
+    }
+
+    pub(super) fn unfinished_sessions(&self) -> Result<Vec<String>, Error> {
+        self.select("SELECT DISTINCT session FROM runs WHERE NOT done", [], |row| Ok(row.get(0)?))
+    }
+
+    pub(super) fn last_change(&self, session: &str) -> Result<Timestamp, Error> {
+        const QUERY: &str = "SELECT coalesce(max(changed), 0) FROM runs WHERE session = ?1";
+        self.with(|connection| {
+            let milliseconds = connection.query_one(QUERY, [session], |row| row.get(0))?;
+            Ok(Timestamp::from_millisecond(milliseconds)?)
+        })
+    }
+
+    /// Newest first.
+    pub(super) fn roots(&self) -> Result<Vec<Root>, Error> {
+        const QUERY: &str =
+            "SELECT uid, session, changed FROM runs WHERE parent IS NULL ORDER BY id DESC";
+        self.select(QUERY, [], |row| {
+            let changed = Timestamp::from_millisecond(row.get(2)?)?;
+            Ok(Root { uid: row.get(0)?, session: row.get(1)?, changed })
+        })
+    }
+
+    pub(super) fn family_uids(&self, uid: &str) -> Result<Vec<String>, Error> {
+        self.select(FAMILY, [uid], |row| Ok(row.get(0)?))
+    }
+
+    pub(super) fn delete_family(&self, uid: &str) -> Result<(), Error> {
+        let statement = format!("DELETE FROM runs WHERE uid IN ({FAMILY})");
+        self.with(|connection| Ok(connection.execute(&statement, [uid]).map(drop)?))
+    }
+
+    pub(super) fn has_session(&self, session: &str) -> Result<bool, Error> {
+        const QUERY: &str = "SELECT EXISTS (SELECT 1 FROM runs WHERE session = ?1)";
+        self.with(|connection| Ok(connection.query_one(QUERY, [session], |row| row.get(0))?))
+    }
+}

@@ -1,0 +1,72 @@
+//! How other processes reach a session: a named pipe in its folder.
+//!
+//! The kernel knows whether a pipe has a reader, so the same pipe tells whether the session lives.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use rustix::fs::{CWD, FileType, Mode, OFlags};
+use rustix::io::Errno;
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::net::unix::pipe;
+
+use crate::Error;
+
+const NAME: &str = "door";
+const GRACEFUL: &str = "gracefully ";
+
+/// The session's side.
+#[derive(Debug)]
+pub(crate) struct Door {
+    lines: Lines<BufReader<pipe::Receiver>>,
+    /// Without a writer of its own, the pipe would end after each visitor.
+    _writer: Option<File>,
+}
+
+impl Door {
+    pub(crate) fn open(session: &Path) -> Result<Self, Error> {
+        let path = session.join(NAME);
+        rustix::fs::mknodat(CWD, &path, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)
+            .map_err(Error::at(&path))?;
+        let reader = pipe::OpenOptions::new().open_receiver(&path).map_err(Error::at(&path))?;
+        Ok(Self { lines: BufReader::new(reader).lines(), _writer: writer(session)? })
+    }
+
+    /// The next run to cancel, and whether gracefully. Safe to drop while it waits.
+    pub(crate) async fn next_request(&mut self) -> Option<(String, bool)> {
+        let line = self.lines.next_line().await.ok()??;
+        Some(
+            line.strip_prefix(GRACEFUL).map_or((line.clone(), false), |uid| (uid.to_owned(), true)),
+        )
+    }
+}
+
+fn writer(session: &Path) -> Result<Option<File>, Error> {
+    let path = session.join(NAME);
+    match rustix::fs::open(
+        &path,
+        OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC,
+        Mode::empty(),
+    ) {
+        Ok(descriptor) => Ok(Some(descriptor.into())),
+        Err(Errno::NXIO | Errno::NOENT | Errno::NOTDIR) => Ok(None),
+        Err(error) => Err(Error::at(&path)(error)),
+    }
+}
+
+/// Whether the process of this session is alive.
+pub(super) fn is_open(session: &Path) -> Result<bool, Error> {
+    Ok(writer(session)?.is_some())
+}
+
+/// Asks a session to cancel a run, and says whether it is there to be asked.
+pub(super) fn knock(session: &Path, uid: &str, graceful: bool) -> Result<bool, Error> {
+    let Some(mut pipe) = writer(session)? else { return Ok(false) };
+    // One short write, so that two visitors' lines cannot mix.
+    let line = format!("{}{uid}\n", if graceful { GRACEFUL } else { "" });
+    match pipe.write_all(line.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).map_err(Error::at(session)),
+    }
+}

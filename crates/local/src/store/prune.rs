@@ -1,0 +1,73 @@
+//! Removing old runs, with their logs and claims.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::{Store, door};
+use crate::Error;
+
+/// What [`Store::prune`] did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Pruned {
+    /// How many top-level runs were removed.
+    pub runs: usize,
+    /// How many are left.
+    pub kept: usize,
+}
+
+pub(crate) fn remove(folder: &Path) -> Result<(), Error> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::at(folder)(error)),
+        _ => Ok(()),
+    }
+}
+
+impl Store {
+    /// Removes the top-level runs that are not among the newest `keep` and last changed before
+    /// `before`. Runs of a live process stay.
+    ///
+    /// Claims may hold files of subordinate ids, so call this inside the sandbox's user namespace.
+    pub fn prune(&self, keep: usize, before: Timestamp) -> Result<Pruned, Error> {
+        self.settle_orphans()?;
+        let roots = self.database.roots()?;
+        let mut runs = 0;
+        for root in roots.iter().skip(keep).filter(|root| root.changed <= before) {
+            if !door::is_open(&self.home.sessions().join(&root.session))? {
+                // Logs go first, so that an interruption leaves none without its run.
+                for uid in self.database.family_uids(&root.uid)? {
+                    remove(&self.home.logs(&uid))?;
+                }
+                self.database.delete_family(&root.uid)?;
+                runs += 1;
+            }
+        }
+        for (session, folder) in self.dead_sessions()? {
+            let is_needed = self.database.has_session(&session)?;
+            remove(&if is_needed { folder.join(crate::session::PODS) } else { folder })?;
+        }
+        Ok(Pruned { runs, kept: roots.len() - runs })
+    }
+
+    /// Held while a session has a folder but no door yet, and so looks dead.
+    pub(crate) fn lock_sessions(&self) -> Result<File, Error> {
+        let folder = self.home.sessions();
+        crate::home::make_private(&folder)?;
+        File::open(&folder).and_then(|it| it.lock().map(|()| it)).map_err(Error::at(&folder))
+    }
+
+    fn dead_sessions(&self) -> Result<Vec<(String, PathBuf)>, Error> {
+        let (_lock, sessions) = (self.lock_sessions()?, self.home.sessions());
+        let mut dead = Vec::new();
+        for entry in fs::read_dir(&sessions).map_err(Error::at(&sessions))? {
+            let entry = entry.map_err(Error::at(&sessions))?;
+            if entry.path().is_dir() && !door::is_open(&entry.path())? {
+                dead.push((entry.file_name().to_string_lossy().into_owned(), entry.path()));
+            }
+        }
+        Ok(dead)
+    }
+}
