@@ -80,10 +80,14 @@ fn fill_kind(reference: &mut Option<TaskRef>) {
     }
 }
 
+pub(crate) fn is_signature(annotation: &str) -> bool {
+    annotation.contains("chains.tekton.dev/")
+}
+
 /// A copy of a signed run must not look signed.
 fn drop_signatures(metadata: &mut ObjectMeta) {
     if let Some(annotations) = &mut metadata.annotations {
-        annotations.retain(|key, _| !key.contains("chains.tekton.dev/"));
+        annotations.retain(|key, _| !is_signature(key));
     }
     metadata.annotations.take_if(|annotations| annotations.is_empty());
 }

@@ -70,14 +70,20 @@ impl Source {
 
     /// The line and column of a byte offset. Both count from one, and columns count characters.
     pub fn position(&self, offset: usize) -> (usize, usize) {
+        let offset = self.text().floor_char_boundary(offset);
+        let (line, start) = self.line(offset);
+        let before = self.slice(&(start..offset));
+        (line, before.trim_start_matches('\u{feff}').chars().count() + 1)
+    }
+
+    /// The number of the line that holds an offset, and where that line starts.
+    pub(crate) fn line(&self, offset: usize) -> (usize, usize) {
         let starts = self.0.line_starts.get_or_init(|| {
             let after_breaks = self.text().match_indices('\n').map(|(at, _)| at + 1);
             [0].into_iter().chain(after_breaks).collect()
         });
-        let offset = self.text().floor_char_boundary(offset);
         let line = starts.partition_point(|start| *start <= offset);
-        let before = self.slice(&(starts[line - 1]..offset));
-        (line, before.trim_start_matches('\u{feff}').chars().count() + 1)
+        (line, starts[line - 1])
     }
 
     pub(crate) fn slice(&self, span: &Range<usize>) -> &str {

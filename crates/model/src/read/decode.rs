@@ -3,14 +3,14 @@
 //! Null is absent, field names match in any letter case, and an unknown field is an error, even in
 //! a type that would pass over it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 use serde::{Deserialize, forward_to_deserialize_any};
 
 use super::mismatch::{LIST, MAPPING, Mismatch, Subject};
-use super::{Reader, Version};
+use super::{MAX_DIAGNOSTICS, Reader, Version};
 use crate::diagnostic::quote;
 use crate::validate::names;
 use crate::yaml::{Content, Entry, Node};
@@ -19,6 +19,9 @@ use crate::{Diagnostic, Source, Value};
 /// Serde stops at the first value that does not fit, so each further one takes another pass.
 const MAX_PASSES: usize = 20;
 
+/// A pipeline is the one type that holds itself, and each level of it takes much of the stack.
+const MAX_NESTED_PIPELINES: usize = 16;
+
 impl Reader<'_> {
     pub(super) fn decode<T: DeserializeOwned>(&mut self, node: &Node) -> Option<T> {
         let context = Context {
@@ -26,10 +29,12 @@ impl Reader<'_> {
             version: self.version,
             is_secret: self.is_secret,
             found: RefCell::default(),
+            errors: Cell::default(),
             unfit: RefCell::default(),
         };
-        let root = Decoder { context: &context, node, field: "", is_item: false };
-        let decoded = (0..MAX_PASSES).find_map(|_| root.give(std::marker::PhantomData).ok());
+        let root = Decoder { context: &context, node, field: "", is_item: false, pipelines: 0 };
+        let mut passes = (0..MAX_PASSES).take_while(|_| context.errors.take() < MAX_DIAGNOSTICS);
+        let decoded = passes.find_map(|_| root.give(std::marker::PhantomData).ok());
         self.found.append(&mut context.found.borrow_mut());
         decoded
     }
@@ -40,12 +45,15 @@ struct Context<'a> {
     version: Version,
     is_secret: bool,
     found: RefCell<Vec<Diagnostic>>,
+    /// How many errors this pass has found.
+    errors: Cell<usize>,
     /// The nodes that earlier passes failed on, which later ones leave out.
     unfit: RefCell<HashSet<*const Node>>,
 }
 
 impl Context<'_> {
     fn note(&self, diagnostic: Diagnostic) {
+        self.errors.update(|count| count + usize::from(diagnostic.is_error()));
         self.found.borrow_mut().push(diagnostic);
     }
 
@@ -61,6 +69,8 @@ struct Decoder<'a> {
     /// The key that the node stands under; none for the root.
     field: &'a str,
     is_item: bool,
+    /// How many pipelines the node is in.
+    pipelines: usize,
 }
 
 impl<'a> Decoder<'a> {
@@ -207,13 +217,19 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
-        self,
+        mut self,
         name: &'static str,
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Mismatch> {
+        self.pipelines += usize::from(name == "PipelineSpec");
+        if self.pipelines > MAX_NESTED_PIPELINES {
+            let cause = format!("pipelines nest more than {MAX_NESTED_PIPELINES} deep");
+            return Err(Mismatch::Other(cause + "; use `pipelineRef`"));
+        }
         let entries = self.expect_mapping()?.iter();
         let mut known: Vec<_> = entries
+            .take_while(|_| self.context.errors.get() < MAX_DIAGNOSTICS)
             .filter_map(|entry| Some((self.match_field(entry, name, fields)?, self.child(entry))))
             .collect();
         // Tekton has no zero for a value: it fails to store a param that has none.

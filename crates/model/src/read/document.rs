@@ -62,6 +62,9 @@ impl Document {
         let (path, span) = self.follow(&problem.path);
         let message = match path.segments() {
             [] => problem.message.clone(),
+            [Segment::Field(data), _] if self.is_secret && data != "metadata" => {
+                format!("{data}: {}", problem.message)
+            }
             _ => format!("{path}: {}", problem.message),
         };
         let mut error = Diagnostic::error(&self.source, self.narrow(span, problem), message);

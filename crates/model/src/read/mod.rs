@@ -18,11 +18,15 @@ pub use document::{Document, Resource};
 use identify::{CoreKind, Header, Identity};
 use versions::Version;
 
+use crate::defaults::is_signature;
 use crate::validate::{self, Report};
 use crate::yaml::{self, Node};
 use crate::{
     Defaults, Diagnostic, Kind, Pipeline, PipelineRun, Severity, Source, StepAction, Task, TaskRun,
 };
+
+/// The most errors that one file gets, and likewise the most warnings.
+const MAX_DIAGNOSTICS: usize = 1000;
 
 /// What a file holds.
 #[derive(Clone, Debug, Default)]
@@ -30,7 +34,7 @@ use crate::{
 pub struct Reading {
     /// The documents that have no error, in order. The items of a `List` count as documents.
     pub documents: Vec<Document>,
-    /// Errors and warnings, in the order of their places.
+    /// Errors and warnings, in the order of their places; at most 1,000 of each.
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -52,6 +56,12 @@ pub fn read(source: &Source) -> Reading {
     let mut seen = HashSet::new();
     reading.diagnostics.retain(|found| seen.insert((found.span.clone(), found.message.clone())));
     reading.diagnostics.sort_by_key(|found| found.span.start);
+    let (mut errors, mut warnings) = (0, 0);
+    reading.diagnostics.retain(|found| {
+        let count = if found.is_error() { &mut errors } else { &mut warnings };
+        *count += 1;
+        *count <= MAX_DIAGNOSTICS
+    });
     reading
 }
 
@@ -83,19 +93,21 @@ fn add(reading: &mut Reading, source: &Source, mut node: Node, implied: Option<&
     };
     if let Some(resource) = resource {
         let document = Document::new(resource, source, node);
-        reader.found.extend(
-            report.warnings().map(|problem| Diagnostic {
-                severity: Severity::Warning,
-                ..document.locate(problem)
-            }),
-        );
-        reader.found.extend(report.into_problems().iter().map(|problem| document.locate(problem)));
+        reader.found.extend(locate_all(&document, report));
         if !reader.has_errors() {
             reading.documents.push(document);
         }
     }
     reader.found.iter_mut().for_each(|found| found.sensitive |= reader.is_secret);
     reading.diagnostics.append(&mut reader.found);
+}
+
+fn locate_all(document: &Document, report: Report) -> Vec<Diagnostic> {
+    let warn = |problem| Diagnostic { severity: Severity::Warning, ..document.locate(problem) };
+    let mut found: Vec<_> = report.warnings().take(MAX_DIAGNOSTICS).map(warn).collect();
+    let problems = report.into_problems();
+    found.extend(problems.iter().take(MAX_DIAGNOSTICS).map(|problem| document.locate(problem)));
+    found
 }
 
 /// The reading of one object.
@@ -126,6 +138,7 @@ impl Reader<'_> {
     fn tekton(&mut self, kind: Kind, node: &mut Node, report: &mut Report) -> Option<Resource> {
         if matches!(kind, Kind::TaskRun | Kind::PipelineRun) {
             node.take_field("status");
+            self.warn_of_signatures(node);
         }
         self.convert(kind, node);
         Some(match kind {
@@ -163,6 +176,17 @@ impl Reader<'_> {
                 Resource::PipelineRun(run)
             }
         })
+    }
+
+    fn warn_of_signatures(&mut self, run: &Node) {
+        let annotations = run.get("metadata").and_then(|metadata| metadata.get("annotations"));
+        for entry in annotations.map(Node::entries).unwrap_or_default() {
+            if is_signature(&entry.key) {
+                let message = "a new run drops the annotations of Tekton Chains";
+                let warning = Diagnostic::warning(self.source, entry.key_span.clone(), message);
+                self.found.push(warning.help("remove it"));
+            }
+        }
     }
 
     /// Decodes a new object. One with a faulty field is not given, since validating it would

@@ -3,15 +3,17 @@
 //! The `cel` crate only parses, so names and types are checked here. Where a type is not plain to
 //! see it is taken to fit, and evaluation has the last word.
 
+use std::thread;
+
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 use cel::parser::Parser;
 
 use crate::diagnostic::quote;
 
-/// The parser and the evaluator recurse, so the depth of an expression is bounded.
-const MAX_NESTING: u16 = 32;
-const MAX_DEPTH: usize = 250;
-const MAX_BYTES: usize = 100_000;
+/// Tekton's parser has the same bound.
+const MAX_CHARACTERS: usize = 100_000;
+/// The parser bounds its recursion, but at a depth that takes more stack than a caller may have.
+const STACK_BYTES: usize = 64 << 20;
 
 /// The name of a type, if it is known.
 type Type = Option<&'static str>;
@@ -21,41 +23,39 @@ const TYPES: [&str; 10] =
     ["bool", "bytes", "double", "int", "uint", "string", "list", "map", "null_type", "type"];
 
 pub(super) fn compile(text: &str) -> Result<(), String> {
-    if text.len() > MAX_BYTES {
-        return Err(format!("it is longer than {MAX_BYTES} bytes"));
+    if text.chars().count() > MAX_CHARACTERS {
+        return Err(format!("it is longer than {MAX_CHARACTERS} characters"));
     }
-    let parsed = Parser::new().max_recursion_depth(MAX_NESTING).parse(text);
-    let expression = parsed.map_err(|faults| {
-        let first = faults.errors.into_iter().next();
-        first.map(|fault| fault.msg.chars().take(200).collect::<String>()).unwrap_or_default()
-    })?;
-    Checker::default().infer(&expression).map(drop)
+    thread::scope(|scope| {
+        let builder = thread::Builder::new().stack_size(STACK_BYTES);
+        let worker = builder.spawn_scoped(scope, || Checker::default().infer(&parse(text)?));
+        let worker = worker.map_err(|error| format!("no thread could check it: {error}"))?;
+        worker.join().map_err(|_| "the parser gave up on it")?.map(drop)
+    })
+}
+
+fn parse(text: &str) -> Result<IdedExpr, String> {
+    Parser::new().parse(text).map_err(|faults| match faults.errors.first() {
+        Some(first) if !first.msg.contains("Recursion limit") => {
+            first.msg.chars().take(200).collect()
+        }
+        _ => "it is nested too deeply".to_owned(),
+    })
 }
 
 #[derive(Default)]
 struct Checker<'a> {
     /// The variables of the enclosing macros, such as `x` in `all(x, ...)`.
     bound: Vec<&'a str>,
-    depth: usize,
 }
 
 impl<'a> Checker<'a> {
-    fn infer(&mut self, expression: &'a IdedExpr) -> Result<Type, String> {
-        if self.depth == MAX_DEPTH {
-            return Err(format!("it nests more than {MAX_DEPTH} operations"));
-        }
-        self.depth += 1;
-        let found = self.infer_unbounded(&expression.expr);
-        self.depth -= 1;
-        found
-    }
-
     fn infer_all(&mut self, all: impl Iterator<Item = &'a IdedExpr>) -> Result<Vec<Type>, String> {
         all.map(|expression| self.infer(expression)).collect()
     }
 
-    fn infer_unbounded(&mut self, expression: &'a Expr) -> Result<Type, String> {
-        match expression {
+    fn infer(&mut self, expression: &'a IdedExpr) -> Result<Type, String> {
+        match &expression.expr {
             Expr::Literal(literal) => Ok(literal_type(literal)),
             Expr::Ident(name) if self.bound.contains(&name.as_str()) => Ok(None),
             Expr::Ident(name) if TYPES.contains(&name.as_str()) => Ok(Some("type")),

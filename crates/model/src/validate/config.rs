@@ -27,7 +27,10 @@ fn stored<'a>(data: Vec<Datum<'a>>, report: &mut Report) -> BTreeMap<&'a str, &'
     let root = FieldPath::default();
     let mut values = BTreeMap::new();
     for (key, field, value) in data {
-        DATA_KEY.check("key", key, root.field(field).field(key), report);
+        // After a slip such as `{password:text}`, the key holds the value.
+        if !(DATA_KEY.fits)(key) {
+            report.refuse(root.field(field).field(key), "invalid key", DATA_KEY.rule);
+        }
         values.insert(key, value);
     }
     if values.values().map(|value| value.len()).sum::<usize>() > MAX_BYTES {

@@ -6,7 +6,10 @@ use super::pipeline::all_tasks;
 use super::pipeline_variables::task_results;
 use super::{Report, each, texts};
 use crate::diagnostic::quote;
-use crate::{FieldPath, PipelineSpec, PipelineTask};
+use crate::{FieldPath, PipelineSpec, PipelineTask, Segment};
+
+/// The most tasks of a cycle that its message names.
+const MAX_NAMED: usize = 8;
 
 /// A pipeline, with its tasks by name.
 pub(super) struct Tasks<'a> {
@@ -61,7 +64,11 @@ pub(super) fn check(tasks: &Tasks<'_>, at: &FieldPath, report: &mut Report) {
     }
     if let Some(cycle) = find_cycle(tasks) {
         let name = |index: &usize| quote(&tasks.pipeline.tasks[*index].name);
-        let names: Vec<_> = cycle.iter().chain(cycle.first()).map(name).collect();
+        let mut names: Vec<_> = cycle.iter().take(MAX_NAMED).map(name).collect();
+        if cycle.len() > MAX_NAMED {
+            names.push(format!("{} more tasks, the last of which", cycle.len() - MAX_NAMED));
+        }
+        names.extend(cycle.first().map(name));
         let cause = format!("the tasks form a cycle: {}", names.join(" waits for "));
         let at = at.field("tasks").index(cycle.first().copied().unwrap_or_default());
         report.refuse(at, cause, "remove one `runAfter`, or one use of a result");
@@ -98,7 +105,8 @@ fn result_edges(
         } else {
             // Of a final task, the webhook reads only the params and conditions.
             let field = place.segments().get(at.segments().len());
-            let is_read = matches!(field, Some(crate::Segment::Field(name)) if name == "params" || name == "when");
+            let is_read =
+                matches!(field, Some(Segment::Field(name)) if name == "params" || name == "when");
             report.enforcing(!is_final || is_read, |report| {
                 tasks.expect(&result.name, &user, place.clone(), report);
             });

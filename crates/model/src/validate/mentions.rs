@@ -82,9 +82,9 @@ impl Family<'_> {
         let Self { prefix, noun, names } = *self;
         for mention in mentions(text.value, prefix) {
             if mention.check_depth(text, report) && !names.contains(&mention.name) {
-                let known = match names {
-                    [] => format!("declare the {noun}"),
-                    _ => format!("use one of {}", quote(&names.join(", "))),
+                let known = match names.len() {
+                    1..=8 => format!("use one of {}", quote(&names.join(", "))),
+                    _ => format!("declare the {noun}"),
                 };
                 let remedy = report.spelling(mention.name, names.iter().copied(), &known);
                 let (written, name) = (quote(mention.written), quote(mention.name));

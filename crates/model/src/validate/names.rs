@@ -7,7 +7,7 @@ use crate::diagnostic::quote;
 /// A form of name.
 pub(super) struct Form {
     pub(super) fits: fn(&str) -> bool,
-    rule: &'static str,
+    pub(super) rule: &'static str,
 }
 
 pub(super) const DNS_LABEL: Form = Form {

@@ -43,7 +43,7 @@ impl Mapping {
                 .help("quote it; if the file is a template, render it first"));
         };
         let warning = self.set(Entry { key, key_span: key_span.clone(), value }, true).map(|old| {
-            let (line, _) = source.position(old.key_span.start);
+            let (line, _) = source.line(old.key_span.start);
             let key = quote(&old.key);
             let message = format!("duplicate key {key}: its value on line {line} is ignored");
             Diagnostic::warning(source, key_span, message).help("remove one of the two")

@@ -33,8 +33,10 @@ pub(super) fn explain(source: &Source, part: &Range<usize>, error: &ScanError) -
     let span = part.start + offset..part.start + text.ceil_char_boundary(offset + 1);
     let line_start = text[..offset].rfind('\n').map_or(0, |at| at + 1);
     let line = text[line_start..].lines().next().unwrap_or_default();
-    if let Some(column) = line.find(|c| c != ' ').filter(|at| line[*at..].starts_with('\t')) {
-        let tab = part.start + line_start + column;
+    // A fault in an unquoted value is placed at its start, though the tab is on a later line.
+    let reach = if matches!(error.kind(), ErrorKind::TabInPlainScalar) { usize::MAX } else { 1 };
+    if let Some(tab) = indenting_tab(&text[line_start..], reach) {
+        let tab = part.start + line_start + tab;
         return Diagnostic::error(source, tab..tab + 1, "a tab is used to indent this line")
             .help("YAML is indented with spaces only");
     }
@@ -47,11 +49,32 @@ pub(super) fn explain(source: &Source, part: &Range<usize>, error: &ScanError) -
         ErrorKind::MappingValueNotAllowed => {
             "quote a value that holds `: `, and line up the keys of one mapping"
         }
+        ErrorKind::UnexpectedCharacter { .. } => "put the value in quotes",
         ErrorKind::UnknownQuotedScalarEscape => "double the backslash, or use single quotes",
-        ErrorKind::ExpectedFlowMappingSeparator | ErrorKind::ExpectedFlowSequenceSeparator => {
-            "between brackets or braces, quote a value that holds any of `[]{},`"
+        ErrorKind::MissingAnchorOrAliasName
+        | ErrorKind::ExpectedFlowMappingSeparator
+        | ErrorKind::ExpectedFlowSequenceSeparator => {
+            "quote a value that starts with `*` or `&`, or has one of `[]{},` inside brackets"
         }
         _ => "check the indentation, quotes and brackets up to here",
     };
-    Diagnostic::error(source, span, format!("invalid YAML: {}", error.info())).help(help)
+    let cause = match error.kind() {
+        // The parser's own words would quote a character of what may be a Secret's value.
+        ErrorKind::UnexpectedCharacter { .. } => "no value can start with this character".into(),
+        _ => error.info(),
+    };
+    Diagnostic::error(source, span, format!("invalid YAML: {cause}")).help(help)
+}
+
+/// The offset of the first tab in the indentation of the first `lines` lines.
+fn indenting_tab(text: &str, lines: usize) -> Option<usize> {
+    let mut start = 0;
+    for line in text.split_inclusive('\n').take(lines) {
+        let content = line.trim_start_matches(' ');
+        start += line.len();
+        if content.starts_with('\t') {
+            return Some(start - content.len());
+        }
+    }
+    None
 }
