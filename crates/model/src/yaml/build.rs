@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use granit_parser::{Event, Parser, ScalarStyle, Tag};
+use granit_parser::{Event, ScalarStyle, ScanError, Tag};
 
+use super::dialect::{Adapted, MAX_BYTES_PARSED};
 use super::mapping::{Key, Mapping};
 use super::{Content, MAX_DEPTH, Node, Stream, scalar, syntax};
 use crate::{Diagnostic, Source};
@@ -47,6 +48,7 @@ pub(super) struct Builder<'a> {
     end: usize,
     values: usize,
     alias_weight: usize,
+    bytes_to_adapt: usize,
 }
 
 impl<'a> Builder<'a> {
@@ -59,14 +61,13 @@ impl<'a> Builder<'a> {
             end: 0,
             values: 0,
             alias_weight: 0,
+            bytes_to_adapt: MAX_BYTES_PARSED,
         }
     }
 
     /// Reads one part of the file. Breaks when the file as a whole is past its bounds.
     pub(super) fn read(&mut self, part: Range<usize>) -> ControlFlow<()> {
-        self.open.clear();
-        self.anchors.clear();
-        if let Err(error) = self.events(&part) {
+        if let Err(error) = self.part(&part) {
             self.stream.diagnostics.push(error);
         }
         if self.values > MAX_VALUES || self.alias_weight > MAX_ALIAS_WEIGHT {
@@ -79,17 +80,40 @@ impl<'a> Builder<'a> {
         self.stream
     }
 
-    fn events(&mut self, part: &Range<usize>) -> Result<(), Diagnostic> {
-        let source = self.source;
-        syntax::control_character(source, part).map_or(Ok(()), Err)?;
-        let mut options = granit_parser::Options::default();
-        options.set_emit_comments(false);
-        for event in Parser::new_from_str_with_options(source.slice(part), options) {
-            let (event, span) = event.map_err(|error| syntax::explain(source, part, &error))?;
-            let span = span.byte_range().unwrap_or_default();
-            self.event(event, part.start + span.start..part.start + span.end.max(span.start))?;
+    fn part(&mut self, part: &Range<usize>) -> Result<(), Diagnostic> {
+        syntax::control_character(self.source, part).map_or(Ok(()), Err)?;
+        let before = (self.stream.documents.len(), self.stream.diagnostics.len());
+        let spent = (self.values, self.alias_weight);
+        let mut text = Adapted::new(self.source.slice(part));
+        let mut fault = self.events(&text, part.start)?;
+        if fault.as_ref().is_some_and(|fault| text.adapt(fault, &mut self.bytes_to_adapt)) {
+            self.stream.documents.truncate(before.0);
+            self.stream.diagnostics.truncate(before.1);
+            (self.values, self.alias_weight) = spent;
+            fault = self.events(&text, part.start)?;
         }
-        Ok(())
+        fault.map_or(Ok(()), |fault| Err(syntax::explain(self.source, part, &fault)))
+    }
+
+    /// Builds from `text`, which is at `offset` in the file, up to any fault in its syntax.
+    fn events(
+        &mut self,
+        text: &Adapted<'_>,
+        offset: usize,
+    ) -> Result<Option<ScanError>, Diagnostic> {
+        self.open.clear();
+        self.anchors.clear();
+        for event in text.parser() {
+            let (mut event, span) = match event {
+                Ok((event, span)) => (event, span.byte_range().unwrap_or_default()),
+                Err(fault) => return Ok(Some(fault)),
+            };
+            if let Event::Scalar { value, .. } = &mut event {
+                *value = text.restore(span.start, std::mem::take(value));
+            }
+            self.event(event, offset + span.start..offset + span.end.max(span.start))?;
+        }
+        Ok(None)
     }
 
     fn event(&mut self, event: Event<'_>, span: Range<usize>) -> Result<(), Diagnostic> {

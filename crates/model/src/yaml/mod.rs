@@ -4,6 +4,7 @@
 //! strings, and aliases and merges are carried out. It knows nothing of Tekton.
 
 mod build;
+mod dialect;
 mod mapping;
 mod node;
 mod scalar;

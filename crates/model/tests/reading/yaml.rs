@@ -60,6 +60,9 @@ fn values_are_those_of_kubectl() {
         ("[&a {b: c}, *a]", json!([{"b": "c"}, {"b": "c"}])),
         ("|\n  no line end", json!("no line end\n")),
         ("|\r\n  a\r\n  b\r\n", json!("a\nb\n")),
+        ("[apply, -f, -, {a: -}, -]", json!(["apply", "-f", "-", {"a": "-"}, "-"])),
+        ("[\"\u{e9}\\'s \\\\' \\\"\\'\", '\\']#\u{e9}", json!(["\u{e9}'s \\' \"'", "\\"])),
+        ("|#c\n  a", json!("a\n")),
         ("a\tb", json!("a\tb")),
         ("", Json::Null),
     ] {
