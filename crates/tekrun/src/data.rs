@@ -1,0 +1,71 @@
+//! Runs as data, in the form that `kubectl get -o` gives.
+
+use serde_json::{Value, json};
+use tekrun_engine::Run;
+
+use crate::args::Format;
+use crate::exit::Result;
+use crate::term;
+
+/// Prints one `List` of runs on standard output.
+pub(crate) fn print<'a>(runs: impl IntoIterator<Item = &'a Run>, format: Format) -> Result<()> {
+    let items: Vec<Value> = runs.into_iter().map(item).collect();
+    let list = json!({
+        "apiVersion": "v1",
+        "kind": "List",
+        "metadata": {"resourceVersion": ""},
+        "items": items,
+    });
+    term::print(&match format {
+        Format::Json => format!("{list:#}\n"),
+        Format::Yaml => serde_saphyr::to_string(&list).expect("JSON is YAML"),
+    })
+}
+
+fn item(run: &Run) -> Value {
+    let mut item = json!(run);
+    if let Some(status) = item.get_mut("status") {
+        cut_times(status);
+    }
+    item
+}
+
+/// Where a status has times. `*` is each entry of a list.
+const TIMES: [&str; 10] = [
+    "startTime",
+    "completionTime",
+    "finallyStartTime",
+    "conditions/*/lastTransitionTime",
+    "steps/*/running/startedAt",
+    "steps/*/terminated/startedAt",
+    "steps/*/terminated/finishedAt",
+    "sidecars/*/running/startedAt",
+    "sidecars/*/terminated/startedAt",
+    "sidecars/*/terminated/finishedAt",
+];
+
+/// Kubernetes keeps whole seconds, and what reads its output may take nothing else.
+fn cut_times(status: &mut Value) {
+    for path in TIMES {
+        cut_time(status, &path.split('/').collect::<Vec<_>>());
+    }
+    let attempts = status.get_mut("retriesStatus").and_then(Value::as_array_mut);
+    attempts.into_iter().flatten().for_each(cut_times);
+}
+
+fn cut_time(value: &mut Value, path: &[&str]) {
+    match (path, value) {
+        ([], Value::String(time)) => {
+            if let Some((seconds, _)) = time.split_once('.') {
+                *time = format!("{seconds}Z");
+            }
+        }
+        (["*", rest @ ..], Value::Array(entries)) => {
+            entries.iter_mut().for_each(|entry| cut_time(entry, rest));
+        }
+        ([name, rest @ ..], Value::Object(fields)) => {
+            fields.get_mut(*name).into_iter().for_each(|field| cut_time(field, rest));
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,80 @@
+//! How a command ends.
+
+use std::process::ExitCode;
+
+use crate::notice::Notice;
+
+/// The exit codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Success = 0,
+    RunFailed = 1,
+    /// Bad usage, or input that cannot be run.
+    Refused = 2,
+    /// tekrun itself could not work.
+    Broken = 3,
+    Interrupted = 130,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+/// Why a command gave up.
+#[derive(Debug)]
+pub(crate) struct Failure {
+    exit: Exit,
+    notices: Vec<Notice>,
+}
+
+pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
+
+impl Failure {
+    pub(crate) fn refused(notices: impl IntoIterator<Item = Notice>) -> Self {
+        Self { exit: Exit::Refused, notices: notices.into_iter().collect() }
+    }
+
+    pub(crate) fn broken(notice: Notice) -> Self {
+        Self { exit: Exit::Broken, notices: vec![notice] }
+    }
+
+    /// Refuses with all the notices if any is an error, and otherwise prints them.
+    pub(crate) fn if_any_error(notices: Vec<Notice>) -> Result<()> {
+        if notices.iter().any(Notice::is_error) {
+            return Err(Self::refused(notices));
+        }
+        notices.iter().for_each(Notice::print);
+        Ok(())
+    }
+
+    /// Tells the user.
+    pub(crate) fn report(self) -> Exit {
+        self.notices.iter().for_each(Notice::print);
+        self.exit
+    }
+}
+
+impl From<Notice> for Failure {
+    fn from(notice: Notice) -> Self {
+        Self::refused([notice])
+    }
+}
+
+impl From<tekrun_local::Error> for Failure {
+    fn from(error: tekrun_local::Error) -> Self {
+        use tekrun_local::Error::{AmbiguousRun, NoSuchRun, SecretsTooLarge};
+        let notice = Notice::error(error.to_string());
+        match error {
+            NoSuchRun(_) | AmbiguousRun { .. } | SecretsTooLarge => notice.into(),
+            _ => Self::broken(notice),
+        }
+    }
+}
+
+impl From<tekrun_sandbox::Unavailable> for Failure {
+    fn from(cause: tekrun_sandbox::Unavailable) -> Self {
+        Self::broken(Notice::error(format!("containers cannot run: {cause}")).help(cause.remedy()))
+    }
+}

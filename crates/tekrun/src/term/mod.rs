@@ -1,0 +1,57 @@
+//! Standard output and standard error.
+//!
+//! Text is always written with its colours, and loses them here if its stream takes none.
+
+pub(crate) mod text;
+
+use std::io::{self, ErrorKind, Write};
+
+use crate::exit::{Failure, Result};
+use crate::notice::Notice;
+
+/// The size of a terminal, in cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Size {
+    pub(crate) columns: usize,
+    pub(crate) rows: usize,
+}
+
+/// The size of the terminal on standard error, if there is one.
+pub(crate) fn size() -> Option<Size> {
+    let (rows, columns) = console::Term::stderr().size_checked()?;
+    Some(Size { columns: columns.into(), rows: rows.into() })
+}
+
+/// Writes to standard error. If that fails there is nobody left to tell.
+pub(crate) fn say(text: &str) {
+    let _ = write_styled(io::stderr().lock(), text);
+}
+
+/// Writes to standard output.
+pub(crate) fn print(text: &str) -> Result<()> {
+    written(write_styled(io::stdout().lock(), text))
+}
+
+/// Judges a write to standard output. A reader that has seen enough is no fault.
+pub(crate) fn written(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Failure::broken(Notice::error(format!("cannot write the output: {error}"))))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether a stream takes colours, by what it is and by `NO_COLOR` and its kin.
+pub(crate) fn takes_colours(stream: &impl anstream::stream::RawStream) -> bool {
+    anstream::AutoStream::choice(stream) != anstream::ColorChoice::Never
+}
+
+fn write_styled(mut stream: impl anstream::stream::RawStream, text: &str) -> io::Result<()> {
+    if takes_colours(&stream) {
+        stream.write_all(text.as_bytes())?;
+    } else {
+        stream.write_all(text::without_colours(text).as_bytes())?;
+    }
+    Write::flush(&mut stream)
+}
