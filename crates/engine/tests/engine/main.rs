@@ -1,0 +1,9 @@
+//! The engine under a driver that runs nothing, in a time of its own.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod pipelines;
+mod plans;
+mod refusals;
+mod simulation;
+mod tasks;
+mod world;

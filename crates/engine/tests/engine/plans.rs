@@ -1,0 +1,123 @@
+//! The pod that a TaskRun gets.
+
+use tekrun_engine::task::{FileContent, Plan, sidecar_command};
+use tekrun_model::kubernetes::Container;
+use tekrun_step::CredentialUsage;
+
+use crate::world::run;
+
+fn plan(spec: &str) -> Plan {
+    let mut world = run("TaskRun", spec);
+    world.pods.remove("run-pod").unwrap_or_else(|| panic!("{}", world.status().message())).plan
+}
+
+/// The paths at which a container mounts workspaces.
+fn workspaces(container: &Container) -> Vec<&str> {
+    let mounts = container.volume_mounts.iter().flatten();
+    mounts.filter(|it| it.name.starts_with("ws-")).map(|it| &*it.mount_path).collect()
+}
+
+#[test]
+fn an_isolated_workspace_reaches_only_those_that_name_it() {
+    let plan = plan(
+        "{workspaces: [{name: open, emptyDir: {}}, {name: kept, emptyDir: {}}], taskSpec: {
+          workspaces: [{name: open}, {name: kept}, {name: absent, optional: true}],
+          steps: [{image: t, args: ['$(workspaces.kept.path)', '$(workspaces.absent.bound)']},
+                  {image: t, args: ['$(workspaces.kept.path)'], workspaces: [{name: kept, mountPath: /own}]}],
+          sidecars: [{name: s, image: t}]}}",
+    );
+    let mounts: Vec<_> = plan.containers().map(workspaces).collect();
+    assert_eq!(
+        mounts,
+        [&["/workspace/open"][..], &["/workspace/open", "/own"], &["/workspace/open"]]
+    );
+    let args: Vec<_> = plan.containers().filter_map(|it| it.args.clone()).collect();
+    assert_eq!(args, [&["/workspace/kept", "false"][..], &["/own"]]);
+}
+
+#[test]
+fn one_claim_is_one_volume() {
+    let claim = "persistentVolumeClaim: {claimName: data}";
+    let plan = plan(&format!(
+        "{{workspaces: [{{name: a, {claim}}}, {{name: b, {claim}}}], taskSpec: {{steps: [{{image: t}}]}}}}"
+    ));
+    assert_eq!(plan.volumes.iter().filter(|it| it.persistent_volume_claim.is_some()).count(), 1);
+    assert_eq!(workspaces(&plan.steps[0].container), ["/workspace/a", "/workspace/b"]);
+}
+
+#[test]
+fn only_a_script_without_a_shebang_stops_at_the_first_error() {
+    let plan = plan(
+        r##"taskSpec: {steps: [{image: t, script: "one"}, {image: t, script: "#!/bin/x\ntwo"}]}"##,
+    );
+    let scripts = plan.files.iter().filter_map(|file| match &file.content {
+        FileContent::Script(text) => Some((&*file.path, &**text)),
+        _ => None,
+    });
+    let expected =
+        [("scripts/script-0", "#!/bin/sh\nset -e\none"), ("scripts/script-1", "#!/bin/x\ntwo")];
+    assert_eq!(Vec::from_iter(scripts), expected);
+    assert_eq!(plan.steps[1].container.command.clone().unwrap(), ["/tekton/scripts/script-1"]);
+}
+
+#[test]
+fn args_follow_the_images_cmd_in_a_step_but_replace_it_in_a_sidecar() {
+    let plan = plan(
+        "taskSpec: {steps: [{image: t, args: [a]}, {image: t}], sidecars: [{name: s, image: t, args: [a]}]}",
+    );
+    let (entrypoint, cmd) = (["entry".to_owned()], ["cmd".to_owned()]);
+    assert_eq!(plan.steps[0].image_command(&[], &cmd), ["cmd"]);
+    assert_eq!(plan.steps[0].image_command(&entrypoint, &cmd), ["entry"]);
+    assert_eq!(plan.steps[1].image_command(&entrypoint, &cmd), ["entry", "cmd"]);
+    assert_eq!(sidecar_command(&plan.sidecars[0], &[], &cmd), [""; 0]);
+}
+
+#[test]
+fn a_step_action_takes_an_earlier_steps_array_and_object() {
+    let plan = plan(
+        "taskSpec: {steps: [
+          {name: a, image: t, results: [{name: list, type: array}, {name: map, properties: {k: {}}}]},
+          {name: b, ref: {name: use}, params: [{name: l, value: '$(steps.a.results.list[*])'},
+                                               {name: m, value: '$(steps.a.results.map[*])'}]}]}
+---
+apiVersion: tekton.dev/v1beta1
+kind: StepAction
+metadata: {name: use}
+spec:
+  image: t
+  params: [{name: l, type: array}, {name: m, properties: {k: {}}}, {name: x, default: x}, {name: w, default: '$(params.x)y'}]
+  args: ['$(params.l[*])', '-$(params.l[1])-$(params.m.k)', '$(params.w)']",
+    );
+    let expected = [
+        "$(steps.a.results.list[*])",
+        "-$(steps.a.results.list[1])-$(steps.a.results.map.k)",
+        "xy",
+    ];
+    assert_eq!(plan.steps[1].container.args.clone().unwrap(), expected);
+}
+
+#[test]
+fn the_pod_gets_the_accounts_logins_and_both_sets_of_pull_secrets() {
+    let plan = plan(
+        "{serviceAccountName: ci, params: [{name: who, value: own}], taskRef: {name: obey},
+          podTemplate: {imagePullSecrets: [{name: '$(params.who)'}, {name: both}]}}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: ci}
+secrets: [{name: login}, {name: absent}, {name: login}]
+imagePullSecrets: [{name: both}, {name: accounts}]
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: login, annotations: {tekton.dev/git-0: 'https://b', tekton.dev/git-1: 'https://a'}}
+type: kubernetes.io/basic-auth
+stringData: {username: u, password: p}",
+    );
+    assert_eq!(plan.pull_secrets, ["own", "both", "accounts"]);
+    let usages = plan.steps[0].instructions.credentials.iter().map(|it| it.usage.clone());
+    assert_eq!(
+        Vec::from_iter(usages),
+        ["https://a", "https://b"].map(|it| CredentialUsage::GitBasic(it.into()))
+    );
+}

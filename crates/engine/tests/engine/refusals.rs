@@ -1,0 +1,67 @@
+//! Runs that the webhook admits and that fail before anything starts.
+
+use crate::world::run;
+
+fn assert_fails(kind: &str, cases: &[(&str, &str, &str)]) {
+    for (spec, reason, words) in cases {
+        let world = run(kind, &spec.replace("OBEY", "taskRef: {name: obey}"));
+        let message = world.status().message();
+        assert_eq!((world.status().reason(), world.pods.len()), (*reason, 0), "{spec}: {message}");
+        assert!(message.contains(words), "{spec}: {message}");
+    }
+}
+
+#[rustfmt::skip]
+#[test]
+fn task_runs() {
+    let invalid = "TaskRunValidationFailed";
+    assert_fails("TaskRun", &[
+        ("taskRef: {name: obay}", "TaskRunResolutionFailed", "spec.taskRef.name: there is no Task `obay`; did you mean `obey`?"),
+        ("taskRef: {resolver: git}", "TaskRunResolutionFailed", "resolver `git`"),
+        ("taskSpec: {steps: [{ref: {name: gone}}]}", "TaskRunResolutionFailed", "steps[0].ref.name: there is no StepAction `gone`"),
+        ("{params: [{name: colur, value: x}], taskSpec: {params: [{name: colour}, {name: size}], steps: [{image: t}]}}",
+            invalid, "params `colour`, `size`; `colur` is given; did you mean `colour`?"),
+        ("{OBEY, params: [{name: do, value: one}]}", invalid, "spec.params[0].value: the param `do` has the type array, not string"),
+        ("{params: [{name: c, value: blue}], taskSpec: {params: [{name: c, enum: [red]}], steps: [{image: t}]}}",
+            "InvalidParamValue", "use one of `red`"),
+        ("taskSpec: {params: [{name: l, default: [a]}], steps: [{image: t, script: '$(params.l[1])'}]}", invalid, "length is 1"),
+        ("{OBEY, workspaces: [{name: extra, emptyDir: {}}]}", invalid, "declares no workspace `extra`"),
+        ("taskSpec: {workspaces: [{name: src}], steps: [{image: t}]}", invalid, "`src` is required but not bound"),
+        ("{OBEY, stepSpecs: [{name: obay, computeResources: {}}]}", invalid, "did you mean `obey`?"),
+        ("taskSpec: {steps: [{image: t, computeResources: {requests: {memory: 1Gi}, limits: {memory: 1G}}}]}",
+            invalid, "request 1Gi is over the limit 1G"),
+        ("taskSpec: {volumes: [{name: data}], steps: [{image: t, volumeMounts: [{name: dta, mountPath: /d}]}]}",
+            "PodCreationFailed", "did you mean `data`?"),
+        ("{workspaces: [{name: w, emptyDir: {}, subPath: a/../..}], taskSpec: {steps: [{image: t}]}}", "PodCreationFailed", "leads out"),
+        ("taskSpec: {steps: [{image: t}], sidecars: [{name: a/b, image: t}]}", "PodCreationFailed", "not a container's name"),
+        ("taskSpec: {params: [{name: e, default: never}], steps: [{image: t, onError: '$(params.e)'}]}", "PodCreationFailed", "never"),
+    ]);
+}
+
+#[rustfmt::skip]
+#[test]
+fn pipeline_runs() {
+    let invalid = "PipelineValidationFailed";
+    assert_fails("PipelineRun", &[
+        ("pipelineRef: {name: gone}", "CouldntGetPipeline", "no Pipeline `gone`"),
+        ("pipelineSpec: {tasks: [{name: a, OBEY}], finally: [{name: b, taskRef: {name: gone}}]}", "CouldntGetTask", "finally[0].taskRef.name"),
+        ("pipelineSpec: {params: [{name: a}, {name: b}], tasks: [{name: a, OBEY}]}", "ParameterMissing", "`a`, `b`"),
+        ("pipelineSpec: {params: [{name: a, default: '$(params.b)'}, {name: b, default: '$(params.a)'}], tasks: [{name: a, OBEY}]}",
+            invalid, "in no circle"),
+        ("pipelineSpec: {params: [{name: l, default: [a]}], tasks: [{name: a, OBEY, params: [{name: note, value: '$(params.l[3])'}]}]}",
+            "ParamArrayIndexingInvalid", "params.l[3]"),
+        ("pipelineSpec: {workspaces: [{name: src}], tasks: [{name: a, OBEY}]}", "InvalidWorkspaceBindings", "`src`"),
+        ("{taskRunSpecs: [{pipelineTaskName: biuld}], pipelineSpec: {tasks: [{name: build, OBEY}]}}", "InvalidTaskRunSpecs", "did you mean `build`?"),
+        ("pipelineSpec: {tasks: [{name: a, OBEY, params: [{name: note, value: [x]}]}]}", invalid, "tasks[0].params[0].value"),
+        ("pipelineSpec: {tasks: [{name: a, OBEY}, {name: b, OBEY, params: [{name: note, value: '$(tasks.a.results.wrod)'}]}]}",
+            "InvalidTaskResultReference", "did you mean `word`?"),
+        ("pipelineSpec: {tasks: [{name: a, OBEY}], results: [{name: r, value: '$(tasks.a.results.gone)'}]}",
+            "InvalidPipelineResultReference", "results[0].value"),
+        ("pipelineSpec: {workspaces: [{name: w, optional: true}], tasks: [{name: a, workspaces: [{name: t, workspace: w}],
+            taskSpec: {workspaces: [{name: t}], steps: [{image: t}]}}]}", "RequiredWorkspaceMarkedOptional", "`w` is optional"),
+        ("pipelineSpec: {params: [{name: c, default: red}], tasks: [{name: a, params: [{name: c, value: '$(params.c)'}],
+            taskSpec: {params: [{name: c, enum: [red]}], steps: [{image: t}]}}]}", invalid, "subset of `red`"),
+        ("pipelineSpec: {tasks: [{name: a, OBEY}, {name: b, OBEY, runAfter: [a], when: [{cel: '1 + 1'}]}]}", "CELEvaluationFailed", "when[0]"),
+        ("pipelineSpec: {tasks: [{name: a, taskRef: {apiVersion: x.test/v1, kind: Wait}}]}", invalid, "custom task"),
+    ]);
+}

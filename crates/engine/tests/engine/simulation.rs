@@ -1,0 +1,150 @@
+//! Random graphs through random failures, timeouts, cancels, stale reads and crashes.
+
+use jiff::SignedDuration;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+use tekrun_engine::Status;
+use tekrun_engine::pipeline::Children;
+
+use crate::world::{World, load};
+
+#[derive(Clone, Debug)]
+struct Task {
+    /// Bit N: runs after task N, if that comes earlier.
+    after: u8,
+    /// Whether it uses the result of the task before it.
+    needs_result: bool,
+    order: &'static str,
+    /// Merged into the task as it is.
+    extra: Value,
+}
+
+#[derive(Clone, Debug)]
+enum Event {
+    Second,
+    /// Advance the run at this position.
+    Advance(usize),
+    /// Advance the pipeline with its children as they were one look ago.
+    Stale,
+    Crash,
+    Cancel {
+        graceful: bool,
+    },
+}
+
+fn task() -> impl Strategy<Value = Task> {
+    let orders = ["word:w", "word:w", "word:w", "", "exit=1", "fails-until=1", "takes=6"];
+    let extras = vec![
+        json!({}),
+        json!({}),
+        json!({"retries": 1, "timeout": "3s"}),
+        json!({"onError": "continue"}),
+        json!({"when": [{"input": "a", "operator": "in", "values": ["b"]}]}),
+        json!({"matrix": {"params": [{"name": "cell", "value": ["x", "y"]}]}}),
+    ];
+    let (order, extra) = (prop::sample::select(orders.to_vec()), prop::sample::select(extras));
+    (any::<u8>(), prop::bool::weighted(0.3), order, extra)
+        .prop_map(|(after, needs_result, order, extra)| Task { after, needs_result, order, extra })
+}
+
+fn event() -> impl Strategy<Value = Event> {
+    prop_oneof![
+        20 => Just(Event::Second),
+        60 => any::<usize>().prop_map(Event::Advance),
+        10 => Just(Event::Stale),
+        10 => Just(Event::Crash),
+        1 => any::<bool>().prop_map(|graceful| Event::Cancel { graceful }),
+    ]
+}
+
+fn spec(tasks: &[Task], timeouts: &Value) -> Value {
+    let write = |(index, task): (usize, &Task)| {
+        let after = (0..index).filter(|it| task.after >> it & 1 == 1).map(|it| format!("t{it}"));
+        let note = match index.checked_sub(1).filter(|_| task.needs_result) {
+            Some(earlier) if tasks[earlier].extra.get("matrix").is_none() => {
+                format!("$(tasks.t{earlier}.results.word)")
+            }
+            _ => String::new(),
+        };
+        let mut written = json!({
+            "name": format!("t{index}"), "taskRef": {"name": "obey"}, "runAfter": Vec::from_iter(after),
+            "params": [{"name": "do", "value": [task.order]}, {"name": "note", "value": note}],
+        });
+        written.as_object_mut().unwrap().extend(task.extra.as_object().unwrap().clone());
+        written
+    };
+    let tasks = Vec::from_iter(tasks.iter().enumerate().map(write));
+    let finally = json!([{"name": "end", "taskRef": {"name": "obey"}}]);
+    json!({"timeouts": timeouts, "pipelineSpec": {"tasks": tasks, "finally": finally}})
+}
+
+fn play(world: &mut World, events: &[Event]) {
+    let mut earlier = Children::new();
+    for event in events {
+        match event {
+            Event::Second => world.now += SignedDuration::from_secs(1),
+            Event::Advance(position) => {
+                let name = world.runs.keys().nth(position % world.runs.len()).unwrap().clone();
+                world.advance(&name, &world.children(&name), false);
+            }
+            Event::Stale => {
+                let stale = std::mem::replace(&mut earlier, world.children("run"));
+                world.advance("run", &stale, false);
+            }
+            Event::Crash => world.advance("run", &world.children("run"), true),
+            Event::Cancel { graceful } => world.runs.get_mut("run").unwrap().cancel(*graceful),
+        }
+    }
+    world.finish();
+}
+
+fn check(world: &World) {
+    let status = &world.pipeline_run().status;
+    let runs_of = |task: &str| -> Vec<_> {
+        let references = status.child_references.iter().filter(|it| it.pipeline_task_name == task);
+        references.filter_map(|it| world.runs.get(&it.name)).collect()
+    };
+    let spec = status.pipeline_spec.clone().unwrap_or_default();
+    for task in spec.all_tasks() {
+        let mut needs = task.dependencies();
+        if task.name == "end" {
+            needs.extend(spec.tasks.iter().map(|it| it.name.clone()));
+        }
+        let needed: Vec<_> = needs.iter().flat_map(|name| runs_of(name)).collect();
+        for run in runs_of(&task.name) {
+            let started = run.status().started();
+            assert!(
+                needed.iter().all(|it| it.status().ended() <= started),
+                "{} was early",
+                task.name
+            );
+            assert!(status.skipped_tasks.iter().all(|it| it.name != task.name));
+        }
+    }
+    let ended_at_once = world.runs["run"].is_cancelled()
+        || status.message().starts_with("PipelineRun \"run\" failed");
+    let finally_runs = runs_of("end").len();
+    assert!(finally_runs == 1 || (finally_runs == 0 && ended_at_once), "{:?}", world.outcome());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 200,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    /// That no attempt starts twice is checked by the world itself.
+    #[test]
+    fn every_run_ends_in_order_and_runs_finally_once(
+        tasks in prop::collection::vec(task(), 1..7),
+        timeouts in prop::sample::select(vec![json!({}), json!({"pipeline": "9s"}), json!({"pipeline": "5m", "tasks": "5s"})]),
+        events in prop::collection::vec(event(), 0..80),
+    ) {
+        let mut world = load("PipelineRun", &spec(&tasks, &timeouts).to_string());
+        play(&mut world, &events);
+        check(&world);
+    }
+}

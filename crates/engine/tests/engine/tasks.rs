@@ -1,0 +1,149 @@
+//! A TaskRun's attempts and its status.
+
+use tekrun_diagnosis::{Cause, PullCause, PullFailure};
+use tekrun_engine::task::{self, Observed, Obstacle};
+use tekrun_engine::{Run, Status};
+
+use crate::world::{World, load, run};
+
+/// `NAME EXIT-CODE REASON` of each step that has ended.
+fn steps(world: &World) -> Vec<String> {
+    let all = world.task_run("run").status.steps.iter();
+    all.filter_map(|it| {
+        Some(format!("{} {} {}", it.name, it.terminated.as_ref()?.exit_code, it.termination_reason))
+    })
+    .collect()
+}
+
+#[test]
+fn a_failed_step_skips_the_rest_and_keeps_the_results() {
+    let world = run(
+        "TaskRun",
+        "taskSpec: {results: [{name: word}], steps: [{image: t, args: [exit=7], onError: continue},
+            {name: bad, image: t, args: ['word:kept', exit=3]}, {name: late, image: t}]}",
+    );
+    assert_eq!(steps(&world), ["unnamed-0 7 Continued", "bad 3 Error", "late 1 Skipped"]);
+    assert_eq!(world.status().message(), "step `bad` exited with code 3");
+    assert_eq!(world.runs["run"].results(), [("word", &"kept".into())]);
+}
+
+#[test]
+fn each_retry_gets_a_new_pod_and_its_own_count() {
+    let orders = "[fails-until=2, 'word:$(context.task.retry-count)']";
+    let world = run(
+        "TaskRun",
+        &format!(
+            "{{retries: 5, taskRef: {{name: obey}}, params: [{{name: do, value: {orders}}}]}}"
+        ),
+    );
+    assert_eq!(Vec::from_iter(world.pods.keys()), ["run-pod", "run-pod-retry1", "run-pod-retry2"]);
+    let earlier = &world.task_run("run").status.retries_status;
+    assert_eq!(Vec::from_iter(earlier.iter().map(Status::reason)), ["StepFailed", "StepFailed"]);
+    assert_eq!(world.runs["run"].results(), [("word", &"2".into())]);
+}
+
+#[test]
+fn a_timeout_is_retried_and_a_cancel_is_not() {
+    let spec =
+        "{retries: 1, timeout: 3s, taskRef: {name: obey}, params: [{name: do, value: [takes=9]}]}";
+    let timed_out = run("TaskRun", spec);
+    assert_eq!(
+        (steps(&timed_out), timed_out.pods.len()),
+        (vec!["obey 1 TaskRunTimeout".into()], 2)
+    );
+
+    let mut cancelled = load("TaskRun", spec);
+    cancelled.tick();
+    cancelled.runs.get_mut("run").unwrap().cancel(false);
+    cancelled.finish();
+    assert_eq!(
+        (steps(&cancelled), cancelled.pods.len()),
+        (vec!["obey 1 TaskRunCancelled".into()], 1)
+    );
+}
+
+#[test]
+fn retries_that_cannot_help_are_bounded() {
+    let world = run("TaskRun", "{retries: 2000000000, taskRef: {name: absent}}");
+    assert_eq!(world.outcome(), ["run TaskRunResolutionFailed"]);
+}
+
+#[test]
+fn results_must_be_as_they_are_declared() {
+    let written = |orders: &str| {
+        let results =
+            "[{name: list, type: array}, {name: map, properties: {a: {}, b: {}}}, {name: text}]";
+        let world = run(
+            "TaskRun",
+            &format!("taskSpec: {{results: {results}, steps: [{{image: t, args: [{orders}]}}]}}"),
+        );
+        let first_line = world.status().message().lines().next().unwrap().to_owned();
+        (first_line, world.runs["run"].results().len())
+    };
+    assert_eq!(
+        written(r#"'text:["x"]', 'list:[]'"#),
+        ("All Steps have completed executing".into(), 2)
+    );
+    let mistyped = "the result `list` is declared with the type array, but reads as string";
+    assert_eq!(written("'list:[1]'"), (mistyped.into(), 0));
+    assert_eq!(
+        written(r#"'map:{"a": ""}'"#),
+        ("the result `map` is missing the keys `b`".into(), 1)
+    );
+}
+
+#[test]
+fn the_results_of_all_steps_share_one_limit() {
+    let step =
+        format!("{{image: t, results: [{{name: big}}], args: ['big:{}']}}", "x".repeat(300 << 10));
+    assert_eq!(
+        run("TaskRun", &format!("taskSpec: {{steps: [{step}]}}")).outcome(),
+        ["run Succeeded"]
+    );
+    let world = run("TaskRun", &format!("taskSpec: {{steps: [{step}, {step}]}}"));
+    assert!(world.status().message().contains("614400 bytes, over the limit of 524288"));
+}
+
+#[test]
+fn an_obstacle_gets_tektons_reason_and_a_remedy() {
+    let blocked = |container: &str, cause: Cause| {
+        let mut world = load(
+            "TaskRun",
+            "taskSpec: {steps: [{name: own, image: t, command: [x]}, {name: bare, image: t}]}",
+        );
+        world.tick();
+        let mut observed = Observed::new(&world.pods["run-pod"].plan);
+        observed.obstacle = Some(Obstacle { container: Some(container.into()), cause });
+        let Some(Run::Task(run)) = world.runs.get_mut("run") else { unreachable!() };
+        task::advance(run, &world.catalog, Some(&observed), world.now);
+        (
+            world.status().reason().to_owned(),
+            steps(&world).len(),
+            world.status().message().to_owned(),
+        )
+    };
+    let no_image = Cause::from(PullFailure {
+        image: "t".into(),
+        cause: PullCause::NotFound { registry: "r".into() },
+    });
+    let message = format!("step `own`: r has no image t\n{}", no_image.remedy());
+    assert_eq!(
+        blocked("step-own", no_image.clone()),
+        ("TaskRunImagePullFailed".into(), 2, message)
+    );
+    assert_eq!(blocked("step-bare", no_image).0, "PodCreationFailed");
+    let (reason, ended, _) =
+        blocked("step-own", Cause::MissingObject { kind: "Secret".into(), name: "s".into() });
+    assert_eq!((&*reason, ended), ("CreateContainerConfigError", 0));
+}
+
+#[test]
+fn an_interrupted_run_ends_with_its_steps() {
+    let mut world = load("TaskRun", "taskRef: {name: obey}");
+    world.tick();
+    world.runs.get_mut("run").unwrap().interrupt(world.now);
+    assert_eq!(
+        (world.outcome(), steps(&world)),
+        (vec!["run Interrupted".into()], vec!["obey 1 Interrupted".into()])
+    );
+}
