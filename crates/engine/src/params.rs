@@ -124,11 +124,13 @@ impl<'a> Params<'a> {
     }
 }
 
+/// An object takes from its default each key that it is not given, all of them if it is given text.
 fn with_default_keys(spec: &ParamSpec, value: &Value) -> Value {
     match (&spec.default, value) {
         (Some(Value::Object(default)), Value::Object(given)) => {
             Value::Object(default.clone().into_iter().chain(given.clone()).collect())
         }
+        (Some(default @ Value::Object(_)), Value::String(_)) => default.clone(),
         _ => value.clone(),
     }
 }

@@ -121,3 +121,15 @@ stringData: {username: u, password: p}",
         ["https://a", "https://b"].map(|it| CredentialUsage::GitBasic(it.into()))
     );
 }
+
+#[test]
+fn an_object_takes_the_keys_that_it_is_not_given_from_its_default() {
+    for (given, expected) in [("{a: given}", "given 2"), ("'$(no.such.variable)'", "1 2")] {
+        let plan = plan(&format!(
+            "{{params: [{{name: o, value: {given}}}], taskSpec: {{
+              params: [{{name: o, properties: {{a: {{}}, b: {{}}}}, default: {{a: '1', b: '2'}}}}],
+              steps: [{{image: t, args: ['$(params.o.a) $(params.o.b)']}}]}}}}"
+        ));
+        assert_eq!(plan.steps[0].container.args.clone().unwrap(), [expected]);
+    }
+}
