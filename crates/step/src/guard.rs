@@ -139,6 +139,7 @@ mod tests {
             "[{'a': 'x'}, {}].filter(m, has(m.a)).map(m, m.a + m['a']) == ['xx']",
             "{'k': [1]}.exists(k, k.startsWith('k') && [null, 2u].exists(k, k == null))",
             "true || 1 / 0 == 1",
+            "timestamp('2024-01-31T00:00:00Z') + duration('24h') > timestamp('2024-01-31T12:00:00Z')",
         ] {
             assert_eq!(cel(expression), Ok(true), "{expression}");
             assert_eq!(cel(&format!("!({expression})")), Ok(false), "{expression}");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tekrun_diagnosis::StartFailure;
+use tekrun_diagnosis::{Platform, StartFailure};
 
 /// The most that a task's results may hold together. A [`Report`] never has more.
 pub const MAX_RESULT_BYTES: usize = 512 * 1024;
@@ -43,6 +43,9 @@ pub struct Instructions {
     pub task_results: Vec<String>,
     /// The Secrets to turn into git and Docker files, in the service account's order.
     pub credentials: Vec<Credential>,
+    /// The platform that the step is emulated as. A command built for another is refused, as it
+    /// would be there, even if this machine could run it.
+    pub emulated: Option<Platform>,
 }
 
 /// One `when` expression.

@@ -73,6 +73,7 @@ impl Step<'_> {
         let job = Job {
             process: &process,
             script,
+            emulated: self.instructions.emulated.as_ref(),
             timeout: timeout.filter(|timeout| !timeout.is_zero()),
             stdout_path: stdout_path.as_deref(),
             stderr_path: stderr_path.as_deref(),

@@ -149,7 +149,7 @@ impl StartCause {
             }
             Self::TooManyInterpreters => write!(f, "is one more script than Linux will follow"),
             Self::OtherPlatform { program, machine } => {
-                write!(f, "is built for {program}, but this machine is {machine}")
+                write!(f, "is built for {program}, but has to run on {machine}")
             }
             Self::MacOsProgram => write!(f, "is a macOS (Mach-O) program, not a Linux one"),
             Self::WindowsProgram => write!(f, "is a Windows (PE) program, not a Linux one"),

@@ -9,38 +9,38 @@ impl StartFailure {
         match &self.cause {
             NotOnPath(_) | Missing | DanglingLink(_) => self.remedy_for_absence(),
             RelativeOnPath(found) => {
-                format!("Name it as {found:?}, or put only absolute folders in PATH.")
+                format!("name it as {found:?}, or put only absolute folders in PATH")
             }
-            Forbidden => "Open the folders above it to this user (chmod a+x), or change runAsUser.".into(),
-            Folder | Special | NotAProgram => "Name a program or a script in its place.".into(),
+            Forbidden => "open the folders above it to this user (chmod a+x), or change runAsUser".into(),
+            Folder | Special | NotAProgram => "name a program or a script in its place".into(),
             NotExecutable(mode) if mode & 0o111 == 0o111 => {
-                "Move it off the volume that forbids execution (noexec).".into()
+                "move it off the volume that forbids execution (noexec)".into()
             }
             NotExecutable(_) => {
-                "Make it executable (chmod a+x, or a volume's defaultMode), or pass it to its interpreter."
+                "make it executable (chmod a+x, or a volume's defaultMode), or pass it to its interpreter"
                     .into()
             }
             Empty | Truncated { .. } => {
-                "Build or download it again, and check that the copy is whole.".into()
+                "build or download it again, and check that the copy is whole".into()
             }
-            NoShebang => "Make its first line a shebang, such as #!/bin/sh.".into(),
-            SpaceBeforeShebang => "Remove the blank lines and spaces before #!.".into(),
-            ByteOrderMark => "Save it as UTF-8 without a byte order mark.".into(),
+            NoShebang => "make its first line a shebang, such as #!/bin/sh".into(),
+            SpaceBeforeShebang => "remove the blank lines and spaces before #!".into(),
+            ByteOrderMark => "save it as UTF-8 without a byte order mark".into(),
             CarriageReturn => {
-                "Save it with Unix line endings (dos2unix, or eol=lf in .gitattributes).".into()
+                "save it with Unix line endings (dos2unix, or eol=lf in .gitattributes)".into()
             }
-            UnusableShebang => "Follow #! with a short path, such as /bin/sh.".into(),
-            TooManyInterpreters => "Name a compiled program in the shebang, not a script.".into(),
+            UnusableShebang => "follow #! with a short path, such as /bin/sh".into(),
+            TooManyInterpreters => "name a compiled program in the shebang, not a script".into(),
             OtherPlatform { program, machine } => format!(
-                "Use an image or program built for {machine}, or run it on {program}, \
-                 natively or under emulation (QEMU with binfmt_misc)."
+                "use an image or program built for {machine}, or run it on {program}, \
+                 natively or under emulation (QEMU with binfmt_misc)"
             ),
-            MacOsProgram | WindowsProgram => "Build or download it for Linux.".into(),
+            MacOsProgram | WindowsProgram => "build or download it for Linux".into(),
             MissingLoader(loader) => remedy_for_loader(loader).into(),
-            ArgumentsTooLong { .. } => "Pass large values in a file or in the script: Linux takes \
-                 128 KiB for one argument or variable, and usually 2 MiB in all."
+            ArgumentsTooLong { .. } => "pass large values in a file or in the script: Linux takes \
+                 128 KiB for one argument or variable, and usually 2 MiB in all"
                 .into(),
-            Os(_) => "Check the container's limits, mounts and security settings.".into(),
+            Os(_) => "check the container's limits, mounts and security settings".into(),
         }
     }
 
@@ -48,16 +48,16 @@ impl StartFailure {
         let file = self.file();
         match self.interpreters.as_slice() {
             [] if file.contains(char::is_whitespace) => {
-                "Give the program and each argument an item of its own in `command`, or use `script`."
+                "give the program and each argument an item of its own in `command`, or use `script`"
                     .into()
             }
-            [] => "Check the spelling, give its full path, or use an image that has it.".into(),
+            [] => "check the spelling, give its full path, or use an image that has it".into(),
             [shell] if self.script && shell == "/bin/sh" => {
-                "A `script` runs with /bin/sh unless its shebang says otherwise, and this image has \
-                 no shell: use `command` and `args`, or an image with a shell."
+                "a `script` runs with /bin/sh unless its shebang says otherwise, and this image has \
+                 no shell: use `command` and `args`, or an image with a shell"
                     .into()
             }
-            _ => format!("Use an image that has {file:?}, or name another in the shebang."),
+            _ => format!("use an image that has {file:?}, or name another in the shebang"),
         }
     }
 }
@@ -65,11 +65,11 @@ impl StartFailure {
 fn remedy_for_loader(loader: &str) -> &'static str {
     let name = loader.rsplit('/').next().unwrap_or(loader);
     if name.starts_with("ld-musl") {
-        "It is linked against musl: use an image with musl, such as Alpine, or link it statically."
+        "it is linked against musl: use an image with musl, such as Alpine, or link it statically"
     } else if ["ld-linux", "ld64.so", "ld.so"].iter().any(|glibc| name.starts_with(glibc)) {
-        "It is linked against glibc, which Alpine and scratch images lack: use an image with \
-         glibc, such as Debian, or link it statically (for Go, CGO_ENABLED=0)."
+        "it is linked against glibc, which Alpine and scratch images lack: use an image with \
+         glibc, such as Debian, or link it statically (for Go, CGO_ENABLED=0)"
     } else {
-        "Use an image that has this loader, or link the program statically."
+        "use an image that has this loader, or link the program statically"
     }
 }

@@ -214,7 +214,7 @@ fn a_foreign_program_names_both_platforms() {
         assert_eq!(
             StartFailure::new("/start", cause).to_string(),
             format!(
-                r#"the command "/start" is built for linux/{name}, but this machine is linux/amd64"#
+                r#"the command "/start" is built for linux/{name}, but has to run on linux/amd64"#
             )
         );
     }

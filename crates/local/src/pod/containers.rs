@@ -4,6 +4,7 @@ use tekrun_diagnosis::Cause;
 use tekrun_engine::task::{PlannedStep, sidecar_command};
 use tekrun_model::kubernetes::{Container, SecurityContext, VolumeMount};
 use tekrun_sandbox::{ContainerSpec, Env, Mount, Privileges, User};
+use tekrun_step::Instructions;
 
 use super::env::Environment;
 use super::images::Rootfs;
@@ -37,7 +38,8 @@ pub(super) fn spec(
         working_dir: container.working_dir.clone().unwrap_or(config.working_dir).into(),
         argv,
         env: Env(environment.over(&config.env)),
-        instructions: step.map(|step| step.instructions.clone()),
+        instructions: step
+            .map(|step| Instructions { emulated: root.emulated(), ..step.instructions.clone() }),
         separate_stderr: false,
     })
 }

@@ -44,6 +44,12 @@ impl Rootfs {
         }
     }
 
+    /// The image's platform, unless this machine runs that natively.
+    pub(super) fn emulated(&self) -> Option<Platform> {
+        let Self::Image(image) = self else { return None };
+        Some(image.description().platform.clone()).filter(|it| !Platform::host().runs(it))
+    }
+
     pub(super) fn root(&self) -> Root {
         match self {
             Self::Host => Root::Host,

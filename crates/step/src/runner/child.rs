@@ -11,7 +11,7 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use rustix::process::{self, Pid, Signal, WaitOptions};
-use tekrun_diagnosis::{Launch, Platform};
+use tekrun_diagnosis::{Launch, Platform, StartCause};
 
 use self::files::ContainerFiles;
 pub(super) use self::signals::Signals;
@@ -24,6 +24,7 @@ pub(super) struct Job<'a> {
     pub process: &'a Process,
     /// Whether the command is a `script`, which changes the advice if it cannot start.
     pub script: bool,
+    pub emulated: Option<&'a Platform>,
     pub timeout: Option<Duration>,
     pub stdout_path: Option<&'a str>,
     pub stderr_path: Option<&'a str>,
@@ -31,7 +32,14 @@ pub(super) struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub(super) fn new(process: &'a Process) -> Self {
-        Self { process, script: false, timeout: None, stdout_path: None, stderr_path: None }
+        Self {
+            process,
+            script: false,
+            emulated: None,
+            timeout: None,
+            stdout_path: None,
+            stderr_path: None,
+        }
     }
 
     pub(super) fn run(&self, signals: &Signals) -> Result<Ending, Failure> {
@@ -39,7 +47,7 @@ impl<'a> Job<'a> {
         if argv.is_empty() {
             return Err(Failure("there is no command: set `command` or `script`".into()));
         }
-        let machine = Platform::host();
+        let machine = self.emulated.cloned().unwrap_or_else(Platform::host);
         let launch =
             Launch { argv, env, script: self.script, machine: &machine, files: &ContainerFiles };
 
@@ -49,6 +57,12 @@ impl<'a> Job<'a> {
             Ok(path) => path,
             Err(failure) => return Ok(Ending::NotStarted(failure)),
         };
+        if self.emulated.is_some()
+            && let Err(failure) = launch.predict()
+            && matches!(failure.cause, StartCause::OtherPlatform { .. })
+        {
+            return Ok(Ending::NotStarted(failure));
+        }
         let ending = match exec::Image::new(&path, self.process)?.spawn(stdout, stderr) {
             Ok(child) => supervise(child, self.timeout, signals)
                 .map_err(|error| Failure::cannot("wait for the command", error))?,
@@ -59,7 +73,7 @@ impl<'a> Job<'a> {
         if let Ending::Exited(code @ 1..) = ending
             && let Some(failure) = launch.explain_exit(&path, code)
         {
-            warn(format_args!("{failure}. {}", failure.remedy()));
+            warn(format_args!("{failure}; {}", failure.remedy()));
         }
         match copies.into_iter().collect() {
             Err(failure) if ending == Ending::Exited(0) => return Err(failure),

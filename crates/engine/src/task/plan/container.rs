@@ -86,6 +86,7 @@ impl Builder<'_> {
             step_results: step.results.iter().map(|result| result.name.clone()).collect(),
             task_results: from_files.map(|result| result.name.clone()).collect(),
             credentials: self.credentials.to_vec(),
+            emulated: None,
         }
     }
 

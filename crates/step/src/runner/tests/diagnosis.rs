@@ -52,6 +52,14 @@ fn a_real_program_is_diagnosed_when_damaged() {
 }
 
 #[test]
+fn an_emulated_step_refuses_this_machines_own_programs() {
+    let emulated = Some(tekrun_diagnosis::Platform::new("linux", "mips64", None));
+    let outcome = Pod::new().run(&Instructions { emulated, ..step() }, command(&["true"]));
+    let Ending::NotStarted(failure) = outcome.report.ending else { panic!("{outcome:?}") };
+    assert!(failure.to_string().ends_with("but has to run on linux/mips64"), "{failure}");
+}
+
+#[test]
 fn what_is_no_program_is_diagnosed() {
     let pod = Pod::new();
     pod.write("/text", "#!/bin/sh\n");
