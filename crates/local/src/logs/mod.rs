@@ -25,6 +25,8 @@ pub(crate) fn record(
 ) -> Result<(), Error> {
     let folder = path.parent().map_or(Ok(()), make_private);
     let mut file = folder.and_then(|()| File::create(path).map_err(Error::at(path)));
+    // For `Store::is_recording`. Where files cannot be locked, the log is still worth having.
+    let _ = file.as_ref().map(File::lock);
     let mut emit = |bytes: &[u8]| {
         if let Ok(Err(error)) = file.as_mut().map(|file| file.write_all(bytes)) {
             file = Err(Error::at(path)(error));

@@ -5,6 +5,7 @@ pub(crate) mod door;
 mod prune;
 
 use std::collections::BTreeMap;
+use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -76,6 +77,12 @@ impl Store {
     /// The file with a container's output. It exists once the container has started.
     pub fn log_path(&self, source: &LogSource) -> PathBuf {
         self.home.logs(&source.uid).join(format!("{}-{}.log", source.attempt, source.container))
+    }
+
+    /// Whether a container's log may still grow. It does for a while after its run is cancelled.
+    pub fn is_recording(&self, source: &LogSource) -> bool {
+        let file = File::open(self.log_path(source));
+        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     /// Asks the process that carries out a run to cancel it, as [`Run::cancel`] does. Says whether
