@@ -2,12 +2,20 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use jiff::{Span, SpanRelativeTo};
+use tekrun_diagnosis::Platform;
+use tekrun_image::Rewrite;
+use tekrun_local::Allow;
+
+const EXIT_CODES: &str = "Exit codes: 0 success, 1 a run failed, 2 bad usage or refused input, \
+    3 tekrun could not work, 130 interrupted.";
 
 /// Runs Tekton pipelines on this machine, with no cluster, daemon or root
 #[derive(Debug, Parser)]
-#[command(name = "tekrun", version, max_term_width = 100)]
+#[command(name = "tekrun", version, max_term_width = 100, after_help = EXIT_CODES)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -17,6 +25,54 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Run the PipelineRuns and TaskRuns in some files, or a Pipeline or Task
     Run(Box<RunArgs>),
+    /// List the runs, newest first
+    List {
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Show a run's tasks, results and failures
+    Show {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Print what a run's containers printed
+    Logs {
+        #[command(flatten)]
+        target: Target,
+        /// Only this task: a name in the pipeline, OUTER/INNER, NAME[INDEX], or a child run's name
+        task: Option<String>,
+        /// Keep printing until the run has ended
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Cancel a run, and wait until it has ended
+    Cancel {
+        #[command(flatten)]
+        target: Target,
+        /// Still run the pipeline's `finally` tasks
+        #[arg(long)]
+        graceful: bool,
+    },
+    /// Remove old runs and unused images
+    ///
+    /// With neither flag, this acts as `--keep 10 --older-than 7d`.
+    Prune {
+        /// Keep the newest N runs
+        #[arg(long, value_name = "N")]
+        keep: Option<usize>,
+        /// Keep the runs and images that were used within this time, such as 7d or 12h
+        #[arg(long, value_name = "AGE", value_parser = age)]
+        older_than: Option<Duration>,
+    },
+    /// Say whether containers can run here, and what would make them run better
+    Doctor {
+        #[command(flatten)]
+        runtime: RuntimeChoice,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Debug, Args)]
@@ -24,16 +80,142 @@ pub(crate) struct RunArgs {
     /// Files, folders, or - for standard input
     #[arg(value_name = "PATH", required = true, value_hint = ValueHint::AnyPath)]
     pub(crate) paths: Vec<PathBuf>,
+    /// Run this Pipeline, and none of the runs in the files
+    #[arg(long, value_name = "NAME", conflicts_with = "task")]
+    pub(crate) pipeline: Option<String>,
+    /// Run this Task, and none of the runs in the files
+    #[arg(long, value_name = "NAME")]
+    pub(crate) task: Option<String>,
+    /// Set a param. An array is a,b and an object is k:v,k:v, or either is JSON
+    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = named_text)]
+    pub(crate) params: Vec<(String, String)>,
+    /// Bind a workspace to a folder
+    #[arg(short, long = "workspace", value_name = "NAME=DIR", value_parser = named_folder)]
+    pub(crate) workspaces: Vec<(String, PathBuf)>,
+    /// Make a Secret from the files in a folder
+    #[arg(long = "secret", value_name = "NAME=DIR", value_parser = named_folder)]
+    pub(crate) secrets: Vec<(String, PathBuf)>,
+    /// Use another image, repository, path prefix or registry
+    #[arg(long = "image", value_name = "OLD=NEW")]
+    pub(crate) images: Vec<Rewrite>,
+    /// Run every image as this platform
+    #[arg(long, value_name = "OS/ARCH")]
+    pub(crate) platform: Option<Platform>,
+    /// Ask no registry, and use only cached images
+    #[arg(long)]
+    pub(crate) offline: bool,
+    #[command(flatten)]
+    pub(crate) runtime: RuntimeChoice,
+    /// Let the tasks do this to the machine
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    allow: Vec<Permission>,
     /// How many tasks may run at once
     #[arg(long, value_name = "N", default_value = "32")]
     pub(crate) jobs: NonZeroUsize,
+    /// Print what would run, and run nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    #[command(flatten)]
+    pub(crate) output: Output,
+}
+
+impl RunArgs {
+    pub(crate) fn allow(&self) -> Allow {
+        Allow {
+            host_path: self.allow.contains(&Permission::HostPath),
+            privileged: self.allow.contains(&Permission::Privileged),
+        }
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Target {
+    /// A name (its newest run), a unique prefix of a name or UID, or `last`
+    pub(crate) run: String,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Output {
     /// Print the runs as a Kubernetes List
-    #[arg(short, long, value_name = "FORMAT")]
-    pub(crate) output: Option<Format>,
+    #[arg(short = 'o', long = "output", value_name = "FORMAT")]
+    pub(crate) format: Option<Format>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct RuntimeChoice {
+    /// What runs the containers
+    #[arg(long, env = "TEKRUN_RUNTIME", default_value = "native", value_parser = runtime)]
+    pub(crate) runtime: Runtime,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Runtime {
+    Native,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
     Json,
     Yaml,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Permission {
+    HostPath,
+    Privileged,
+}
+
+fn runtime(text: &str) -> Result<Runtime, &'static str> {
+    match text {
+        "native" | "" => Ok(Runtime::Native),
+        "docker" => Err("tekrun cannot run containers through Docker; use `native`, in \
+            --runtime or in TEKRUN_RUNTIME"),
+        _ => Err("the only runtime is `native`"),
+    }
+}
+
+fn named_text(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = (text.split_once('=').filter(|(name, _)| !name.is_empty()))
+        .ok_or("write a name, then `=`, then the value")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn named_folder(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let (name, folder) = (named_text(text).ok().filter(|(_, folder)| !folder.is_empty()))
+        .ok_or("write a name, then `=`, then a folder")?;
+    // Most shells leave a tilde alone after `=`, and nobody wants a folder named `~`.
+    let folder = PathBuf::from(folder);
+    match (folder.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => Ok((name, home.join(rest))),
+        _ => Ok((name, folder)),
+    }
+}
+
+fn age(text: &str) -> Result<Duration, &'static str> {
+    (text.parse::<Span>().ok())
+        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
+        .and_then(|duration| duration.try_into().ok())
+        .ok_or("write a number and a unit (w, d, h, m or s), such as 7d or 12h")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ages_have_a_unit_and_lie_in_the_past() {
+        for (text, seconds) in [("7d", 604_800), ("1w", 604_800), ("1h30m", 5400), ("0s", 0)] {
+            assert_eq!(age(text), Ok(Duration::from_secs(seconds)), "{text}");
+        }
+        for text in ["7", "", "-1d", "1 year", "soon"] {
+            assert!(age(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_tilde_is_the_home_folder() {
+        let home = std::env::home_dir().unwrap();
+        assert_eq!(named_folder("a=~/b").unwrap().1, home.join("b"));
+        assert_eq!(named_folder("a=~b").unwrap().1, PathBuf::from("~b"));
+    }
 }

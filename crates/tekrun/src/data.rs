@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 use tekrun_engine::Run;
 
 use crate::args::Format;
-use crate::exit::Result;
-use crate::term;
+use crate::exit::{Failure, Result};
+use crate::notice::Notice;
+use crate::term::{self, text};
 
 /// Prints one `List` of runs on standard output.
 pub(crate) fn print<'a>(runs: impl IntoIterator<Item = &'a Run>, format: Format) -> Result<()> {
@@ -17,9 +18,24 @@ pub(crate) fn print<'a>(runs: impl IntoIterator<Item = &'a Run>, format: Format)
         "items": items,
     });
     term::print(&match format {
-        Format::Json => format!("{list:#}\n"),
-        Format::Yaml => serde_saphyr::to_string(&list).expect("JSON is YAML"),
+        Format::Json => to_json(&list),
+        Format::Yaml => serde_saphyr::to_string(&list).map_err(|error| {
+            Failure::broken(Notice::error(format!("cannot write the runs as YAML: {error}")))
+        })?,
     })
+}
+
+/// JSON need not escape all that a terminal acts on, but it may.
+fn to_json(value: &Value) -> String {
+    let mut json = String::new();
+    for character in format!("{value:#}\n").chars() {
+        if character != '\n' && text::is_active(character) {
+            json.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            json.push(character);
+        }
+    }
+    json
 }
 
 fn item(run: &Run) -> Value {

@@ -49,6 +49,15 @@ impl Failure {
         Ok(())
     }
 
+    /// Fails for all the reasons that any of these did.
+    pub(crate) fn join(outcomes: impl IntoIterator<Item = Result<()>>) -> Result<()> {
+        let joined = outcomes.into_iter().filter_map(Result::err).reduce(|mut first, next| {
+            first.notices.extend(next.notices);
+            first
+        });
+        joined.map_or(Ok(()), Err)
+    }
+
     /// Tells the user.
     pub(crate) fn report(self) -> Exit {
         self.notices.iter().for_each(Notice::print);

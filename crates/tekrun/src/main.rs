@@ -11,6 +11,7 @@ mod exit;
 mod input;
 mod notice;
 mod term;
+mod view;
 
 use std::process::ExitCode;
 

@@ -1,19 +1,66 @@
 //! One module for each command.
 
+mod cancel;
+mod doctor;
+mod list;
+mod logs;
+mod prune;
 mod run;
+mod show;
+mod signals;
 
-use crate::args::Command;
+use std::io;
+use std::time::Duration;
+
+use clap::CommandFactory;
+use tekrun_local::{Home, Store};
+use tekrun_sandbox::{Sandbox, Unavailable};
+
+use crate::args::{Cli, Command, Runtime};
 use crate::exit::{Exit, Failure, Result};
 use crate::notice::Notice;
+use crate::term;
+
+/// How often a command looks at a run of another process.
+const POLL: Duration = Duration::from_millis(100);
 
 pub(crate) fn dispatch(command: Command) -> Result<Exit> {
     match command {
-        Command::Run(args) => run::run(&args),
+        Command::Run(args) => return run::run(&args),
+        Command::Doctor { runtime } => return doctor::doctor(runtime.runtime),
+        Command::List { output } => list::list(&store()?, output.format)?,
+        Command::Show { target, output } => show::show(&store()?, &target.run, output.format)?,
+        Command::Logs { target, task, follow } => {
+            logs::logs(&store()?, &target.run, task.as_deref(), follow)?;
+        }
+        Command::Cancel { target, graceful } => cancel::cancel(&store()?, &target.run, graceful)?,
+        Command::Prune { keep, older_than } => prune::prune(keep, older_than)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tekrun", &mut script);
+            term::print(&String::from_utf8_lossy(&script))?;
+        }
+    }
+    Ok(Exit::Success)
+}
+
+fn store() -> Result<Store> {
+    Ok(Store::open(&Home::from_env()?)?)
+}
+
+/// The process must still have one thread.
+fn enter(runtime: Runtime) -> Result<Sandbox, Unavailable> {
+    match runtime {
+        Runtime::Native => tekrun_sandbox::enter(),
     }
 }
 
-/// This starts threads, so it comes after [`tekrun_sandbox::enter`].
-fn runtime() -> Result<tokio::runtime::Runtime> {
-    tokio::runtime::Runtime::new()
-        .map_err(|error| Failure::broken(Notice::error(format!("cannot start threads: {error}"))))
+/// This starts threads, so it comes after [`enter`].
+fn executor() -> Result<tokio::runtime::Runtime> {
+    tokio::runtime::Runtime::new().map_err(cannot("start threads"))
+}
+
+/// Names what the machine would not do, for `map_err`.
+fn cannot(action: &str) -> impl FnOnce(io::Error) -> Failure {
+    move |error| Failure::broken(Notice::error(format!("cannot {action}: {error}")))
 }

@@ -1,65 +1,83 @@
 //! `tekrun run`.
 
-use std::sync::Arc;
+use tekrun_engine::pipeline::Graph;
+use tekrun_engine::{Run, task};
+use tekrun_local::{Home, Options, Outcome, Session, Store};
+use tekrun_model::{Defaults, Verdict};
 
-use tekrun_engine::Run;
-use tekrun_image::Progress;
-use tekrun_local::{Home, LogSource, Options, Reporter, Session};
-use tekrun_model::{Metadata, Verdict};
-
+use super::{cannot, show, signals};
 use crate::args::RunArgs;
 use crate::exit::{Exit, Failure, Result};
+use crate::input::{self, Work};
 use crate::notice::Notice;
-use crate::term::text;
-use crate::{data, input, term};
+use crate::view::Display;
+use crate::view::graph::Drawing;
+use crate::{data, term};
 
 pub(super) fn run(args: &RunArgs) -> Result<Exit> {
-    let runs = input::prepare(args)?;
+    let work = input::prepare(args)?;
+    if args.dry_run {
+        return dry_run(work, args).map(|()| Exit::Success);
+    }
+    let home = Home::from_env()?;
+    let sandbox = super::enter(args.runtime.runtime)?;
+    let store = Store::open(&home)?;
+    work.folders.make()?;
     let options = Options {
         jobs: args.jobs,
-        platform: None,
-        offline: false,
-        rewrites: Vec::new(),
-        allow: Default::default(),
-        folders: Default::default(),
+        platform: args.platform.clone(),
+        offline: args.offline,
+        rewrites: args.images.clone(),
+        allow: args.allow(),
+        folders: work.folders.0,
     };
-    let session = Session::new(Home::from_env()?, tekrun_sandbox::enter()?, options);
-    let outcome = super::runtime()?.block_on(session.run(runs, Arc::new(Lines)))?;
-    if let Some(format) = args.output {
-        data::print(outcome.runs.iter().flatten(), format)?;
+    let session = Session::new(home, sandbox, options);
+
+    let executor = super::executor()?;
+    let (display, writer) = Display::open().map_err(cannot("start threads"))?;
+    let (canceller, messenger) = (session.canceller(), display.clone());
+    let interruption = signals::watch(&executor, move || {
+        canceller.cancel();
+        messenger.notify(&Notice::note("cancelling; press Ctrl-C again to end at once"));
+    });
+    let interruption = interruption.map_err(cannot("listen for signals"))?;
+    let outcome = executor.block_on(session.run(work.runs, display));
+    drop(writer);
+    let exit = outcome.map_err(Failure::from).and_then(|it| conclude(it, &store, args));
+    // What a cancelled pull has left running must not hold up the exit.
+    executor.shutdown_background();
+    exit.map(|exit| if interruption.has_come() { Exit::Interrupted } else { exit })
+}
+
+fn conclude(outcome: Outcome, store: &Store, args: &RunArgs) -> Result<Exit> {
+    let all = || outcome.runs.iter().flatten();
+    term::say(&format!("\n{}", show::summary(store, all().cloned())));
+    if let Some(format) = args.output.format {
+        data::print(all(), format)?;
     }
     if let Some(trouble) = outcome.trouble {
-        return Err(Failure::broken(Notice::error(trouble)));
+        return Err(Failure::broken(Notice::error(trouble).help("`tekrun doctor` may say more")));
     }
     let mut given = outcome.runs.iter().filter_map(|family| family.first());
     let succeeded = given.all(|run| run.status().verdict() == Verdict::Succeeded);
     Ok(if succeeded { Exit::Success } else { Exit::RunFailed })
 }
 
-struct Lines;
-
-impl Reporter for Lines {
-    fn run(&self, run: &Run) {
-        let (name, status) = (run.metadata().name(), run.status());
-        if status.is_done() {
-            let ending = format!("{name}: {}: {}", status.reason(), status.message());
-            term::say(&(text::lines(&ending) + "\n"));
+fn dry_run(mut work: Work, args: &RunArgs) -> Result<()> {
+    let Some(format) = args.output.format else {
+        let (rewrites, folders) = (&args.images[..], &work.folders.0);
+        let drawn =
+            work.runs.iter().map(|(run, catalog)| Drawing { catalog, rewrites, folders }.run(run));
+        return term::print(&drawn.collect::<Vec<_>>().join("\n"));
+    };
+    for (run, catalog) in &mut work.runs {
+        match run {
+            Run::Task(run) => run.status.task_spec = task::check(run, catalog).ok(),
+            Run::Pipeline(run) => {
+                let graph = Graph::new(run, catalog, &Defaults::default());
+                run.status.pipeline_spec = graph.ok().map(|graph| graph.spec().clone());
+            }
         }
     }
-
-    fn output(&self, source: &LogSource, bytes: &[u8]) {
-        for line in String::from_utf8_lossy(bytes).lines() {
-            term::say(&format!("{} | {}\n", text::line(&source.container), text::line(line)));
-        }
-    }
-
-    fn output_ended(&self, _: &LogSource) {}
-
-    fn pull(&self, _: &str, _: Progress) {}
-
-    fn pull_ended(&self, _: &str) {}
-
-    fn warning(&self, message: &str) {
-        Notice::warning(message).print();
-    }
+    data::print(work.runs.iter().map(|(run, _)| run), format)
 }

@@ -32,14 +32,9 @@ pub(super) fn namespace(metadata: &ObjectMeta) -> Option<&str> {
     metadata.namespace.as_deref().filter(|name| !name.is_empty())
 }
 
-/// The place of a field.
-pub(super) fn place(document: &Document, path: FieldPath) -> Diagnostic {
-    document.locate(&Problem::new(path, ""))
-}
-
 /// The place of an object's name.
 pub(super) fn place_of_name(document: &Document) -> Diagnostic {
-    place(document, FieldPath::default().field("metadata").field("name"))
+    document.locate(&Problem::new(FieldPath::default().field("metadata").field("name"), ""))
 }
 
 impl Objects {
@@ -54,7 +49,7 @@ impl Objects {
                 continue;
             };
             let name = metadata.name();
-            let key = (kind, namespace(metadata).map(str::to_owned), name.to_owned());
+            let key = (kind, metadata.namespace().to_owned(), name.to_owned());
             match kept.get(*positions.entry(key).or_insert(kept.len())) {
                 // Each use of a `generateName` is an object of its own.
                 Some(first) if !name.is_empty() => {

@@ -2,6 +2,10 @@
 //!
 //! Text is always written with its colours, and loses them here if its stream takes none.
 
+pub(crate) mod cells;
+pub(crate) mod lines;
+pub(crate) mod screen;
+pub(crate) mod style;
 pub(crate) mod text;
 
 use std::io::{self, ErrorKind, Write};
@@ -18,8 +22,8 @@ pub(crate) struct Size {
 
 /// The size of the terminal on standard error, if there is one.
 pub(crate) fn size() -> Option<Size> {
-    let (rows, columns) = console::Term::stderr().size_checked()?;
-    Some(Size { columns: columns.into(), rows: rows.into() })
+    let (columns, rows) = terminal_size::terminal_size_of(io::stderr())?;
+    Some(Size { columns: columns.0.into(), rows: rows.0.into() })
 }
 
 /// Writes to standard error. If that fails there is nobody left to tell.

@@ -1,0 +1,110 @@
+//! A run on its way to admission, which remembers where each of its parts came from.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tekrun_engine::{Catalog, Invalid, Run};
+use tekrun_model::{Document, FieldPath, Metadata, Problem};
+
+use super::interface::Interface;
+use super::objects::{Scope, place_of_name};
+use crate::notice::Notice;
+
+/// Where a run comes from.
+#[derive(Clone, Copy)]
+pub(super) enum Origin<'a> {
+    /// It is this document.
+    Written(&'a Document),
+    /// It was made for the Task or Pipeline in this document.
+    Generated(&'a Document),
+}
+
+pub(super) struct Candidate<'a> {
+    pub(super) run: Run,
+    pub(super) origin: Origin<'a>,
+    pub(super) catalog: Arc<Catalog>,
+    /// Nothing, if the run refers to something that is not there.
+    pub(super) interface: Option<Interface>,
+    scope: Rc<Scope<'a>>,
+    /// The fields that flags have set, each with its flag.
+    flags: Vec<(FieldPath, String)>,
+}
+
+impl<'a> Candidate<'a> {
+    pub(super) fn new(
+        run: Run,
+        origin: Origin<'a>,
+        scope: Rc<Scope<'a>>,
+        catalog: Arc<Catalog>,
+    ) -> Self {
+        let interface = Interface::of(&run, &catalog);
+        Self { run, origin, catalog, interface, scope, flags: Vec::new() }
+    }
+
+    pub(super) fn title(&self) -> String {
+        format!("the {} `{}`", self.run.kind(), self.run.metadata().name())
+    }
+
+    /// Notes that a flag has set an entry of a list in the run's spec.
+    pub(super) fn credit(&mut self, list: &str, index: usize, flag: String) {
+        self.flags.push((FieldPath::spec().field(list).index(index), flag));
+    }
+
+    /// What Tekton's webhook would say of the run, now that flags have changed it.
+    pub(super) fn validate(&self) -> Vec<Notice> {
+        let problems = match &self.run {
+            Run::Task(run) => run.validate(),
+            Run::Pipeline(run) => run.validate(),
+        };
+        problems.iter().map(|problem| self.locate(problem)).collect()
+    }
+
+    pub(super) fn explain(&self, invalid: &Invalid) -> Vec<Notice> {
+        let named =
+            invalid.object.as_ref().and_then(|(kind, name)| self.scope.document(*kind, name));
+        let locate = |it| named.map_or_else(|| self.locate(it), |named| named.locate(it).into());
+        invalid.problems.iter().map(locate).collect()
+    }
+
+    /// Blames a problem in the run on a flag, or else on a file.
+    fn locate(&self, problem: &Problem) -> Notice {
+        let is_within = |path: &FieldPath| problem.path.segments().starts_with(path.segments());
+        let notice = match (self.flags.iter().find(|(path, _)| is_within(path)), self.origin) {
+            (Some((_, flag)), _) => Notice::error(format!("{flag}: {}", problem.message)),
+            (None, Origin::Written(run)) => return run.locate(problem).into(),
+            (None, Origin::Generated(definition)) => {
+                Notice::error(&problem.message).at(place_of_name(definition), "")
+            }
+        };
+        problem.help.iter().fold(notice, Notice::help)
+    }
+}
+
+/// Puts an entry in place of the one that it `replaces`, or else last, and says where.
+pub(super) fn put<T>(list: &mut Vec<T>, entry: T, replaces: impl Fn(&T) -> bool) -> usize {
+    let index = list.iter().position(replaces).unwrap_or(list.len());
+    match list.get_mut(index) {
+        Some(old) => *old = entry,
+        None => list.push(entry),
+    }
+    index
+}
+
+/// The error for a flag whose name no run takes, unless some run cannot tell what it takes.
+pub(super) fn unknown_name(
+    candidates: &[Candidate<'_>],
+    (flag, noun, name): (&str, &str, &str),
+    names: impl Fn(&Interface) -> Vec<&str>,
+) -> Option<Notice> {
+    let interfaces: Vec<_> =
+        candidates.iter().map(|it| it.interface.as_ref()).collect::<Option<_>>()?;
+    let mut known: Vec<&str> = interfaces.iter().flat_map(|it| names(it)).collect();
+    known.sort_unstable();
+    known.dedup();
+    let message = match interfaces[..] {
+        _ if known.contains(&name) => return None,
+        [only] => format!("{flag} {name}: {} has no {noun} `{name}`", only.subject),
+        _ => format!("{flag} {name}: none of the runs has a {noun} `{name}`"),
+    };
+    Some(Notice::error(message).choosing_from(name, &known))
+}

@@ -1,0 +1,88 @@
+//! Which runs to start.
+
+use tekrun_engine::Run;
+use tekrun_model::kubernetes::ObjectMeta;
+use tekrun_model::{Defaults, Kind, Metadata, PipelineRef, PipelineRun, TaskRef, TaskRun};
+
+use super::candidate::Origin;
+use super::objects::{Objects, place_of_name};
+use crate::args::RunArgs;
+use crate::notice::{Notice, quoted};
+
+type Selected<'a> = (Run, Origin<'a>);
+
+/// A run of the definition that a flag names; else the runs in the files; else a run of the only
+/// Pipeline, or of the only Task.
+pub(super) fn runs<'a>(objects: &'a Objects, args: &RunArgs) -> Result<Vec<Selected<'a>>, Notice> {
+    let has = |kind| !objects.of_kind(kind).is_empty();
+    let (kind, name) = match (&args.pipeline, &args.task) {
+        (Some(name), _) => (Kind::Pipeline, Some(name)),
+        (_, Some(name)) => (Kind::Task, Some(name)),
+        _ if has(Kind::PipelineRun) || has(Kind::TaskRun) => {
+            return Ok(objects.runs().map(|(run, it)| (run, Origin::Written(it))).collect());
+        }
+        _ if has(Kind::Pipeline) => (Kind::Pipeline, None),
+        _ if has(Kind::Task) => (Kind::Task, None),
+        _ => {
+            return Err(Notice::error("there is nothing to run")
+                .help("give a file with a PipelineRun, a TaskRun, a Pipeline or a Task"));
+        }
+    };
+    Ok(vec![bare(objects, kind, name.map(String::as_str))?])
+}
+
+fn flag(kind: Kind) -> String {
+    format!("--{kind}").to_lowercase()
+}
+
+fn bare<'a>(objects: &'a Objects, kind: Kind, name: Option<&str>) -> Result<Selected<'a>, Notice> {
+    let all = objects.of_kind(kind);
+    let names: Vec<&str> = all.iter().map(|(metadata, _)| metadata.name()).collect();
+    let fitting: Vec<_> =
+        all.iter().filter(|(it, _)| name.is_none_or(|name| name == it.name())).collect();
+    match (&fitting[..], name) {
+        ([(metadata, document)], _) if metadata.name().is_empty() => {
+            Err(Notice::error(format!("a {kind} needs a `name` to be run"))
+                .at(place_of_name(document), ""))
+        }
+        ([(metadata, document)], _) => Ok((generate(kind, metadata), Origin::Generated(document))),
+        (_, None) => Err(Notice::error(format!("the files hold {} {kind}s and no run", all.len()))
+            .help(format!("choose one with `{} NAME`: {}", flag(kind), quoted(&names)))),
+        ([], Some(name)) => {
+            let notice = Notice::error(format!("the files hold no {kind} `{name}`"));
+            let other = if kind == Kind::Task { Kind::Pipeline } else { Kind::Task };
+            if objects.of_kind(other).iter().any(|(metadata, _)| metadata.name() == name) {
+                return Err(notice.help(format!("that is a {other}; use `{} {name}`", flag(other))));
+            }
+            Err(notice.choosing_from(name, &names))
+        }
+        (several, Some(name)) => {
+            let notice = Notice::error(format!("the {kind} `{name}` is in several namespaces"))
+                .help("leave all but one of them out");
+            Err(several.iter().fold(notice, |notice, (_, it)| notice.at(place_of_name(it), "")))
+        }
+    }
+}
+
+fn generate(kind: Kind, definition: &ObjectMeta) -> Run {
+    /// What a name's 63 characters leave beside `-run-xxxxx`.
+    const LONGEST: usize = 53;
+    let name = definition.name().to_owned();
+    let stem = name.chars().take(LONGEST).collect::<String>();
+    let metadata = ObjectMeta {
+        generate_name: Some(format!("{}-run-", stem.trim_end_matches(['.', '-']))),
+        namespace: definition.namespace.clone(),
+        ..ObjectMeta::default()
+    };
+    if kind == Kind::Pipeline {
+        let mut run = PipelineRun::new(metadata, Default::default());
+        run.spec.pipeline_ref = Some(PipelineRef { name, ..PipelineRef::default() });
+        run.set_defaults(&Defaults::default());
+        run.into()
+    } else {
+        let mut run = TaskRun::new(metadata, Default::default());
+        run.spec.task_ref = Some(TaskRef { name, ..TaskRef::default() });
+        run.set_defaults(&Defaults::default());
+        run.into()
+    }
+}

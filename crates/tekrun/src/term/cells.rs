@@ -1,0 +1,119 @@
+//! How much of a terminal some text takes. The text may have styles, but no other sequences.
+
+use unicode_width::UnicodeWidthChar;
+
+use super::style::RESET;
+
+const TAB: usize = 8;
+
+enum Piece<'a> {
+    Style(&'a str),
+    Character(char),
+}
+
+fn pieces(mut text: &str) -> impl Iterator<Item = Piece<'_>> {
+    std::iter::from_fn(move || {
+        let first = text.chars().next()?;
+        let style_end = if first == '\x1b' { text.find('m') } else { None };
+        let (piece, rest) = text.split_at(style_end.map_or(first.len_utf8(), |at| at + 1));
+        text = rest;
+        Some(if style_end.is_some() { Piece::Style(piece) } else { Piece::Character(first) })
+    })
+}
+
+pub(crate) fn width(text: &str) -> usize {
+    let widths = pieces(text).map(|piece| match piece {
+        Piece::Style(_) => 0,
+        Piece::Character(character) => character.width().unwrap_or(0),
+    });
+    widths.sum()
+}
+
+/// The text, with spaces after it up to a width.
+pub(crate) fn pad(text: &str, columns: usize) -> String {
+    format!("{text}{}", " ".repeat(columns.saturating_sub(width(text))))
+}
+
+/// The text, cut short with an ellipsis if it is wider than `columns`.
+pub(crate) fn fit(text: &str, columns: usize) -> String {
+    if width(text) <= columns {
+        return text.to_owned();
+    }
+    wrap(text, columns.saturating_sub(1)).next().unwrap_or_default() + "…"
+}
+
+/// Breaks a line into at least one row. Each can be drawn by itself, with its styles.
+pub(crate) fn wrap(line: &str, columns: usize) -> impl Iterator<Item = String> {
+    let (mut pieces, mut styles, mut is_first) = (pieces(line).peekable(), String::new(), true);
+    std::iter::from_fn(move || {
+        if !std::mem::take(&mut is_first) {
+            pieces.peek()?;
+        }
+        let (mut row, mut used) = (styles.clone(), 0);
+        while let Some(piece) = pieces.peek() {
+            match *piece {
+                Piece::Style(style) => {
+                    row.push_str(style);
+                    remember(&mut styles, style);
+                }
+                Piece::Character('\t') => {
+                    let spaces = (TAB - used % TAB).min(columns.saturating_sub(used));
+                    row.push_str(&" ".repeat(spaces));
+                    used += spaces;
+                }
+                Piece::Character(character) => {
+                    let needed = character.width().unwrap_or(0);
+                    if used > 0 && used + needed > columns {
+                        break;
+                    }
+                    row.push(character);
+                    used += needed;
+                }
+            }
+            pieces.next();
+        }
+        Some(if styles.is_empty() { row } else { row + RESET })
+    })
+}
+
+/// Adds a sequence to those in force. Text that never resets them loses the older ones.
+pub(super) fn remember(styles: &mut String, style: &str) {
+    const MOST_BYTES: usize = 128;
+    let parameters = style.trim_start_matches(['\x1b', '[']).trim_end_matches('m');
+    let is_zero = |text: &str| text.bytes().all(|digit| digit == b'0');
+    if parameters.split(';').next().is_some_and(is_zero) || styles.len() > MOST_BYTES {
+        styles.clear();
+    }
+    if !is_zero(parameters) {
+        styles.push_str(style);
+    }
+}
+
+/// Lines up the cells of some rows. The last of a row takes as much room as it likes.
+pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| width(&row[at])).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| pad(cell, width)).collect();
+        cells.join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_keep_their_styles_and_never_split_a_wide_character() {
+        let rows: Vec<_> = wrap("a\x1b[31mb漢字\x1b[0mc\td", 3).collect();
+        assert_eq!(rows, ["a\x1b[31mb\x1b[0m", "\x1b[31m漢\x1b[0m", "\x1b[31m字\x1b[0mc", "d"]);
+        assert_eq!(wrap("", 3).collect::<Vec<_>>(), [""]);
+    }
+
+    #[test]
+    fn fitting_counts_cells() {
+        assert_eq!(fit("\x1b[1mabc\x1b[0m", 3), "\x1b[1mabc\x1b[0m");
+        assert_eq!(fit("漢字漢字", 6), "漢字…");
+    }
+}

@@ -1,0 +1,219 @@
+//! From a container's bytes to whole lines, in bounded memory.
+
+use super::style::RESET;
+use super::{cells, text};
+
+/// A longer line is shown in pieces.
+const LONGEST: usize = 64 << 10;
+
+/// How much of what a container printed gets through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Filter {
+    /// Text only.
+    Text,
+    /// Text and its colours.
+    Colours,
+    /// Every byte.
+    Raw,
+}
+
+impl Filter {
+    pub(crate) fn safe(takes_colours: bool) -> Self {
+        if takes_colours { Self::Colours } else { Self::Text }
+    }
+}
+
+/// The lines of one container.
+pub(crate) struct Lines {
+    prefix: String,
+    filter: Filter,
+    /// The line that has not ended yet.
+    partial: Vec<u8>,
+    /// The colours that earlier lines left on.
+    styles: String,
+}
+
+impl Lines {
+    pub(crate) fn new(prefix: &str, filter: Filter) -> Self {
+        let prefix = match filter {
+            Filter::Colours => prefix.to_owned(),
+            Filter::Text | Filter::Raw => text::without_colours(prefix).into_owned(),
+        };
+        Self { prefix, filter, partial: Vec::new(), styles: String::new() }
+    }
+
+    /// Appends to `out` each line that these bytes complete.
+    pub(crate) fn push(&mut self, mut bytes: &[u8], out: &mut Vec<u8>) {
+        while !bytes.is_empty() {
+            // One more than fits, as a line of the greatest length is still whole.
+            let (near, _) = bytes.split_at(bytes.len().min(LONGEST + 1 - self.partial.len()));
+            let end = memchr::memchr(b'\n', near);
+            let (line, rest) = bytes.split_at(end.unwrap_or(near.len()));
+            bytes = if end.is_some() { &rest[1..] } else { rest };
+            if end.is_some() && self.partial.is_empty() {
+                self.emit(line, out);
+                continue;
+            }
+            self.partial.extend_from_slice(line);
+            if end.is_some() {
+                self.finish(out);
+            } else if self.partial.len() > LONGEST {
+                self.make_room(out);
+            }
+        }
+    }
+
+    /// Appends the line that has not ended, if there is one.
+    pub(crate) fn finish(&mut self, out: &mut Vec<u8>) {
+        let line = std::mem::take(&mut self.partial);
+        if !line.is_empty() {
+            self.emit(&line, out);
+        }
+    }
+
+    /// Shows the front of an endless line, and cuts no character in two.
+    fn make_room(&mut self, out: &mut Vec<u8>) {
+        let starts_character = |at: &usize| self.partial[*at] & 0xc0 != 0x80;
+        let cut = (LONGEST - 3..=LONGEST).rfind(starts_character).unwrap_or(LONGEST);
+        let rest = self.partial.split_off(cut);
+        self.finish(out);
+        self.partial = rest;
+    }
+
+    fn emit(&mut self, line: &[u8], out: &mut Vec<u8>) {
+        out.extend_from_slice(self.prefix.as_bytes());
+        // With no early exit, this looks at many bytes at a time.
+        let is_plain = || line.iter().fold(true, |all, byte| all & (b' '..=b'~').contains(byte));
+        if self.filter == Filter::Raw || (self.styles.is_empty() && is_plain()) {
+            out.extend_from_slice(line);
+        } else {
+            out.extend_from_slice(self.clean(&String::from_utf8_lossy(line)).as_bytes());
+        }
+        out.push(b'\n');
+    }
+
+    /// What follows a carriage return replaces what came before it, as in a progress bar.
+    fn clean(&mut self, mut line: &str) -> String {
+        let (mut shown, mut has_returned) = (self.styles.clone(), false);
+        while let Some(character) = line.chars().next() {
+            let length = if character == '\x1b' { sequence(line) } else { character.len_utf8() };
+            let (piece, rest) = line.split_at(length);
+            line = rest;
+            match character {
+                '\r' => has_returned = true,
+                '\x1b' if self.filter == Filter::Colours && is_style(piece) => {
+                    shown.push_str(piece);
+                    cells::remember(&mut self.styles, piece);
+                }
+                _ if character != '\t' && text::is_active(character) => {}
+                _ => {
+                    if std::mem::take(&mut has_returned) {
+                        shown.clone_from(&self.styles);
+                    }
+                    shown.push(character);
+                }
+            }
+        }
+        if self.styles.is_empty() { shown } else { shown + RESET }
+    }
+}
+
+/// The length of the escape sequence that starts `text`, by ECMA-48. None outlasts its line.
+fn sequence(text: &str) -> usize {
+    let bytes = text.as_bytes();
+    let through = |from: usize, middle: std::ops::RangeInclusive<u8>| {
+        let end = from + bytes[from..].iter().take_while(|byte| middle.contains(byte)).count();
+        end + usize::from(bytes.get(end).is_some_and(u8::is_ascii_graphic))
+    };
+    match bytes.get(1) {
+        Some(b'[') => through(2, b' '..=b'?'),
+        // These hold a string, up to a bell or to the sequence that ends it.
+        Some(b']' | b'P' | b'X' | b'^' | b'_') => {
+            text[2..].find(['\x07', '\x1b']).map_or(text.len(), |at| at + 2)
+        }
+        _ => through(1, b' '..=b'/'),
+    }
+}
+
+fn is_style(sequence: &str) -> bool {
+    let parameters = sequence.strip_prefix("\x1b[").and_then(|rest| rest.strip_suffix('m'));
+    parameters
+        .is_some_and(|it| it.len() <= 64 && it.bytes().all(|byte| (b'0'..=b';').contains(&byte)))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn shown(bytes: &[u8], chunk: usize, filter: Filter) -> Vec<u8> {
+        let (mut lines, mut out) = (Lines::new("> ", filter), Vec::new());
+        for part in bytes.chunks(chunk) {
+            lines.push(part, &mut out);
+            assert!(lines.partial.len() <= LONGEST);
+        }
+        lines.finish(&mut out);
+        out
+    }
+
+    fn text(bytes: &[u8], filter: Filter) -> String {
+        String::from_utf8(shown(bytes, 3, filter)).unwrap()
+    }
+
+    #[test]
+    fn only_text_and_colours_pass() {
+        let log =
+            b"\x1b[2J\x1b[1;1Ha\x1b]0;title\x07b\x1b]8;;url\x1b\\c\x1b[>4;2m\x1bc\x08\xc2\x9b\
+            \x1b[31md\x1b[m\te\xff\n\x1b]endless\n\nlast";
+        assert_eq!(text(log, Filter::Text), "> abcd\te\u{fffd}\n> \n> \n> last\n");
+        assert!(text(log, Filter::Colours).starts_with("> abc\x1b[31md\x1b[m\te"));
+    }
+
+    #[test]
+    fn a_colour_outlasts_its_line_but_spares_the_prefix() {
+        let expected = "> \x1b[31ma\x1b[0m\n> \x1b[31mb\x1b[0m\n> c\n";
+        assert_eq!(text(b"\x1b[31ma\nb\x1b[0m\nc\n", Filter::Colours), expected);
+    }
+
+    #[test]
+    fn a_carriage_return_starts_the_line_again() {
+        assert_eq!(text(b"1%\r50%\r100%\r\x1b[K\ndos\r\n", Filter::Text), "> 100%\n> dos\n");
+        assert_eq!(text(b"a\rb\x1b[2J\r\n", Filter::Raw), "> a\rb\x1b[2J\r\n");
+    }
+
+    #[test]
+    fn an_endless_line_comes_in_pieces_with_nothing_lost() {
+        let line = "漢".repeat(LONGEST);
+        let out = String::from_utf8(shown(line.as_bytes(), 50_000, Filter::Text)).unwrap();
+        assert_eq!(out.lines().count(), 4);
+        assert_eq!(out.replace("> ", "").replace('\n', ""), line);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_bytes_in_any_chunks_give_the_same_harmless_text(
+            bytes in prop::collection::vec(
+                prop::sample::select(&b"\x1b\x1b[[]P\\\x07\r\n0;1mmJ?a \xc2\x9b\xe6\xff"[..]),
+                0..60,
+            ),
+            chunk in 1..9usize,
+        ) {
+            let out = shown(&bytes, chunk, Filter::Colours);
+            prop_assert_eq!(&out, &shown(&bytes, 100, Filter::Colours));
+            let out = String::from_utf8(out).unwrap();
+            prop_assert!(!out.contains(|c| text::is_active(c) && c != '\n' && c != '\x1b'));
+            for after_escape in out.split('\x1b').skip(1) {
+                let rest = after_escape.strip_prefix('[').unwrap_or("?");
+                prop_assert!(rest.trim_start_matches(['0', '1', ';']).starts_with('m'));
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The changes of a run, as lines.
+
+use jiff::Timestamp;
+use tekrun_engine::{Run, Status};
+use tekrun_model::{Metadata, SkippedTask, TaskRunStatus};
+
+use super::forest::{Entry, Forest, join};
+use super::row::State;
+use super::units;
+use crate::term::style::{self, paint};
+use crate::term::text;
+
+/// A line of tekrun's own among the steps'.
+pub(super) fn line(style: anstyle::Style, event: &str) -> String {
+    format!("{} {}\n", paint(style, "==>"), text::line(event))
+}
+
+fn title(forest: &Forest, entry: &Entry) -> String {
+    if entry.is_root() {
+        format!("{} {}", entry.run.kind(), entry.run.metadata().name())
+    } else {
+        forest.label(entry)
+    }
+}
+
+fn cause(status: &dyn Status) -> &str {
+    status.message().lines().next().unwrap_or_default()
+}
+
+fn earlier_attempts(run: &Run) -> &[TaskRunStatus] {
+    match run {
+        Run::Task(run) => &run.status.retries_status,
+        Run::Pipeline(_) => &[],
+    }
+}
+
+fn skips(run: &Run) -> &[SkippedTask] {
+    match run {
+        Run::Task(_) => &[],
+        Run::Pipeline(run) => &run.status.skipped_tasks,
+    }
+}
+
+/// The attempts that have failed since `old`. A task list does not show why they did.
+pub(super) fn retries(forest: &Forest, entry: &Entry, old: Option<&Run>) -> String {
+    let known = old.map_or(0, |old| earlier_attempts(old).len());
+    let new = earlier_attempts(&entry.run).iter().zip(1..).skip(known);
+    new.map(|(attempt, number)| {
+        let (title, cause) = (title(forest, entry), cause(attempt));
+        line(style::ODD, &format!("{title} retries, as attempt {number} failed: {cause}"))
+    })
+    .collect()
+}
+
+/// What has started, been skipped or ended since `old`. The summary tells how a root ended.
+pub(super) fn changes(forest: &Forest, entry: &Entry, old: Option<&Run>) -> String {
+    let (run, title, mut lines) = (&entry.run, title(forest, entry), String::new());
+    let (before, state) = (old.map_or(State::Queued, State::of), State::of(run));
+    if before == State::Queued && state == State::Running {
+        lines += &line(state.style(), &format!("{title} started"));
+    }
+    let known = old.map_or(&[][..], skips);
+    if skips(run).len() != known.len() {
+        for skip in skips(run).iter().filter(|skip| known.iter().all(|it| it.name != skip.name)) {
+            let task = join(&forest.label(entry), &skip.name);
+            lines += &line(style::DIM, &format!("{task} skipped: {}", skip.reason));
+        }
+    }
+    let is_only_root = entry.is_root() && forest.roots().nth(1).is_none();
+    if state.is_over() && !before.is_over() && !is_only_root {
+        let time = units::duration(run.elapsed(Timestamp::now()).unwrap_or_default());
+        let mut event = format!("{title} {} after {time}", state.word());
+        if matches!(state, State::Failed | State::Tolerated) {
+            event += &format!(": {}", cause(run.status()));
+        }
+        lines += &line(state.style(), &event);
+    }
+    lines
+}

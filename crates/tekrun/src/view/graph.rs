@@ -1,0 +1,198 @@
+//! What a run would do, for `--dry-run`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use tekrun_engine::pipeline::{Graph, Node};
+use tekrun_engine::{Catalog, Run, task};
+use tekrun_image::Rewrite;
+use tekrun_model::kubernetes::{EmptyDirVolumeSource, ObjectMeta};
+use tekrun_model::{
+    CONTINUE, Defaults, Metadata, Operator, Param, PipelineRun, PipelineTask, TaskRun, TaskSpec,
+    WhenExpression, WorkspaceBinding,
+};
+
+use super::{summary, units};
+use crate::term::style::{self, paint};
+use crate::term::text;
+
+/// Draws runs, with what the flags change about them.
+pub(crate) struct Drawing<'a> {
+    pub(crate) catalog: &'a Catalog,
+    pub(crate) rewrites: &'a [Rewrite],
+    /// By the claims that stand for them.
+    pub(crate) folders: &'a BTreeMap<String, PathBuf>,
+}
+
+fn fact(label: &str, fact: &str) -> String {
+    format!("{} {}", paint(style::DIM, format!("{label:<9}")), text::line(fact))
+}
+
+fn indent(lines: Vec<String>) -> impl Iterator<Item = String> {
+    lines.into_iter().map(|line| if line.is_empty() { line } else { format!("  {line}") })
+}
+
+fn param(label: &str, param: &Param) -> String {
+    fact(label, &format!("{} = {}", param.name, summary::value(&param.value)))
+}
+
+fn guard(when: &WhenExpression) -> String {
+    match when.operator {
+        Some(Operator::In) => format!("{:?} in {:?}", when.input, when.values),
+        Some(Operator::NotIn) => format!("{:?} not in {:?}", when.input, when.values),
+        None => when.cel.clone(),
+    }
+}
+
+impl Drawing<'_> {
+    pub(crate) fn run(&self, run: &Run) -> String {
+        let mut facts: Vec<String> = run.params().iter().map(|it| param("param", it)).collect();
+        let (bindings, body) = match run {
+            Run::Task(run) => {
+                facts.extend(retries(run.spec.retries));
+                (&run.spec.workspaces, task::check(run, self.catalog).map(|it| self.steps(&it)))
+            }
+            Run::Pipeline(run) => {
+                let graph = Graph::new(run, self.catalog, &Defaults::default());
+                let outer = Vec::from_iter(run.spec.pipeline_ref.iter().map(|it| &*it.name));
+                (&run.spec.workspaces, graph.map(|it| self.tasks(&it, &run.metadata, &outer)))
+            }
+        };
+        facts.extend(bindings.iter().map(|it| fact("workspace", &self.binding(it))));
+        facts.extend(body.unwrap_or_else(|invalid| vec![fact("fails", &invalid.to_string())]));
+        let name = paint(style::BOLD, text::line(run.metadata().name()));
+        let lines = [format!("{} {name}", run.kind())].into_iter().chain(indent(facts));
+        lines.map(|line| line + "\n").collect()
+    }
+
+    fn binding(&self, binding: &WorkspaceBinding) -> String {
+        let source = match binding {
+            WorkspaceBinding { persistent_volume_claim: Some(claim), .. } => {
+                let folder = self.folders.get(&claim.claim_name).map(|it| it.display().to_string());
+                folder.unwrap_or_else(|| format!("the claim {}", claim.claim_name))
+            }
+            WorkspaceBinding { config_map: Some(it), .. } => format!("the ConfigMap {}", it.name),
+            WorkspaceBinding { secret: Some(it), .. } => {
+                format!("the Secret {}", it.secret_name.as_deref().unwrap_or_default())
+            }
+            WorkspaceBinding { volume_claim_template: Some(_), .. } => {
+                "a scratch folder".to_owned()
+            }
+            WorkspaceBinding { empty_dir: Some(_), .. } => "an emptyDir".to_owned(),
+            WorkspaceBinding { projected: Some(_), .. } => "a projected volume".to_owned(),
+            _ => "a CSI volume".to_owned(),
+        };
+        format!("{} = {source}", binding.name)
+    }
+
+    /// `outer` names the Pipelines that these tasks are inside.
+    fn tasks(&self, graph: &Graph, run: &ObjectMeta, outer: &[&str]) -> Vec<String> {
+        let mut lines = Vec::new();
+        for Node { task, is_finally, .. } in graph.in_order() {
+            let section = if *is_finally { "finally" } else { "task" };
+            lines.push(String::new());
+            lines.push(format!("{section} {}", paint(style::BOLD, text::line(&task.name))));
+            lines.extend(indent(settings(task)));
+            lines.extend(indent(self.inside(task, run, outer)));
+        }
+        lines
+    }
+
+    /// The steps or the tasks of a task, from a run like the one that it would get.
+    fn inside(&self, task: &PipelineTask, parent: &ObjectMeta, outer: &[&str]) -> Vec<String> {
+        let name = Some(format!("{}-{}", parent.name(), task.name));
+        let metadata = ObjectMeta { name, ..parent.clone() };
+        let mut params = task.params.clone();
+        for Param { name, .. } in task.all_params().skip(task.params.len()) {
+            params.push(Param {
+                name: name.clone(),
+                value: format!("$(params.{name})").as_str().into(),
+            });
+        }
+        let workspaces = Vec::from_iter(task.workspaces.iter().map(|mapping| WorkspaceBinding {
+            name: mapping.name.clone(),
+            empty_dir: Some(EmptyDirVolumeSource::default()),
+            ..WorkspaceBinding::default()
+        }));
+        let drawn = if task.task_ref.is_some() || task.task_spec.is_some() {
+            let mut run = TaskRun::new(metadata, Default::default());
+            (run.spec.params, run.spec.workspaces) = (params, workspaces);
+            run.spec.task_ref.clone_from(&task.task_ref);
+            run.spec.task_spec = task.task_spec.as_ref().map(|embedded| embedded.task.clone());
+            let named = task.task_ref.as_ref().and_then(|it| self.catalog.tasks.get(&it.name));
+            // A param that waits for a result may not fit yet, and then the steps stay as written.
+            let spec = task::check(&run, self.catalog).ok().or(run.spec.task_spec);
+            spec.as_ref().or(named.map(|it| &it.spec)).map(|spec| self.steps(spec))
+        } else {
+            let mut run = PipelineRun::new(metadata, Default::default());
+            (run.spec.params, run.spec.workspaces) = (params, workspaces);
+            run.spec.pipeline_ref.clone_from(&task.pipeline_ref);
+            run.spec.pipeline_spec.clone_from(&task.pipeline_spec);
+            let named = task.pipeline_ref.as_ref().map(|it| &*it.name);
+            let graph = Graph::new(&run, self.catalog, &Defaults::default()).ok();
+            let graph = graph.filter(|_| named.is_none_or(|name| !outer.contains(&name)));
+            graph.map(|it| self.tasks(&it, &run.metadata, &[outer, named.as_slice()].concat()))
+        };
+        drawn.unwrap_or_else(|| vec![fact("tasks", "not known until it runs")])
+    }
+
+    fn steps(&self, spec: &TaskSpec) -> Vec<String> {
+        let line = |label, index: usize, name: &str, source: String| match name {
+            "" => fact(label, &format!("unnamed-{index}: {source}")),
+            name => fact(label, &format!("{name}: {source}")),
+        };
+        let steps = spec.merged_steps().into_iter().enumerate().map(|(index, step)| {
+            let source = match &step.r#ref {
+                Some(action) if step.image.is_empty() => format!("the StepAction {}", action.name),
+                _ => self.image(&step.image),
+            };
+            line("step", index, &step.name, source)
+        });
+        let sidecars = spec.sidecars.iter().enumerate();
+        let sidecars =
+            sidecars.map(|(at, it)| line("sidecar", at, &it.name, self.image(&it.image)));
+        steps.chain(sidecars).collect()
+    }
+
+    fn image(&self, written: &str) -> String {
+        let rewritten = written.parse().ok().and_then(|reference| {
+            Rewrite::apply(self.rewrites, &reference).ok().filter(|new| *new != reference)
+        });
+        rewritten.map_or_else(|| written.to_owned(), |new| format!("{new} (for {written})"))
+    }
+}
+
+fn retries(count: i32) -> Option<String> {
+    (count > 0).then(|| fact("retries", &count.to_string()))
+}
+
+fn settings(task: &PipelineTask) -> Vec<String> {
+    let mut facts = Vec::new();
+    facts.extend(task.task_ref.iter().map(|it| fact("runs", &format!("the Task {}", it.name))));
+    facts.extend(
+        task.pipeline_ref.iter().map(|it| fact("runs", &format!("the Pipeline {}", it.name))),
+    );
+    let after = Vec::from_iter(task.dependencies()).join(", ");
+    facts.extend((!after.is_empty()).then(|| fact("after", &after)));
+    facts.extend(task.when.iter().map(|when| fact("when", &guard(when))));
+    facts.extend(task.params.iter().map(|it| param("param", it)));
+    if let Some(matrix) = task.fan_out() {
+        // A param that is still a string stands for an array that some task is yet to give.
+        let is_known = matrix.params.iter().all(|param| param.value.as_str().is_none());
+        let size = if is_known {
+            units::count(matrix.count(), "run")
+        } else {
+            "sized by a result".to_owned()
+        };
+        facts.push(fact("matrix", &size));
+        facts.extend(matrix.params.iter().map(|it| param("", it)));
+    }
+    facts.extend(retries(task.retries));
+    facts.extend(task.timeout.map(|timeout| fact("timeout", &timeout.to_string())));
+    facts.extend((task.on_error == CONTINUE).then(|| fact("on error", CONTINUE)));
+    facts.extend(task.workspaces.iter().map(|mapping| {
+        let source = super::forest::join(mapping.source(), &mapping.sub_path);
+        fact("workspace", &format!("{} = {source}", mapping.name))
+    }));
+    facts
+}

@@ -1,0 +1,16 @@
+//! Runs and logs, as people read them.
+//!
+//! Everything here is drawn from `Run` values and log bytes alone, whatever carries the runs out.
+
+pub(crate) mod containers;
+mod display;
+mod events;
+pub(crate) mod forest;
+pub(crate) mod graph;
+mod pulls;
+pub(crate) mod row;
+pub(crate) mod summary;
+mod task_list;
+pub(crate) mod units;
+
+pub(crate) use display::Display;
