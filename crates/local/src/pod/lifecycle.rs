@@ -123,7 +123,14 @@ impl Blueprint {
         let (container, output) = pod.start(spec).await.map_err(|error| self.cause(&error))?;
         let output = output.stdout.into_blocking_fd().map_err(|error| self.trouble(&error))?;
         let (blueprint, name) = (self.clone(), name.to_owned());
-        copies.spawn_blocking(move || blueprint.record(&name, File::from(output)));
+        // A thread of its own: enough sidecars would fill tokio's pool, and starve their own steps.
+        let (copying, copied) = oneshot::channel::<()>();
+        let copy = move || {
+            blueprint.record(&name, File::from(output));
+            drop(copying);
+        };
+        std::thread::Builder::new().spawn(copy).map_err(|error| self.trouble(&error))?;
+        copies.spawn(async { drop(copied.await) });
         Ok(container)
     }
 }

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tekrun_diagnosis::Platform;
 use tekrun_engine::pipeline::Stop;
 use tekrun_engine::{Catalog, Run};
@@ -112,6 +113,7 @@ impl Session {
         mut runs: Vec<(Run, Arc<Catalog>)>,
         reporter: Arc<dyn Reporter>,
     ) -> Result<Outcome, Error> {
+        raise_file_limit();
         let store = Store::open(&self.home)?;
         let secrets = runs.iter().flat_map(|(_, catalog)| catalog.secrets.values());
         let context =
@@ -149,6 +151,12 @@ impl Session {
         let runs = uids.iter().map(|uid| context.store.family(uid)).collect::<Result<_, _>>()?;
         Ok(Outcome { runs, trouble: context.trouble() })
     }
+}
+
+/// Each task holds several descriptors, and steps expect the high limit that a pod has.
+fn raise_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// Carries out a run that is stored, until it has ended and nothing of it is left.
