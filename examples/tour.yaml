@@ -59,6 +59,8 @@ spec:
         - name: status
           value: $(tasks.status)
       taskSpec:
+        params:
+          - name: status
         steps:
           - name: say
             image: tekrun.local/host
