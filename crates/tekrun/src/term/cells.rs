@@ -36,10 +36,11 @@ pub(crate) fn pad(text: &str, columns: usize) -> String {
 
 /// The text, cut short with an ellipsis if it is wider than `columns`.
 pub(crate) fn fit(text: &str, columns: usize) -> String {
-    if width(text) <= columns {
-        return text.to_owned();
+    let mut rows = wrap(text, columns);
+    match (rows.next(), rows.next()) {
+        (Some(whole), None) => whole,
+        _ => wrap(text, columns.saturating_sub(1)).next().unwrap_or_default() + "…",
     }
-    wrap(text, columns.saturating_sub(1)).next().unwrap_or_default() + "…"
 }
 
 /// Breaks a line into at least one row. Each can be drawn by itself, with its styles.

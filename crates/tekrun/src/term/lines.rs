@@ -71,6 +71,14 @@ impl Lines {
         }
     }
 
+    /// The line that has not ended, as it stands, such as a prompt or a progress bar.
+    pub(crate) fn unfinished(&self) -> Option<String> {
+        let line = String::from_utf8_lossy(&self.partial);
+        let line = line.trim_end_matches(char::REPLACEMENT_CHARACTER);
+        let mut scratch = Self { styles: self.styles.clone(), ..Self::new("", self.filter) };
+        (!line.is_empty()).then(|| format!("{}{}", self.prefix, scratch.clean(line)))
+    }
+
     /// Shows the front of an endless line, and cuts no character in two.
     fn make_room(&mut self, out: &mut Vec<u8>) {
         let starts_character = |at: &usize| self.partial[*at] & 0xc0 != 0x80;

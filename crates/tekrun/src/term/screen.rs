@@ -18,6 +18,13 @@ const ERASE_ROW: &str = "\x1b[2K";
 /// Steps aside first: erasing from the screen's corner makes some terminals save the screen.
 const ERASE_BELOW: &str = "\x1b[2K\x1b[C\x1b[J\r";
 
+/// The rows around the log, which are gone with the next update.
+#[derive(Default)]
+pub(crate) struct Margins {
+    pub(crate) header: Vec<String>,
+    pub(crate) footer: Vec<String>,
+}
+
 /// What is on the screen. The cursor rests on the row below the frame.
 #[derive(Default)]
 pub(crate) struct Screen {
@@ -29,14 +36,18 @@ pub(crate) struct Screen {
 }
 
 impl Screen {
-    /// What to write in order to show a new header and more whole lines of the log.
-    pub(crate) fn update(&mut self, header: &[String], log: &str, size: Size) -> String {
+    /// What to write in order to show new margins and more whole lines of the log.
+    pub(crate) fn update(&mut self, margins: &Margins, log: &str, size: Size) -> String {
         let height = size.rows.saturating_sub(1);
-        let mut frame: Vec<_> =
-            header.iter().take(height).map(|row| cells::fit(row, size.columns)).collect();
+        let fit = |rows: &[String], most| -> Vec<_> {
+            rows.iter().take(most).map(|row| cells::fit(row, size.columns)).collect()
+        };
+        let mut frame = fit(&margins.header, height);
+        let footer = fit(&margins.footer, height - frame.len());
+        let room = height - frame.len() - footer.len();
         self.recent.push_str(log);
-        let (rows, kept) = last_rows(&self.recent, height - frame.len(), size.columns);
-        frame.extend(rows);
+        let (rows, kept) = last_rows(&self.recent, room, size.columns);
+        frame.extend(rows.into_iter().chain(footer));
         let settled: String = self.recent.drain(..self.recent.len() - kept).collect();
         self.is_full |= !settled.is_empty();
         if self.is_full {

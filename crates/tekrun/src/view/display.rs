@@ -21,7 +21,7 @@ use super::pulls::Pulls;
 use super::{events, task_list, units};
 use crate::notice::Notice;
 use crate::term::lines::{Filter, Lines};
-use crate::term::screen::Screen;
+use crate::term::screen::{Margins, Screen};
 use crate::term::style::{self, paint};
 use crate::term::{self, Size, text};
 
@@ -105,11 +105,14 @@ impl Display {
         let (mut screen, mut log) = (Screen::default(), Vec::new());
         loop {
             let size = term::size().unwrap_or(SMALLEST);
-            let (header, is_closed) = self.next_batch(&mut log, size);
+            let (margins, is_closed) = self.next_batch(&mut log, size);
             let _ = if self.is_live {
                 let log = String::from_utf8_lossy(&log);
-                let text =
-                    if is_closed { screen.close(&log) } else { screen.update(&header, &log, size) };
+                let text = if is_closed {
+                    screen.close(&log)
+                } else {
+                    screen.update(&margins, &log, size)
+                };
                 io::stderr().write_all(text.as_bytes())
             } else {
                 io::stderr().write_all(&log)
@@ -121,7 +124,7 @@ impl Display {
     }
 
     /// Waits until there is something to write, and moves the backlog into `log`.
-    fn next_batch(&self, log: &mut Vec<u8>, size: Size) -> (Vec<String>, bool) {
+    fn next_batch(&self, log: &mut Vec<u8>, size: Size) -> (Margins, bool) {
         let enough = if self.is_live { BACKLOG } else { 1 };
         let is_idle = |state: &mut State| state.backlog.len() < enough && !state.is_closed;
         let waited = self.filled.wait_timeout_while(self.state(), FRAME, is_idle);
@@ -129,8 +132,12 @@ impl Display {
         log.clear();
         std::mem::swap(log, &mut state.backlog);
         self.drained.notify_all();
-        let header = if self.is_live { state.header(size) } else { Vec::new() };
-        (header.into_iter().map(|row| self.styled(row)).collect(), state.is_closed)
+        let mut margins = Margins::default();
+        if self.is_live {
+            margins.header = state.header(size).into_iter().map(|row| self.styled(row)).collect();
+            margins.footer = state.footer(size);
+        }
+        (margins, state.is_closed)
     }
 }
 
@@ -144,6 +151,12 @@ impl State {
         rows.extend(bars);
         rows.push(paint(style::DIM, "─".repeat(size.columns)));
         rows
+    }
+
+    /// The lines that containers have not ended yet.
+    fn footer(&self, size: Size) -> Vec<String> {
+        let unfinished = self.streams.values().filter_map(Lines::unfinished);
+        unfinished.take(size.rows / SMALLEST.rows).collect()
     }
 }
 

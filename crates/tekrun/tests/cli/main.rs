@@ -1,0 +1,13 @@
+//! The command line, as a user meets it. Steps run for real, on `tekrun.local/host`.
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod files;
+mod fixtures;
+mod flags;
+mod live_runs;
+mod output;
+mod stored_runs;
+mod terminal;
