@@ -198,7 +198,7 @@ impl Review<'_> {
     }
 }
 
-/// A refusal and its remedy. Pods check again, as a name may be a variable until then.
+/// A refusal and its remedy. Pods check again, so that it holds even for a run that was never admitted.
 pub(crate) const HOST_PATH: (&str, &str) = (
     "a hostPath volume gives the task this machine's files",
     "pass `--allow host-path` if you trust it",

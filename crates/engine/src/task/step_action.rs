@@ -16,8 +16,7 @@ pub(super) fn expand(
     catalog: &Catalog,
     at: &FieldPath,
 ) -> Result<(), Problem> {
-    let Some(mut reference) = step.r#ref.take() else { return Ok(()) };
-    reference.name.substitute(task_params);
+    let Some(reference) = step.r#ref.take() else { return Ok(()) };
     let target = (&*reference.name, &*reference.resolver);
     let action = &follow(&catalog.step_actions, Kind::StepAction, target, &at.field("ref"))?.spec;
 
