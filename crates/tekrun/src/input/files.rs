@@ -26,6 +26,13 @@ pub(super) fn read(paths: &[PathBuf], notices: &mut Vec<Notice>) -> Vec<Document
     reader.documents
 }
 
+/// This goes by the bytes, as other tools' files need not even parse.
+fn may_be_manifest(bytes: &[u8]) -> bool {
+    let is_utf16 = matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+    let has = |word: &str| memchr::memmem::find(bytes, word.as_bytes()).is_some();
+    is_utf16 || has("apiVersion") || has("tekton.dev/")
+}
+
 struct Reader<'a> {
     /// So that a file counts once however it is reached, and links make no circle.
     seen: HashSet<PathBuf>,
@@ -78,13 +85,13 @@ impl Reader<'_> {
         if let Err(error) = file.and_then(|file| file.take(limit).read_to_end(&mut bytes)) {
             return self.unreadable(path, &error);
         }
+        if !is_named && !may_be_manifest(&bytes) {
+            return;
+        }
         let source = match Source::new(path.to_string_lossy(), bytes) {
             Ok(source) => source,
             Err(diagnostic) => return self.notices.push(diagnostic.into()),
         };
-        if !is_named && !source.text().contains("apiVersion") {
-            return;
-        }
         let reading = tekrun_model::read(&source);
         self.notices.extend(reading.diagnostics.into_iter().map(Notice::from));
         for document in reading.documents {

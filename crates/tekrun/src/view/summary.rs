@@ -14,6 +14,8 @@ use crate::term::{cells, text};
 
 /// How many of a failed container's lines are shown.
 const LAST_LINES: usize = 10;
+/// After so many lines the first has left the screen, and is said again.
+const SCREENFUL: usize = 40;
 /// How many failures are explained.
 const MOST_FAILURES: usize = 10;
 /// How much of a line or of a result is shown.
@@ -49,6 +51,9 @@ fn of_root(forest: &Forest, root: &Entry, tail: Tail<'_>, now: Timestamp) -> Vec
     if let more @ 1.. = failures.len().saturating_sub(MOST_FAILURES) {
         let more = units::count(more, "more failure");
         lines.extend([String::new(), format!("{more}; see `tekrun show {uid} -o yaml`")]);
+    }
+    if lines.len() > SCREENFUL {
+        lines.extend([String::new(), headline(&root.run, now)]);
     }
     lines
 }

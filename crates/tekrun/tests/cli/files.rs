@@ -26,7 +26,7 @@ fn a_folder_is_read_in_order_without_what_is_hidden_or_foreign() {
     project.write(".ci/c.json", json);
     project.write(".ci/.git/hidden.yaml", task_run("hidden", "true"));
     project.write(".ci/notes.txt", task_run("text", "true"));
-    project.write(".ci/compose.yaml", "services: {{ not even yaml");
+    project.write(".ci/compose.yaml", b"services: {{ not even text \xff");
     project.write(".ci/Chart.yaml", "apiVersion: v2\nname: chart\n");
     std::os::unix::fs::symlink(".", project.path(".ci/circle")).unwrap();
     let done = project.tekrun(&["run", ".ci", ".ci/a.yaml", "--dry-run", "-o", "json"]).exits(0);

@@ -86,6 +86,22 @@ fn doctor_says_whether_containers_can_run() {
 }
 
 #[test]
+fn only_a_real_run_needs_the_sandbox() {
+    let project = Project::new();
+    project.run(&task_run("r", "true"), &[]).exits(0);
+    // A process whose own user is not mapped can make no further user namespace.
+    let confined = |args: &[&str]| {
+        let mut command = project.other_command("unshare".as_ref());
+        Running::start(command.args(["--user", env!("CARGO_BIN_EXE_tekrun")]).args(args)).finish()
+    };
+    confined(&["run", "run.yaml"]).exits(3).says(&["containers cannot run", "help: "]);
+    confined(&["doctor"]).exits(3).prints(&["✗ namespaces", "help: ", "cannot run"]);
+    confined(&["run", "run.yaml", "--dry-run"]).exits(0);
+    confined(&["run", "run.yaml", "-p", "a=b"]).exits(2);
+    confined(&["prune", "--keep", "0"]).exits(0).says(&["warning"]).prints(&["removed 1 run"]);
+}
+
+#[test]
 fn completions_know_the_flags() {
     let project = Project::new();
     for shell in ["bash", "zsh", "fish"] {

@@ -124,7 +124,9 @@ fn a_thousand_tasks_take_half_the_screen_and_the_running_one_is_among_them() {
     assert!(rows[4].contains(" last "), "{rows:#?}");
     assert_eq!(rows[5..7], ["  … and 996 waiting".to_owned(), "─".repeat(40)]);
     terminal.process.signal(rustix::process::Signal::INT);
-    terminal.finish(130);
+    let (rows, _) = terminal.finish(130);
+    let verdicts = rows.iter().filter(|row| row.starts_with("■ PipelineRun live cancelled"));
+    assert_eq!(verdicts.count(), 2, "a long summary ends as it begins");
 }
 
 #[test]
