@@ -29,8 +29,8 @@ pub(super) fn read(paths: &[PathBuf], notices: &mut Vec<Notice>) -> Vec<Document
 /// This goes by the bytes, as other tools' files need not even parse.
 fn may_be_manifest(bytes: &[u8]) -> bool {
     let is_utf16 = matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
-    let has = |word: &str| memchr::memmem::find(bytes, word.as_bytes()).is_some();
-    is_utf16 || has("apiVersion") || has("tekton.dev/")
+    let text = String::from_utf8_lossy(bytes);
+    is_utf16 || text.contains("apiVersion") || text.contains("tekton.dev/")
 }
 
 struct Reader<'a> {

@@ -1,5 +1,7 @@
 //! From a container's bytes to whole lines, in bounded memory.
 
+use std::io::BufRead;
+
 use super::style::RESET;
 use super::{cells, text};
 
@@ -47,7 +49,7 @@ impl Lines {
         while !bytes.is_empty() {
             // One more than fits, as a line of the greatest length is still whole.
             let (near, _) = bytes.split_at(bytes.len().min(LONGEST + 1 - self.partial.len()));
-            let end = memchr::memchr(b'\n', near);
+            let end = line_break(near);
             let (line, rest) = bytes.split_at(end.unwrap_or(near.len()));
             bytes = if end.is_some() { &rest[1..] } else { rest };
             if end.is_some() && self.partial.is_empty() {
@@ -124,6 +126,12 @@ impl Lines {
         }
         if self.styles.is_empty() { shown } else { shown + RESET }
     }
+}
+
+/// Where the first line ends. `skip_until` searches by the word, unlike `position`.
+fn line_break(bytes: &[u8]) -> Option<usize> {
+    let last = { bytes }.skip_until(b'\n').ok()?.checked_sub(1)?;
+    (bytes.get(last) == Some(&b'\n')).then_some(last)
 }
 
 /// The length of the escape sequence that starts `text`, by ECMA-48. None outlasts its line.
