@@ -233,7 +233,7 @@ async fn the_callers_program_cannot_be_changed(f: &Fixture) {
     f.with(f.spec([]), async |pod| {
         let spec = sh("test -f /proc/1/exe; denied touch -a /proc/1/exe");
         let spec = if is_the_callers { spec } else { sh("denied touch -a /proc/1/exe") };
-        run(pod, spec.and(|spec| spec.privileges.add.push("SYS_PTRACE".into()))).await;
+        run(pod, spec.and(|spec| spec.privileges.privileged = true)).await;
     })
     .await;
 }

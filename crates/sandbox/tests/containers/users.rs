@@ -7,6 +7,7 @@ use crate::fixture::*;
 crate::cases![
     the_user_comes_from_the_image_or_the_spec,
     capabilities_are_a_pods,
+    added_capabilities_end_at_the_container,
     fs_group_owns_volumes,
     very_large_ids_work,
     a_working_directory_in_a_volume_is_the_users,
@@ -45,6 +46,18 @@ async fn capabilities_are_a_pods(f: &Fixture) {
         let (add, drop) = (vec!["CHOWN".into()], vec!["ALL".into()]);
         let narrow = Privileges { add, drop, no_new_privileges: true, ..usual() };
         assert_eq!(with(0, narrow).await, "0000000000000001 0000000000000001 1\n");
+    })
+    .await;
+}
+
+async fn added_capabilities_end_at_the_container(f: &Fixture) {
+    f.with(f.spec([("v", empty())]), async |pod| {
+        let script = "grep CapEff /proc/self/status | cut -f2; mount -t tmpfs none /tmp
+            denied mount -o remount,bind,rw /v; denied umount /v; denied touch /v/a
+            denied mount -t devtmpfs none /tmp";
+        let spec = sh(script).mounting("v", "/v", true);
+        let spec = spec.and(|spec| spec.privileges.add = vec!["SYS_ADMIN".into()]);
+        assert_eq!(run(pod, spec).await, "00000000a82425fb\n");
     })
     .await;
 }

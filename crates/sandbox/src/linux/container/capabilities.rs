@@ -41,6 +41,12 @@ pub(super) fn allowed(privileges: &Privileges) -> Result<Set> {
     Ok((start | added) - dropped)
 }
 
+/// Whether these would give power over the machine, and not only over the pod.
+pub(super) fn reach_outside(capabilities: Set, has_own_network: bool) -> bool {
+    let harmless = if has_own_network { DEFAULT | Set::NET_ADMIN } else { DEFAULT };
+    !harmless.contains(capabilities)
+}
+
 fn parse(name: &str) -> Result<Set> {
     let upper = name.to_ascii_uppercase();
     Set::from_name(upper.strip_prefix("CAP_").unwrap_or(&upper)).ok_or_else(|| {

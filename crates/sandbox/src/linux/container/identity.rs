@@ -11,6 +11,7 @@ use super::capabilities;
 use crate::linux::failure::{Blame, Result};
 use crate::linux::ids::{Pool, Range};
 use crate::linux::pod::Prepared;
+use crate::linux::sys;
 use crate::linux::user_namespace::UserNamespace;
 use crate::{Error, Privileges};
 
@@ -47,13 +48,18 @@ pub(super) struct Identity {
     groups: Option<Vec<Gid>>,
     namespace: Option<UserNamespace>,
     capabilities: CapabilitySet,
+    /// Whether its capabilities are to count in namespaces of its own alone.
+    is_confined: bool,
     no_new_privileges: bool,
 }
 
 impl Identity {
     pub(super) fn new(account: &Account, privileges: &Privileges, pod: &Prepared) -> Result<Self> {
         let set_groups = !pod.ids.are_single();
-        let namespace = nested_maps(account, pod)?
+        let capabilities = capabilities::allowed(privileges)?;
+        let is_confined = !privileges.privileged
+            && capabilities::reach_outside(capabilities, pod.has_own_network);
+        let namespace = nested_maps(account, pod, is_confined)?
             .map(|[uids, gids]| UserNamespace::with_maps(&uids, &gids, set_groups))
             .transpose()
             .or_broken("make the container's user namespace")?;
@@ -62,7 +68,8 @@ impl Identity {
             gid: Gid::from_raw(account.gid),
             groups: set_groups.then(|| account.groups.iter().copied().map(Gid::from_raw).collect()),
             namespace,
-            capabilities: capabilities::allowed(privileges)?,
+            capabilities,
+            is_confined,
             no_new_privileges: privileges.no_new_privileges,
         })
     }
@@ -75,6 +82,10 @@ impl Identity {
     /// The process must have one thread.
     pub(super) fn assume(&self) -> io::Result<()> {
         self.namespace.as_ref().map_or(Ok(()), UserNamespace::join)?;
+        if self.is_confined {
+            // It can add mounts to this copy, in which the kernel locks those that are there.
+            sys::unshare_mounts()?;
+        }
         let held = thread::capabilities(None)?.permitted;
         for capability in (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {
             if !self.capabilities.contains(capability) {
@@ -100,11 +111,15 @@ impl Identity {
     }
 }
 
-/// The maps of users and of groups, unless the outer ids will do.
-fn nested_maps(account: &Account, pod: &Prepared) -> Result<Option<[Vec<Range>; 2]>> {
+/// The maps of users and of groups, unless the outer namespace will do.
+fn nested_maps(
+    account: &Account,
+    pod: &Prepared,
+    is_confined: bool,
+) -> Result<Option<[Vec<Range>; 2]>> {
     if pod.ids.are_single() {
         let ids = [account.uid, account.gid];
-        return Ok((ids != [0, 0]).then(|| ids.map(|id| vec![Range::single(id, 0)])));
+        return Ok((is_confined || ids != [0, 0]).then(|| ids.map(|id| vec![Range::single(id, 0)])));
     }
     let Owners { user, exchanged, .. } = Owners::of(account, pod);
     let stand_in = pod.ids.users.stand_in(account.uid);
@@ -124,6 +139,6 @@ fn nested_maps(account: &Account, pod: &Prepared) -> Result<Option<[Vec<Range>; 
     if exchanged.is_some() {
         uids.rename(user, account.uid);
     }
-    let nested = !uids.changes_nothing() || !gids.changes_nothing();
+    let nested = is_confined || !uids.changes_nothing() || !gids.changes_nothing();
     Ok(nested.then(|| [uids.ranges(), gids.ranges()]))
 }

@@ -44,6 +44,7 @@ pub(crate) struct Prepared {
     pub(crate) ids: Ids,
     pub(crate) hostname: String,
     pub(crate) fs_group: Option<u32>,
+    pub(crate) has_own_network: bool,
     pub(crate) keeper: Option<Keeper>,
     pub(crate) layer_copies: PathBuf,
     /// The pod's tmpfs, with `shm` and the [`NAME_FILES`].

@@ -47,6 +47,7 @@ fn prepare(order: &Order, folder: &Path) -> Result<(Prepared, Network)> {
         ids: machine.ids.clone(),
         hostname: spec.hostname.clone(),
         fs_group: spec.fs_group,
+        has_own_network: matches!(network, Network::Own { .. }),
         keeper: Keeper::of(order)?,
         layer_copies: spec.layer_copies.clone(),
         memory,
