@@ -12,7 +12,7 @@ mod state;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use tekrun_model::{Metadata, PipelineRun, PipelineRunRequest, TaskRunRequest, Verdict};
+use tekrun_model::{Metadata, PipelineRun, PipelineRunRequest, Verdict};
 
 use self::clock::Clock;
 pub use self::graph::{Graph, Node};
@@ -41,22 +41,40 @@ pub struct Decision {
 pub struct Stop {
     /// The child's name.
     pub name: String,
-    /// Why, for the child's message.
-    pub message: &'static str,
+    motive: Motive,
 }
 
-const FOR_CANCEL: &str = "Its PipelineRun was cancelled.";
-const FOR_TIMEOUT: &str = "Its PipelineRun timed out.";
+/// What happened to the parent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Motive {
+    Cancelled,
+    /// A nested pipeline runs its `finally` too.
+    CancelledGracefully,
+    TimedOut,
+}
+
+impl Motive {
+    /// The request, unless the child has ended or has it already.
+    fn stop(self, child: &Run) -> Option<Stop> {
+        let has_it = match (self, child) {
+            _ if child.is_cancelled() => true,
+            (Self::CancelledGracefully, Run::Pipeline(run)) => {
+                run.spec.status == Some(PipelineRunRequest::CancelledRunFinally)
+            }
+            _ => false,
+        };
+        let name = || child.metadata().name().to_owned();
+        (!has_it && !child.status().is_done()).then(|| Stop { name: name(), motive: self })
+    }
+}
 
 impl Stop {
     /// Writes the request into the child's spec.
     pub fn apply(&self, child: &mut Run) {
-        match child {
-            Run::Task(run) => {
-                run.spec.status = Some(TaskRunRequest::Cancelled);
-                self.message.clone_into(&mut run.spec.status_message);
-            }
-            Run::Pipeline(_) => child.cancel(false),
+        child.cancel(self.motive == Motive::CancelledGracefully);
+        if let Run::Task(run) = child {
+            let event = if self.motive == Motive::TimedOut { "timed out" } else { "was cancelled" };
+            run.spec.status_message = format!("Its PipelineRun {event}.");
         }
     }
 }
@@ -98,18 +116,21 @@ pub fn advance(
 
 /// A run that was cancelled or timed out ends at once, and takes its children with it.
 fn stop_leftovers(run: &PipelineRun, children: &Children) -> Vec<Stop> {
-    let message = match run.status.reason() {
-        reason::CANCELLED => FOR_CANCEL,
-        reason::TIMED_OUT => FOR_TIMEOUT,
-        _ if run.spec.status == Some(PipelineRunRequest::Cancelled) => FOR_CANCEL,
+    let motive = match run.status.reason() {
+        reason::TIMED_OUT => Motive::TimedOut,
+        _ if run.spec.status == Some(PipelineRunRequest::Cancelled) => Motive::Cancelled,
         _ => return Vec::new(),
     };
-    let running = children.iter().filter(|(_, child)| needs_stop(child));
-    running.map(|(name, _)| Stop { name: name.clone(), message }).collect()
+    children.values().filter_map(|child| motive.stop(child)).collect()
 }
 
-fn needs_stop(child: &Run) -> bool {
-    !child.status().is_done() && !child.is_cancelled()
+/// Why the runs of one task are to stop while the pipeline goes on.
+fn motive_to_stop(run: &PipelineRun, node: &Node, clock: &Clock) -> Option<Motive> {
+    if clock.has_overrun(node) {
+        return Some(Motive::TimedOut);
+    }
+    let is_cancelled = run.spec.status == Some(PipelineRunRequest::CancelledRunFinally);
+    (is_cancelled && !node.is_finally).then_some(Motive::CancelledGracefully)
 }
 
 fn proceed(
@@ -129,13 +150,6 @@ fn proceed(
     let mut started = Vec::new();
     let ends_now = clock.ends_run(graph);
     for (node, state) in board.nodes().filter(|_| !ends_now) {
-        let is_cancelled = run.spec.status == Some(PipelineRunRequest::CancelledRunFinally);
-        let stop = match node.is_finally {
-            _ if clock.has_overrun(node) => Some(FOR_TIMEOUT),
-            false if is_cancelled => Some(FOR_CANCEL),
-            _ => None,
-        };
-        let stop = |name: &str| stop.map(|message| Stop { name: name.to_owned(), message });
         match state {
             State::Ready(task) => {
                 let (references, runs): (Vec<_>, Vec<_>) =
@@ -144,13 +158,13 @@ fn proceed(
                 decision.start.extend(runs);
             }
             State::Started(runs) => {
-                let running = runs.seen.iter().filter(|child| needs_stop(child));
-                decision.stop.extend(running.filter_map(|child| stop(child.metadata().name())));
+                let stop = |child: &Run| motive_to_stop(run, node, &clock)?.stop(child);
+                decision.stop.extend(runs.seen.iter().copied().filter_map(stop));
                 if runs.unseen > 0 {
                     let task = inputs::gather(&board, node).task;
                     for (reference, mut child) in child::runs(run, &board, node, &task)? {
                         if !children.contains_key(&reference.name) {
-                            stop(&reference.name).inspect(|stop| stop.apply(&mut child));
+                            stop(&child).inspect(|stop| stop.apply(&mut child));
                             decision.start.push(child);
                         }
                     }

@@ -204,14 +204,17 @@ fn a_pending_run_uses_no_time_until_it_is_let_go() {
 
 #[test]
 fn cancelling_reaches_into_a_nested_pipeline() {
-    let mut world = pipeline(
-        "",
-        &format!("tasks: [{{name: in, pipelineSpec: {{tasks: [{{name: a, OBEY, {SLOW}}}]}}}}]"),
-    );
-    world.tick();
-    world.runs.get_mut("run").unwrap().cancel(false);
-    world.finish();
-    assert_eq!(world.outcome(), ["run Cancelled", "run-in Cancelled", "run-in-a TaskRunCancelled"]);
+    let cancelled = |graceful| {
+        let inner = format!("tasks: [{{name: a, OBEY, {SLOW}}}], finally: [{{name: end, OBEY}}]");
+        let mut world = pipeline("", &format!("tasks: [{{name: in, pipelineSpec: {{{inner}}}}}]"));
+        world.tick();
+        world.runs.get_mut("run").unwrap().cancel(graceful);
+        world.finish();
+        world.outcome()
+    };
+    let stopped = ["run Cancelled", "run-in Cancelled", "run-in-a TaskRunCancelled"];
+    assert_eq!(cancelled(false), stopped);
+    assert_eq!(cancelled(true), [&stopped[..], &["run-in-end Succeeded"]].concat());
 }
 
 #[test]
