@@ -69,9 +69,19 @@ impl Cause {
         match self {
             Self::Pull(failure) => failure.remedy(),
             Self::Start(failure) => failure.remedy(),
+            // QEMU stands in for a processor, and not for an operating system.
+            Self::ForeignPlatform { machine, platforms, .. }
+                if platforms.iter().all(|it| it.os != machine.os) =>
+            {
+                format!("use an image built for {machine}")
+            }
             Self::ForeignPlatform { machine, .. } => format!(
                 "use an image built for {machine}, or set up emulation by installing \
                  qemu-user-static"
+            ),
+            Self::MissingObject { kind, name } if kind == "Secret" => format!(
+                "provide the Secret beside the run or with `--secret {name}=DIR`, or mark its use \
+                 `optional: true`"
             ),
             Self::MissingObject { kind, .. } => {
                 format!("provide the {kind} beside the run, or mark its use `optional: true`")
@@ -123,3 +133,28 @@ impl fmt::Display for Cause {
 }
 
 impl std::error::Error for Cause {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn emulation_is_offered_only_for_the_machines_own_system() {
+        for (platform, helps) in [("linux/s390x", true), ("windows/amd64", false)] {
+            let cause = Cause::ForeignPlatform {
+                image: "app".into(),
+                platforms: vec![platform.parse().unwrap()],
+                machine: Box::new("linux/amd64".parse().unwrap()),
+            };
+            assert_eq!(cause.remedy().contains("qemu"), helps, "{platform}");
+        }
+    }
+
+    #[test]
+    fn only_a_secret_can_be_given_by_a_flag() {
+        let remedy =
+            |kind: &str| Cause::MissingObject { kind: kind.into(), name: "ci".into() }.remedy();
+        assert!(remedy("Secret").contains("`--secret ci=DIR`"));
+        assert!(!remedy("ConfigMap").contains("--secret"));
+    }
+}

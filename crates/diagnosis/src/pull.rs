@@ -109,6 +109,11 @@ impl PullFailure {
                 "check the image's name, then run `docker login {registry}` or name a pull secret \
                  for {registry} in imagePullSecrets"
             ),
+            PullCause::NoSuchPlatform { wanted, offered }
+                if offered.iter().any(|other| Platform::host().runs(other)) =>
+            {
+                format!("use an image built for {wanted}, or leave out `--platform`")
+            }
             PullCause::NoSuchPlatform { wanted, offered } => {
                 match offered.iter().find(|other| other.os == wanted.os) {
                     Some(other) => format!(
@@ -207,14 +212,21 @@ mod tests {
 
     #[test]
     fn a_missing_platform_names_both_sides_and_a_way_out() {
-        let offered = ["windows/amd64", "linux/s390x"].map(|text| text.parse().unwrap()).into();
+        let offered = ["windows/amd64", "linux/mips"].map(|text| text.parse().unwrap()).into();
         let wanted = "linux/arm64".parse().unwrap();
         let failure = failure(PullCause::NoSuchPlatform { wanted, offered });
         assert_eq!(
             failure.to_string(),
-            "example.test/app:1 is built for windows/amd64, linux/s390x, and not for linux/arm64"
+            "example.test/app:1 is built for windows/amd64, linux/mips, and not for linux/arm64"
         );
-        assert!(failure.remedy().contains("`--platform linux/s390x`"));
+        assert!(failure.remedy().contains("`--platform linux/mips`"));
+    }
+
+    #[test]
+    fn the_machines_own_platform_needs_no_emulation() {
+        let (wanted, offered) = ("linux/mips".parse().unwrap(), vec![Platform::host()]);
+        let remedy = failure(PullCause::NoSuchPlatform { wanted, offered }).remedy();
+        assert_eq!(remedy, "use an image built for linux/mips, or leave out `--platform`");
     }
 
     #[test]

@@ -1,7 +1,9 @@
 //! HTTP as a registry needs it: which connections are allowed, redirects, and retries.
 
 use std::error::Error;
+use std::fs::File;
 use std::net::IpAddr;
+use std::path::Path;
 use std::time::SystemTime;
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION};
@@ -260,11 +262,22 @@ pub(super) fn why(error: &reqwest::Error) -> String {
 fn certificate_problem(error: &reqwest::Error) -> Option<String> {
     causes(error).find_map(|cause| match cause.downcast_ref()? {
         rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer) => {
-            Some("no authority that this machine trusts has signed it".to_owned())
+            Some(unknown_issuer(std::env::var_os("SSL_CERT_FILE").as_deref().map(Path::new)))
         }
         rustls::Error::InvalidCertificate(problem) => Some(problem.to_string()),
         _ => None,
     })
+}
+
+/// `SSL_CERT_FILE` replaces the machine's authorities, so a mistake in it leaves none.
+fn unknown_issuer(authorities: Option<&Path>) -> String {
+    let Some(file) = authorities.filter(|file| !file.as_os_str().is_empty()) else {
+        return "no authority that this machine trusts has signed it".to_owned();
+    };
+    match File::open(file) {
+        Ok(_) => format!("no authority in SSL_CERT_FILE, {file:?}, has signed it"),
+        Err(error) => format!("SSL_CERT_FILE names {file:?}, which cannot be read: {error}"),
+    }
 }
 
 fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
@@ -278,6 +291,16 @@ fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_unknown_issuer_names_the_authorities_that_were_asked() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        assert!(unknown_issuer(None).contains("this machine"));
+        assert!(unknown_issuer(Some(file.path())).contains("no authority in SSL_CERT_FILE"));
+        assert!(
+            unknown_issuer(Some(&file.path().with_extension("gone"))).contains("cannot be read")
+        );
+    }
 
     #[test]
     fn plain_http_stays_between_loopback_addresses() {
