@@ -110,7 +110,7 @@ pub(crate) struct RunArgs {
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     allow: Vec<Permission>,
     /// How many tasks may run at once
-    #[arg(long, value_name = "N", default_value = "32")]
+    #[arg(long, value_name = "N", default_value = "32", value_parser = jobs)]
     pub(crate) jobs: NonZeroUsize,
     /// Print what would run, and run nothing
     #[arg(long)]
@@ -172,6 +172,10 @@ fn runtime(text: &str) -> Result<Runtime, &'static str> {
             --runtime or in TEKRUN_RUNTIME"),
         _ => Err("the only runtime is `native`"),
     }
+}
+
+fn jobs(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "write a whole number of at least 1")
 }
 
 fn named_text(text: &str) -> Result<(String, String), &'static str> {

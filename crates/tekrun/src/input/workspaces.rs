@@ -35,7 +35,7 @@ impl Folders {
         let folder = match folder.canonicalize() {
             Ok(folder) if folder.is_dir() => folder,
             Ok(_) => return Err(io::ErrorKind::NotADirectory.into()),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => std::path::absolute(folder)?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => missing(folder)?,
             Err(error) => return Err(error),
         };
         let known = self.0.iter().find(|(_, known)| **known == folder).map(|(it, _)| it.clone());
@@ -43,6 +43,22 @@ impl Folders {
         self.0.insert(claim.clone(), folder);
         Ok(claim)
     }
+}
+
+/// Where a folder will be once it is made.
+fn missing(folder: &Path) -> io::Result<PathBuf> {
+    let folder = std::path::absolute(folder)?;
+    let broken = folder.ancestors().filter(|it| !it.exists()).find_map(|it| {
+        let link = it.components().as_path();
+        Some((link, link.read_link().ok()?))
+    });
+    if let Some((link, target)) = broken {
+        let (link, target) = (link.display(), target.display());
+        return Err(io::Error::other(format!(
+            "{link} is a link to {target}, which does not exist"
+        )));
+    }
+    Ok(folder)
 }
 
 /// Binds each folder in every run that has its workspace. Of two for one name, the later wins.

@@ -118,7 +118,13 @@ impl Forest {
         self.add_run(root, None, 0, &mut rows);
         if let Run::Task(run) = &root.run {
             let steps = run.status.steps.iter();
-            rows.extend(steps.map(|it| Row::new(1, &it.name, "", Subject::Step(it))));
+            rows.extend(steps.map(|step| {
+                // A step that its pod could not start keeps the state that it had then.
+                let never_started = root.run.status().is_done() && step.terminated.is_none();
+                let subject =
+                    if never_started { Subject::NeverStarted } else { Subject::Step(step) };
+                Row::new(1, &step.name, "", subject)
+            }));
         }
         rows
     }

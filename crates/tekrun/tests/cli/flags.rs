@@ -230,3 +230,15 @@ fn a_dry_run_prints_the_graph_and_stores_nothing() {
     assert_eq!(runs[0]["status"]["taskSpec"]["steps"][0]["script"], "echo fast b u low");
     assert!(!project.home().exists());
 }
+
+#[test]
+fn a_folder_behind_a_broken_link_and_no_jobs_are_refused_in_plain_words() {
+    let project = Project::new();
+    let spec = format!("{{workspaces: [{{name: w}}], steps: [{}]}}", step("main", "true"));
+    let task = object("Task", "t", &spec);
+    std::os::unix::fs::symlink("gone", project.path("link")).unwrap();
+    for binding in ["w=link", "w=link/", "w=link/below"] {
+        project.run(&task, &["-w", binding]).exits(2).says(&["link is a link to gone"]);
+    }
+    project.run(&task, &["--jobs", "0"]).exits(2).says(&["at least 1"]);
+}

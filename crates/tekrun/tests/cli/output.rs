@@ -166,3 +166,16 @@ fn a_log_that_cannot_be_kept_exits_with_3() {
     let done = project.run(&task_run("r", "true"), &["-o", "json"]).exits(3);
     assert_eq!(done.says(&["error", "cannot use", "logs"]).items().len(), 1);
 }
+
+#[test]
+fn no_step_of_an_ended_run_is_shown_as_still_to_come() {
+    let steps = format!(
+        "[{}, {{name: locked, image: tekrun.local/host, script: id, {}}}, {}]",
+        step("first", "true"),
+        "securityContext: {runAsNonRoot: true}",
+        step("last", "true"),
+    );
+    let run = object("TaskRun", "r", &format!("{{taskSpec: {{steps: {steps}}}}}"));
+    let done = Project::new().run(&run, &[]).exits(1);
+    done.says(&["TaskRun r failed", "- locked", "not run", "- last", "not run"]).never("waiting");
+}
