@@ -44,8 +44,8 @@ pub enum CacheError {
     },
     /// The file system cannot record that a layer deletes a file.
     #[error(
-        "the file system of the image cache cannot hold the overlay whiteout {path:?}: {error}; \
-         set TEKRUN_HOME to a folder on ext4, XFS or Btrfs"
+        "the image cache's file system cannot record that a layer deletes a file ({error}); set \
+         TEKRUN_HOME to a folder on ext4, XFS or Btrfs, which in a container means a volume"
     )]
     NoWhiteouts {
         /// The whiteout.

@@ -93,6 +93,15 @@ impl Images {
         })
     }
 
+    /// Tries whether the cache can hold every kind of layer. This blocks, briefly.
+    ///
+    /// # Errors
+    ///
+    /// [`CacheError::NoWhiteouts`] if only layers that delete nothing can be kept.
+    pub fn check(&self) -> Result<(), CacheError> {
+        self.cache.check()
+    }
+
     /// Gets the image that suits `platform` best. The future may be dropped at any moment.
     ///
     /// # Errors

@@ -18,10 +18,22 @@ pub enum Error {
         /// What the system said.
         error: io::Error,
     },
+    /// A folder of tekrun's is another user's, as under `sudo -E`.
+    #[error(
+        "{0:?} belongs to another user; run tekrun as that user, or set TEKRUN_HOME to a folder \
+         of your own"
+    )]
+    ForeignHome(PathBuf),
+    /// Steps' scripts and volumes would be on a mount from which nothing can be run.
+    #[error(
+        "{0:?} is on a file system that is mounted noexec, so no script could start; set \
+         TEKRUN_HOME to a folder on another"
+    )]
+    NoExecution(PathBuf),
     /// The database of runs cannot be used.
     #[error(
-        "cannot use the run store {path:?}: {error}; check the disk's free space, or set \
-         TEKRUN_HOME to another folder"
+        "cannot use the run store {path:?}: {error}; if the disk is full, `tekrun prune` makes \
+         room; otherwise set TEKRUN_HOME to another folder"
     )]
     Store {
         /// The database.
@@ -64,9 +76,9 @@ fn advice(error: &io::Error) -> &'static str {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
             "; free some space, for instance with `tekrun prune`"
         }
-        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
-            "; set TEKRUN_HOME to a folder of your own"
-        }
+        io::ErrorKind::PermissionDenied
+        | io::ErrorKind::ReadOnlyFilesystem
+        | io::ErrorKind::NotADirectory => "; set TEKRUN_HOME to a folder of your own",
         _ => "",
     }
 }

@@ -1,8 +1,10 @@
 //! Where tekrun keeps things.
 
 use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+
+use rustix::fs::StatVfsMountFlags;
 
 use crate::Error;
 
@@ -35,6 +37,24 @@ impl Home {
             state: xdg("XDG_STATE_HOME", ".local/state")?,
             cache: xdg("XDG_CACHE_HOME", ".cache")?,
         })
+    }
+
+    /// Fails if either folder is another user's. What root made in there, its owner could neither
+    /// use nor remove.
+    pub fn check_owner(&self) -> Result<(), Error> {
+        let user = rustix::process::geteuid().as_raw();
+        let is_foreign = |folder: &&PathBuf| folder.metadata().is_ok_and(|it| it.uid() != user);
+        let foreign = [&self.state, &self.cache].into_iter().find(is_foreign);
+        foreign.map_or(Ok(()), |folder| Err(Error::ForeignHome(folder.clone())))
+    }
+
+    /// Fails if no program in a volume could start. [`Home::state`] must exist.
+    pub fn check_execution(&self) -> Result<(), Error> {
+        let mount = rustix::fs::statvfs(&self.state).map_err(Error::at(&self.state))?;
+        if mount.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+            return Err(Error::NoExecution(self.state.clone()));
+        }
+        Ok(())
     }
 
     /// The folder with the runs, their logs and their claims.

@@ -24,6 +24,9 @@ pub enum Unavailable {
     /// This kernel setting is 0.
     #[error("user namespaces are turned off by the setting {0}")]
     Sysctl(String),
+    /// A limit on namespaces is reached, here or in an outer user namespace.
+    #[error("no further namespace may be made")]
+    NamespaceLimit,
     /// AppArmor gives a user namespace of an unknown program no capabilities.
     #[error("AppArmor restricts user namespaces")]
     AppArmor,
@@ -44,6 +47,9 @@ impl Unavailable {
                 let value = if name.contains("max_") { 15000 } else { 1 };
                 format!("run `sudo sysctl -w {name}={value}`")
             }
+            Self::NamespaceLimit => "raise the limits in /proc/sys/user, such as \
+                user.max_user_namespaces; in a container, also those of the machine around it"
+                .into(),
             Self::AppArmor => "give tekrun an AppArmor profile with the rule `userns,`, or run \
                 `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`"
                 .into(),

@@ -31,7 +31,7 @@ pub(crate) use self::remove::remove_tree;
 use self::session::Session;
 use crate::CacheError;
 use crate::error::{At, if_present};
-use crate::layer::Owners;
+use crate::layer::{Owners, try_marks};
 
 const FORMAT: &str = "1";
 const NAMES: &str = "names";
@@ -84,6 +84,13 @@ impl Cache {
                 Err(CacheError::UnknownFormat { path: self.root.clone(), format: other.into() })
             }
         }
+    }
+
+    /// Tries out what layers need of the file system.
+    pub(crate) fn check(&self) -> Result<(), CacheError> {
+        let trial = self.session()?.scratch("trial");
+        fs::create_dir(&trial.path).at(&trial.path)?;
+        try_marks(&trial.path)
     }
 
     fn lock(&self) -> Result<Lock, CacheError> {

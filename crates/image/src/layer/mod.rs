@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use tekrun_diagnosis::PullCause;
 
 use self::archive::Archive;
+pub(crate) use self::overlay::try_marks;
 pub(crate) use self::owners::Owners;
 pub(crate) use self::patch::patch;
 use self::tree::Tree;

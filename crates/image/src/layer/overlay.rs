@@ -46,6 +46,11 @@ pub(super) fn make_opaque(folder: &Path) -> Result<(), CacheError> {
     marked(folder, rustix::fs::lsetxattr(folder, OPAQUE, b"y", XattrFlags::empty()))
 }
 
+/// Makes each kind of mark in an empty folder.
+pub(crate) fn try_marks(folder: &Path) -> Result<(), CacheError> {
+    make_whiteout(&folder.join("whiteout")).and_then(|()| make_opaque(folder))
+}
+
 fn marked(path: &Path, result: Result<(), Errno>) -> Result<(), CacheError> {
     match result {
         Err(error @ (Errno::PERM | Errno::NOTSUP)) => {

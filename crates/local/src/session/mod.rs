@@ -149,6 +149,8 @@ impl Session {
         }
         crate::store::remove(&context.folder().join(PODS))?;
         let runs = uids.iter().map(|uid| context.store.family(uid)).collect::<Result<_, _>>()?;
+        // Only now, since the runs may be pruned as soon as there is no door.
+        door.close(&context.folder());
         Ok(Outcome { runs, trouble: context.trouble() })
     }
 }

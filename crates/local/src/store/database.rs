@@ -83,12 +83,23 @@ pub(super) struct Database {
     connection: Mutex<Connection>,
 }
 
-fn connect(path: &PathBuf) -> Result<(Connection, u32), Failure> {
+/// Whether other processes may use the database meanwhile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Access {
+    Shared,
+    /// SQLite then needs no file for shared memory, and so can read on a full disk.
+    Exclusive,
+}
+
+fn connect(path: &PathBuf, access: Access) -> Result<(Connection, u32), Failure> {
     // SQLite does not wait for the lock that a switch to its write-ahead log needs.
     let setup = File::create(path.with_extension("lock"))?;
     setup.lock()?;
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(Duration::from_secs(60))?;
+    if access == Access::Exclusive {
+        connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+    }
     let mut format = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     if format == 0 {
         connection.pragma_update(None, "journal_mode", "WAL")?;
@@ -111,8 +122,8 @@ fn parse(kind: &str, object: &str) -> Result<Run, Failure> {
 }
 
 impl Database {
-    pub(super) fn open(path: PathBuf) -> Result<Self, Error> {
-        match connect(&path) {
+    pub(super) fn open(path: PathBuf, access: Access) -> Result<Self, Error> {
+        match connect(&path, access) {
             Ok((connection, FORMAT)) => Ok(Self { path, connection: Mutex::new(connection) }),
             Ok((_, format)) => Err(Error::NewerFormat { path, format }),
             Err(error) => Err(Error::Store { path, error }),
@@ -209,10 +220,5 @@ impl Database {
     pub(super) fn delete_family(&self, uid: &str) -> Result<(), Error> {
         let statement = format!("DELETE FROM runs WHERE uid IN ({FAMILY})");
         self.with(|connection| Ok(connection.execute(&statement, [uid]).map(drop)?))
-    }
-
-    pub(super) fn has_session(&self, session: &str) -> Result<bool, Error> {
-        const QUERY: &str = "SELECT EXISTS (SELECT 1 FROM runs WHERE session = ?1)";
-        self.with(|connection| Ok(connection.query_one(QUERY, [session], |row| row.get(0))?))
     }
 }

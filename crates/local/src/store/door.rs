@@ -2,7 +2,7 @@
 //!
 //! The kernel knows whether a pipe has a reader, so the same pipe tells whether the session lives.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -31,6 +31,12 @@ impl Door {
             .map_err(Error::at(&path))?;
         let reader = pipe::OpenOptions::new().open_receiver(&path).map_err(Error::at(&path))?;
         Ok(Self { lines: BufReader::new(reader).lines(), _writer: writer(session)? })
+    }
+
+    /// Removes the pipe, and the session's folder unless that holds claims. Pruning removes
+    /// whatever stays.
+    pub(crate) fn close(self, session: &Path) {
+        let _ = fs::remove_file(session.join(NAME)).and_then(|()| fs::remove_dir(session));
     }
 
     /// The next run to cancel, and whether gracefully. Safe to drop while it waits.

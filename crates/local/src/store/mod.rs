@@ -12,8 +12,8 @@ use std::sync::Arc;
 use tekrun_engine::Run;
 use tekrun_model::Metadata;
 
-use self::database::Database;
 pub(crate) use self::database::Row;
+use self::database::{Access, Database};
 pub use self::prune::Pruned;
 pub(crate) use self::prune::remove;
 use crate::{Error, Home, LogSource};
@@ -30,8 +30,13 @@ pub struct Store {
 impl Store {
     /// Opens the store of a home, or makes it.
     pub fn open(home: &Home) -> Result<Self, Error> {
+        Self::open_with(home, Access::Shared)
+    }
+
+    fn open_with(home: &Home, access: Access) -> Result<Self, Error> {
         crate::home::make_private(home.state())?;
-        Ok(Self { home: home.clone(), database: Arc::new(Database::open(home.database())?) })
+        let database = Arc::new(Database::open(home.database(), access)?);
+        Ok(Self { home: home.clone(), database })
     }
 
     /// The runs that no other run started, newest first.

@@ -1,13 +1,15 @@
 //! Removing old runs, with their logs and claims.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+use super::database::Access;
 use super::{Store, door};
-use crate::Error;
+use crate::{Error, Home};
 
 /// What [`Store::prune`] did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,28 +30,44 @@ pub(crate) fn remove(folder: &Path) -> Result<(), Error> {
 
 impl Store {
     /// Removes the top-level runs that are not among the newest `keep` and last changed before
-    /// `before`. Runs of a live process stay.
+    /// `before`. Runs of a live process stay. This works on a disk too full for [`Store::open`].
     ///
     /// Claims may hold files of subordinate ids, so call this inside the sandbox's user namespace.
-    pub fn prune(&self, keep: usize, before: Timestamp) -> Result<Pruned, Error> {
-        self.settle_orphans()?;
+    pub fn prune(home: &Home, keep: usize, before: Timestamp) -> Result<Pruned, Error> {
+        let store = match Self::open(home) {
+            Err(Error::Store { .. }) => Self::open_with(home, Access::Exclusive),
+            opened => opened,
+        };
+        store?.remove_old(keep, before)
+    }
+
+    fn remove_old(&self, keep: usize, before: Timestamp) -> Result<Pruned, Error> {
+        // Orphans are not settled: that needs room, and would count as a change to them.
+        let dead = self.dead_sessions()?;
+        let mut old = Vec::new();
         let roots = self.database.roots()?;
-        let mut runs = 0;
         for root in roots.iter().skip(keep).filter(|root| root.changed <= before) {
             if !door::is_open(&self.home.sessions().join(&root.session))? {
-                // Logs go first, so that an interruption leaves none without its run.
-                for uid in self.database.family_uids(&root.uid)? {
-                    remove(&self.home.logs(&uid))?;
-                }
-                self.database.delete_family(&root.uid)?;
-                runs += 1;
+                old.push(root);
             }
         }
-        for (session, folder) in self.dead_sessions()? {
-            let is_needed = self.database.has_session(&session)?;
+        let mut staying = HashMap::<&str, usize>::new();
+        roots.iter().for_each(|root| *staying.entry(&root.session).or_default() += 1);
+        old.iter().for_each(|root| *staying.entry(&root.session).or_default() -= 1);
+
+        // Files go first, so that an interruption leaves none without its run, and so that a full
+        // disk has room for the database's own changes.
+        for (session, folder) in dead {
+            let is_needed = staying.get(&*session).is_some_and(|runs| *runs > 0);
             remove(&if is_needed { folder.join(crate::session::PODS) } else { folder })?;
         }
-        Ok(Pruned { runs, kept: roots.len() - runs })
+        for root in &old {
+            for uid in self.database.family_uids(&root.uid)? {
+                remove(&self.home.logs(&uid))?;
+            }
+        }
+        old.iter().try_for_each(|root| self.database.delete_family(&root.uid))?;
+        Ok(Pruned { runs: old.len(), kept: roots.len() - old.len() })
     }
 
     /// Held while a session has a folder but no door yet, and so looks dead.

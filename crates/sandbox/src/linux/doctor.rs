@@ -62,14 +62,20 @@ fn ids(facts: &Facts) -> Check {
 fn overlay(scratch: &Path) -> Check {
     const NAME: &str = "overlay";
     const REMEDY: &str = "set TEKRUN_HOME to a writable folder on ext4, XFS or Btrfs";
-    let place = scratch.display();
     match try_overlay(scratch) {
-        Ok(Changes::OnDisk) => sound(NAME, format!("works in {place}")),
+        Ok(Changes::OnDisk) => sound(NAME, "works on the disk that holds the runs"),
         Ok(Changes::InMemory) => {
-            let finding = format!("{place} cannot hold an overlay, so containers write to memory");
+            let finding =
+                "cannot write to the disk that holds the runs, so containers write to memory"
+                    .into();
             flawed(NAME, Verdict::Warning, finding, REMEDY)
         }
-        Err(error) => flawed(NAME, Verdict::Failure, format!("fails in {place}: {error}"), REMEDY),
+        Err(error) => flawed(
+            NAME,
+            Verdict::Failure,
+            format!("fails in {}: {error}", scratch.display()),
+            REMEDY,
+        ),
     }
 }
 

@@ -133,6 +133,9 @@ fn refusal(error: io::Error) -> Unavailable {
     let switches = ["user.max_user_namespaces", "kernel.unprivileged_userns_clone"];
     if let Some(name) = switches.into_iter().find(|name| is(name, "0")) {
         Unavailable::Sysctl(name.into())
+    } else if error.kind() == io::ErrorKind::StorageFull {
+        // The kernel's word for it is "No space left on device".
+        Unavailable::NamespaceLimit
     } else if is("kernel.apparmor_restrict_unprivileged_userns", "1") {
         Unavailable::AppArmor
     } else {

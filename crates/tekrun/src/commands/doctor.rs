@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use tekrun_diagnosis::Platform;
+use tekrun_image::{CacheError, Images};
 use tekrun_local::{Home, Store};
 use tekrun_sandbox::{Check, Verdict};
 use tempfile::TempDir;
@@ -14,10 +15,14 @@ use crate::args::Runtime;
 use crate::exit::{Exit, Result};
 use crate::term::style::{self, paint};
 use crate::term::{self, cells, text};
+use crate::view::units;
+
+/// Less than one image with a compiler needs.
+const LITTLE_SPACE: u64 = 1_000_000_000;
 
 pub(super) fn doctor(runtime: Runtime) -> Result<Exit> {
+    let home = super::home()?;
     let sandbox = super::enter(runtime);
-    let home = Home::from_env()?;
     let mut checks = vec![sound("runtime", format!("native, on {}", Platform::host()))];
     let scratch = scratch_in(home.state());
     match (&sandbox, &scratch) {
@@ -27,13 +32,11 @@ pub(super) fn doctor(runtime: Runtime) -> Result<Exit> {
         (Err(cause), _) => checks.push(cause.into()),
         (Ok(_), Err(_)) => {}
     }
-    checks.push(match (&scratch, Store::open(&home)) {
-        (Ok(_), Err(error)) => {
-            Check { verdict: Verdict::Failure, ..sound("runs", error.to_string()) }
-        }
-        _ => folder("runs", home.state(), &scratch),
-    });
-    checks.push(folder("images", home.cache(), &scratch_in(home.cache())));
+    checks.push(folder("runs", home.state(), &scratch, || {
+        let tried = Store::open(&home).and_then(|_| home.check_execution());
+        tried.err().map(|error| (Verdict::Failure, error.to_string()))
+    }));
+    checks.push(folder("images", home.cache(), &scratch_in(home.cache()), || image_flaw(&home)));
 
     let can_run = checks.iter().all(|check| check.verdict != Verdict::Failure);
     let rows: Vec<_> = checks.iter().flat_map(rows).collect();
@@ -51,16 +54,50 @@ fn scratch_in(folder: &Path) -> io::Result<TempDir> {
     tempfile::Builder::new().prefix("doctor").tempdir_in(folder)
 }
 
-fn folder(name: &'static str, path: &Path, scratch: &io::Result<TempDir>) -> Check {
-    match scratch {
-        Ok(_) => sound(name, format!("kept in {}", path.display())),
-        Err(error) => Check {
-            name,
-            verdict: Verdict::Failure,
-            finding: format!("cannot write to {}: {error}", path.display()),
-            remedy: Some("set TEKRUN_HOME to a folder of your own".to_owned()),
-        },
+/// How bad it is, and a whole message with its remedy.
+type Flaw = (Verdict, String);
+
+fn image_flaw(home: &Home) -> Option<Flaw> {
+    match Images::open(home.images(), Default::default()).and_then(|images| images.check()) {
+        Ok(()) => None,
+        // The host image still runs, and so does any other whose layers delete nothing.
+        Err(error @ CacheError::NoWhiteouts { .. }) => Some((Verdict::Warning, error.to_string())),
+        Err(error) => Some((Verdict::Failure, error.to_string())),
     }
+}
+
+/// `try_out` is called only if the folder can be written.
+fn folder(
+    name: &'static str,
+    path: &Path,
+    scratch: &io::Result<TempDir>,
+    try_out: impl FnOnce() -> Option<Flaw>,
+) -> Check {
+    let flawed = |verdict, finding, remedy: &str| Check {
+        verdict,
+        remedy: Some(remedy.to_owned()),
+        ..sound(name, finding)
+    };
+    let place = path.display();
+    if let Err(error) = scratch {
+        let finding = format!("cannot write to {place}: {error}");
+        return flawed(Verdict::Failure, finding, "set TEKRUN_HOME to a folder of your own");
+    }
+    match (try_out(), free_space(path)) {
+        (Some((verdict, finding)), _) => Check { verdict, ..sound(name, finding) },
+        (None, Some(free @ ..LITTLE_SPACE)) => flawed(
+            Verdict::Warning,
+            format!("kept in {place}, where only {} are free", units::bytes(free)),
+            "run `tekrun prune`, or set TEKRUN_HOME to a folder on a larger disk",
+        ),
+        (None, _) => sound(name, format!("kept in {place}")),
+    }
+}
+
+/// Nothing for a file system that has no size.
+fn free_space(path: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(path).ok().filter(|disk| disk.f_blocks > 0)?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 fn rows(check: &Check) -> impl Iterator<Item = [String; 2]> {

@@ -44,8 +44,15 @@ pub(crate) fn dispatch(command: Command) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
+/// This comes before [`enter`], after which other users' files have other owners.
+fn home() -> Result<Home> {
+    let home = Home::from_env()?;
+    home.check_owner()?;
+    Ok(home)
+}
+
 fn store() -> Result<Store> {
-    Ok(Store::open(&Home::from_env()?)?)
+    Ok(Store::open(&home()?)?)
 }
 
 /// The process must still have one thread.

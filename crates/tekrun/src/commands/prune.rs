@@ -17,12 +17,12 @@ const DEFAULT_KEEP: usize = 10;
 const DEFAULT_AGE: Duration = Duration::from_hours(7 * 24);
 
 pub(super) fn prune(keep: Option<usize>, older_than: Option<Duration>) -> Result<()> {
+    let home = super::home()?;
     // Files of a container's users can be removed only from inside the sandbox.
     let sandbox = super::enter(Runtime::Native).inspect_err(|cause| {
         let message = format!("files that other users of a container own may stay: {cause}");
         Notice::warning(message).help(cause.remedy()).print();
     });
-    let home = Home::from_env()?;
     let runs = match (keep, older_than) {
         (None, None) => runs(&home, DEFAULT_KEEP, DEFAULT_AGE),
         _ => runs(&home, keep.unwrap_or(0), older_than.unwrap_or(Duration::ZERO)),
@@ -35,7 +35,7 @@ pub(super) fn prune(keep: Option<usize>, older_than: Option<Duration>) -> Result
 
 fn runs(home: &Home, keep: usize, age: Duration) -> Result<()> {
     let before = Timestamp::now().checked_sub(age).unwrap_or(Timestamp::MIN);
-    let pruned = Store::open(home)?.prune(keep, before)?;
+    let pruned = Store::prune(home, keep, before)?;
     term::print(&format!("removed {}, kept {}\n", count(pruned.runs, "run"), pruned.kept))
 }
 

@@ -1,8 +1,10 @@
 //! `tekrun run`.
 
+use std::time::Duration;
+
 use tekrun_engine::pipeline::Graph;
 use tekrun_engine::{Run, task};
-use tekrun_local::{Home, Options, Outcome, Session, Store};
+use tekrun_local::{Options, Outcome, Session, Store};
 use tekrun_model::{Defaults, Verdict};
 
 use super::{cannot, show, signals};
@@ -14,14 +16,19 @@ use crate::view::Display;
 use crate::view::graph::Drawing;
 use crate::{data, term};
 
+/// How long a cancelled pull has to remove its half-unpacked layers. A name lookup that hangs must
+/// not hold up the exit for longer.
+const TIDYING: Duration = Duration::from_secs(3);
+
 pub(super) fn run(args: &RunArgs) -> Result<Exit> {
     let work = input::prepare(args)?;
     if args.dry_run {
         return dry_run(work, args).map(|()| Exit::Success);
     }
-    let home = Home::from_env()?;
+    let home = super::home()?;
     let sandbox = super::enter(args.runtime.runtime)?;
     let store = Store::open(&home)?;
+    home.check_execution()?;
     work.folders.make()?;
     let options = Options {
         jobs: args.jobs,
@@ -44,8 +51,7 @@ pub(super) fn run(args: &RunArgs) -> Result<Exit> {
     let outcome = executor.block_on(session.run(work.runs, display));
     drop(writer);
     let exit = outcome.map_err(Failure::from).and_then(|it| conclude(it, &store, args));
-    // What a cancelled pull has left running must not hold up the exit.
-    executor.shutdown_background();
+    executor.shutdown_timeout(TIDYING);
     exit.map(|exit| if interruption.has_come() { Exit::Interrupted } else { exit })
 }
 

@@ -19,6 +19,7 @@ fn a_signal_cancels_the_run_and_leaves_nothing() {
         run.signal(signal);
         let done = run.finish().exits(130).says(&["cancelling", "PipelineRun gated cancelled"]);
         assert_eq!(alive(), 0);
+        assert_eq!(project.home().join("state/sessions").read_dir().unwrap().count(), 0);
         assert_eq!(done.never("| tidied").reasons(), ["Cancelled", "TaskRunCancelled"]);
     }
 }
@@ -60,6 +61,17 @@ fn a_killed_run_leaves_nothing_and_shows_as_interrupted() {
     logs.finish().exits(0);
     project.tekrun(&["list"]).prints(&["gated", "Interrupted"]);
     project.tekrun(&["show", "last"]).exits(0).prints(&["gated interrupted", "wait", "not run"]);
+}
+
+#[test]
+fn prune_removes_a_killed_run_that_no_command_has_seen() {
+    let project = Project::new();
+    let run = start_gated(&project, "");
+    let alive = run.descendants();
+    run.signal(Signal::KILL);
+    run.finish();
+    wait_until("nothing is left", || alive() == 0);
+    project.tekrun(&["prune", "--keep", "0"]).exits(0).prints(&["removed 1 run, kept 0"]);
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod files;
 mod fixtures;
 mod flags;
 mod live_runs;
+mod machines;
 mod output;
+mod pulls;
 mod stored_runs;
 mod terminal;

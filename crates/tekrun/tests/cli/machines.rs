@@ -1,0 +1,76 @@
+//! Homes and machines that are not as they should be, each made in namespaces of the test's own.
+
+use crate::support::{Finished, Project, Running, object, step, task_run};
+
+/// Runs a script that may mount things on `disk`, which holds tekrun's home.
+fn with_own_mounts(project: &Project, script: &str) -> Finished {
+    std::fs::create_dir_all(project.path("disk")).unwrap();
+    let mut command = project.other_command("unshare".as_ref());
+    command.args(["--map-root-user", "--mount", "sh", "-ec", script]);
+    command.env("TEKRUN", env!("CARGO_BIN_EXE_tekrun")).env("TEKRUN_HOME", "disk/home");
+    Running::start(&mut command).finish()
+}
+
+#[test]
+fn prune_makes_room_on_a_disk_that_is_quite_full() {
+    let project = Project::new();
+    let fill = step("fill", "head -c 1000000 /dev/zero >$(workspaces.w.path)/zeros");
+    let spec = format!("{{workspaces: [{{name: w}}], steps: [{fill}]}}");
+    project.write("task.yaml", object("Task", "t", &spec));
+    let script = r#"
+        mount -t tmpfs -o size=4m none disk
+        "$TEKRUN" doctor
+        "$TEKRUN" run task.yaml
+        cat /dev/zero >disk/ballast || "$TEKRUN" list || "$TEKRUN" prune --keep 0
+        "$TEKRUN" list"#;
+    let done = with_own_mounts(&project, script).exits(0);
+    let done = done.prints(&["! runs", "MB are free", "removed 1 run, kept 0"]);
+    done.says(&["`tekrun prune` makes room", "there are no runs"]);
+}
+
+#[test]
+fn a_home_that_forbids_execution_is_the_machines_fault() {
+    let project = Project::new();
+    project.write("run.yaml", task_run("r", "true"));
+    let tekrun = |command| {
+        let script = format!(r#"mount -t tmpfs -o noexec none disk; "$TEKRUN" {command}"#);
+        with_own_mounts(&project, &script).exits(3)
+    };
+    tekrun("run run.yaml").says(&["noexec", "set TEKRUN_HOME"]).never("started");
+    tekrun("doctor").prints(&["✗ runs", "noexec"]);
+}
+
+#[test]
+fn doctor_knows_that_an_overlay_cannot_hold_every_image() {
+    let script = r#"
+        mkdir parts; mount -t tmpfs none parts; mkdir parts/lower parts/upper parts/work
+        mount -t overlay -o lowerdir=parts/lower,upperdir=parts/upper,workdir=parts/work none disk
+        "$TEKRUN" doctor"#;
+    let done = with_own_mounts(&Project::new(), script).exits(0);
+    done.prints(&["! images", "deletes a file", "a volume"]);
+}
+
+#[test]
+fn a_limit_on_namespaces_is_not_called_a_full_disk() {
+    let script = r#"echo 0 >/proc/sys/user/max_pid_namespaces; "$TEKRUN" doctor"#;
+    let done = with_own_mounts(&Project::new(), script).exits(3);
+    done.prints(&["no further namespace", "/proc/sys/user"]).never("No space left");
+}
+
+#[test]
+fn the_home_of_another_user_is_left_alone() {
+    let project = Project::new();
+    project.write("run.yaml", task_run("r", "true"));
+    let state = project.home().join("state");
+    std::fs::create_dir_all(&state).unwrap();
+    // Only root can give a folder away, and to anyone else root's own are another's.
+    if std::os::unix::fs::chown(&state, Some(12345), None).is_err() {
+        std::fs::remove_dir(&state)
+            .and_then(|()| std::os::unix::fs::symlink("/usr", &state))
+            .unwrap();
+    }
+    for command in [&["run", "run.yaml"][..], &["list"], &["prune"], &["doctor"]] {
+        project.tekrun(command).exits(3).says(&["belongs to another user"]);
+    }
+    assert!(!state.join("runs.db").exists() && !project.home().join("cache").exists());
+}
