@@ -199,9 +199,7 @@ async fn the_proxy_and_certificate_variables_are_obeyed() {
     };
 
     fs::write(&roots, "").unwrap();
-    assert!(
-        pull("registry.test/team/app:1").await.contains("no authority that this machine trusts")
-    );
+    assert!(pull("registry.test/team/app:1").await.contains("no authority in SSL_CERT_FILE"));
     assert_eq!(pull(&direct.to_string()).await, "pulled", "loopback needs no proxy and no roots");
     fs::write(&roots, certificate).unwrap();
     assert_eq!(pull("registry.test/team/app:1").await, "pulled");
