@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -22,10 +21,7 @@ pub struct Pruned {
 }
 
 pub(crate) fn remove(folder: &Path) -> Result<(), Error> {
-    match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::at(folder)(error)),
-        _ => Ok(()),
-    }
+    tekrun_sandbox::remove_tree(folder).map_err(Error::at(folder))
 }
 
 impl Store {

@@ -19,6 +19,8 @@ use rustix::fs::{AtFlags, CWD, FileType, Timespec, Timestamps, XattrFlags};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
+use super::remove_tree;
+
 /// The copy of `layer` in which the two `owners` are exchanged, made if it is missing.
 pub(crate) fn get(copies: &Path, layer: &Path, owners: [u32; 2]) -> io::Result<PathBuf> {
     let hash = Sha256::digest(layer.as_os_str().as_bytes());
@@ -34,7 +36,7 @@ pub(crate) fn get(copies: &Path, layer: &Path, owners: [u32; 2]) -> io::Result<P
     if !copy.exists() {
         allowing(ErrorKind::AlreadyExists, symlink(layer, folder.join("origin")))?;
         let partial = folder.join("partial");
-        allowing(ErrorKind::NotFound, fs::remove_dir_all(&partial))?;
+        remove_tree(&partial)?;
         Copier { owners, linked: HashMap::new() }.copy(layer, &partial)?;
         // After a power cut, a copy with its final name must not have empty files.
         rustix::fs::syncfs(&lock)?;
@@ -59,7 +61,7 @@ fn prune_layer(folder: &Path) -> io::Result<()> {
         return Ok(());
     }
     let partial = folder.join("partial");
-    allowing(ErrorKind::NotFound, fs::remove_dir_all(&partial))?;
+    remove_tree(&partial)?;
     if origin.try_exists()? {
         return Ok(());
     }
@@ -67,10 +69,10 @@ fn prune_layer(folder: &Path) -> io::Result<()> {
     for entry in fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()? {
         if entry.path() != origin {
             fs::rename(entry.path(), &partial)?;
-            fs::remove_dir_all(&partial)?;
+            remove_tree(&partial)?;
         }
     }
-    fs::remove_dir_all(folder)
+    remove_tree(folder)
 }
 
 fn allowing(kind: ErrorKind, outcome: io::Result<()>) -> io::Result<()> {

@@ -20,6 +20,7 @@ mod layer_copies;
 mod overlay;
 mod ownership;
 mod pod;
+mod removal;
 mod sandbox;
 mod sys;
 mod user_namespace;
@@ -27,4 +28,5 @@ mod wire;
 
 pub use handles::{Container, Output, Pod, Signal};
 pub use pod::warden::take_over;
+pub use removal::remove_tree;
 pub use sandbox::{Sandbox, enter};

@@ -74,3 +74,15 @@ fn the_home_of_another_user_is_left_alone() {
     }
     assert!(!state.join("runs.db").exists() && !project.home().join("cache").exists());
 }
+
+#[test]
+fn folders_may_be_deeper_than_there_are_descriptors() {
+    let project = Project::new();
+    let deep = "a/".repeat(400);
+    let dig = step("dig", &format!("mkdir -p /tmp/{deep} $(workspaces.w.path)/{deep}"));
+    let spec = format!("{{workspaces: [{{name: w}}], steps: [{dig}]}}");
+    project.write("task.yaml", object("Task", "t", &spec));
+    let script = r#"ulimit -n 200; "$TEKRUN" run task.yaml; "$TEKRUN" prune --keep 0"#;
+    with_own_mounts(&project, script).exits(0);
+    assert_eq!(project.path("disk/home/state/sessions").read_dir().unwrap().count(), 0);
+}
