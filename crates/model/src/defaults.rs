@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use crate::kubernetes::ObjectMeta;
 use crate::{
     Duration, ParamSpec, Pipeline, PipelineRun, PipelineSpec, PodTemplate, PropertySpec,
-    StepAction, StepActionSpec, StepResult, Task, TaskRef, TaskRun, TaskSpec, Value, ValueType,
+    StepAction, StepActionSpec, Task, TaskRef, TaskRun, TaskSpec, Value, ValueType,
 };
 
 /// What a run gets where it sets nothing: the settings of Tekton's `config-defaults`.
@@ -65,12 +65,6 @@ fn type_params(params: &mut [ParamSpec]) {
     }
 }
 
-fn type_step_results(results: &mut [StepResult]) {
-    for result in results {
-        infer_type(&mut result.r#type, &mut result.properties, ValueType::String);
-    }
-}
-
 fn fill_kind(reference: &mut Option<TaskRef>) {
     if let Some(task) = reference
         && task.kind.is_empty()
@@ -93,14 +87,15 @@ fn drop_signatures(metadata: &mut ObjectMeta) {
 }
 
 impl TaskSpec {
-    /// Gives every param and result its type.
+    /// Gives every param and result its type, but for a step's result that may be of any.
     pub fn set_defaults(&mut self) {
         type_params(&mut self.params);
         for result in &mut self.results {
             infer_type(&mut result.r#type, &mut result.properties, ValueType::String);
         }
-        for step in &mut self.steps {
-            type_step_results(&mut step.results);
+        let of_steps = self.steps.iter_mut().flat_map(|step| &mut step.results);
+        for result in of_steps.filter(|result| result.properties.is_some()) {
+            infer_type(&mut result.r#type, &mut result.properties, ValueType::Object);
         }
     }
 }
@@ -109,7 +104,9 @@ impl StepActionSpec {
     /// Gives every param and result its type.
     pub fn set_defaults(&mut self) {
         type_params(&mut self.params);
-        type_step_results(&mut self.results);
+        for result in &mut self.results {
+            infer_type(&mut result.r#type, &mut result.properties, ValueType::String);
+        }
     }
 }
 

@@ -47,11 +47,13 @@ pub use read::{Document, Reading, Resource, read};
 pub use source::Source;
 pub use types::*;
 
-/// The Kubernetes types that Tekton's own embed.
+/// The Kubernetes types that Tekton's own embed, and the forms of their names.
 pub mod kubernetes {
     pub use k8s_openapi::ByteString;
     pub use k8s_openapi::api::core::v1::*;
     pub use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
     pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
     pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+    pub use crate::validate::names::{is_data_key, is_dns_label, is_dns_subdomain};
 }

@@ -80,13 +80,15 @@ impl Matrix {
     }
 
     /// The entries of `include` that give a param of the matrix a value that it does not have.
+    /// Tekton goes by the first such param that an entry names.
     fn new_includes(&self) -> impl Iterator<Item = &MatrixInclude> {
         let is_new = |(name, value): (&String, &str)| {
-            self.params.iter().any(|param| param.name == *name && !values(param).contains(&value))
+            let param = self.params.iter().find(|param| param.name == *name)?;
+            Some(!values(param).contains(&value))
         };
-        self.include
-            .iter()
-            .filter(move |include| self.params.is_empty() || include.entries().any(is_new))
+        self.include.iter().filter(move |include| {
+            self.params.is_empty() || include.entries().find_map(is_new) == Some(true)
+        })
     }
 }
 
@@ -110,6 +112,7 @@ mod tests {
                 {"params": [{"name": "c", "value": "+"}]},
                 {"params": [{"name": "a", "value": "2"}, {"name": "d", "value": "!"}]},
                 {"params": [{"name": "a", "value": "3"}]},
+                {"params": [{"name": "a", "value": "1"}, {"name": "b", "value": "lost"}]},
             ],
         });
         assert_eq!(shown(matrix), ["1x+", "2x+!", "1y+", "2y+!", "3"]);

@@ -2,7 +2,7 @@
 
 use k8s_openapi::DeepMerge;
 
-use crate::kubernetes::ResourceRequirements;
+use crate::kubernetes::{EnvVar, ResourceRequirements, VolumeMount};
 use crate::{PodTemplate, Step, StepTemplate, TaskSpec};
 
 fn fill<T: Clone + Default + PartialEq>(own: &mut T, template: &T) {
@@ -28,6 +28,19 @@ fn merge_list<T: Clone>(own: &mut Vec<T>, template: &[T], key: impl Fn(&T) -> &s
     }
     merged.extend(inherited.cloned());
     *own = merged;
+}
+
+/// To the merge an empty value is no value, so it cannot clear the template's.
+fn is_blank(variable: &EnvVar) -> bool {
+    variable.value_from.is_none() && variable.value.as_ref().is_none_or(String::is_empty)
+}
+
+/// As with a variable, `false` and the empty string cannot clear what the template sets.
+fn inherit_mount(own: &mut VolumeMount, template: &VolumeMount) {
+    own.read_only.take_if(|read_only| !*read_only);
+    own.sub_path.take_if(|path| path.is_empty());
+    let own_fields = std::mem::replace(own, template.clone());
+    own.merge_from(own_fields);
 }
 
 /// The entries of `own`, then those of `default` under other names.
@@ -59,7 +72,18 @@ impl Step {
         fill(&mut self.working_dir, &template.working_dir);
         fill(&mut self.env_from, &template.env_from);
         fill(&mut self.image_pull_policy, &template.image_pull_policy);
+        for own in self.env.iter_mut().filter(|own| is_blank(own)) {
+            if let Some(inherited) = template.env.iter().find(|other| other.name == own.name) {
+                own.clone_from(inherited);
+            }
+        }
         merge_list(&mut self.env, &template.env, |variable| &variable.name);
+        for own in &mut self.volume_mounts {
+            let same_path = |other: &&VolumeMount| other.mount_path == own.mount_path;
+            if let Some(inherited) = template.volume_mounts.iter().find(same_path) {
+                inherit_mount(own, inherited);
+            }
+        }
         merge_list(&mut self.volume_mounts, &template.volume_mounts, |mount| &mount.mount_path);
         merge_list(&mut self.volume_devices, &template.volume_devices, |device| {
             &device.device_path
@@ -121,11 +145,13 @@ mod tests {
             "image": "base", "args": ["template"],
             "env": [{"name": "A", "value": "t"}, {"name": "B", "value": "t"}, {"name": "C", "value": "t"}],
             "securityContext": {"runAsUser": 1, "capabilities": {"drop": ["ALL"], "add": ["KILL"]}},
+            "volumeMounts": [{"name": "t", "mountPath": "/m", "readOnly": true, "subPath": "t"}],
         });
         let mut step: Step = from_value(json!({
             "args": ["own"],
-            "env": [{"name": "N", "value": "s"}, {"name": "B", "value": "s"}],
+            "env": [{"name": "N", "value": "s"}, {"name": "B", "value": "s"}, {"name": "C", "value": ""}],
             "securityContext": {"capabilities": {"add": ["CHOWN"]}},
+            "volumeMounts": [{"name": "s", "mountPath": "/m", "readOnly": false}],
         }))
         .unwrap();
         step.inherit(&from_value(template).unwrap());
@@ -136,6 +162,7 @@ mod tests {
                 {"name": "B", "value": "s"}, {"name": "C", "value": "t"},
             ],
             "securityContext": {"runAsUser": 1, "capabilities": {"drop": ["ALL"], "add": ["CHOWN"]}},
+            "volumeMounts": [{"name": "s", "mountPath": "/m", "readOnly": true, "subPath": "t"}],
         });
         assert_eq!(to_value(step).unwrap(), expected);
     }

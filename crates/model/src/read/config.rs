@@ -46,7 +46,7 @@ impl Reader<'_> {
             CoreKind::PersistentVolumeClaim => {
                 node.take_field("status");
                 let claim: Box<PersistentVolumeClaim> = self.object(node)?;
-                metadata::of_kubernetes(&claim.metadata, report);
+                config::claim(&claim, report);
                 Resource::PersistentVolumeClaim(claim)
             }
         })

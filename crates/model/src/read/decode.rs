@@ -1,7 +1,7 @@
 //! A serde deserializer over the tree, which reads as Go's JSON decoder does for the webhook.
 //!
-//! Null is absent, field names match in any letter case, and an unknown field is an error, even in
-//! a type that would pass over it.
+//! Null is absent, and an unknown field is an error, even in a type that would pass over it. Field
+//! names match in any letter case where the API server has no schema to check them against first.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
@@ -22,6 +22,15 @@ const MAX_PASSES: usize = 20;
 /// A pipeline is the one type that holds itself, and each level of it takes much of the stack.
 const MAX_NESTED_PIPELINES: usize = 16;
 
+/// Whether Tekton's CRDs take anything at all under this key.
+fn is_schemaless(parent: &str, key: &str) -> bool {
+    match key {
+        "taskSpec" | "pipelineSpec" | "volumes" | "volumeClaimTemplate" | "affinity" => true,
+        "securityContext" => matches!(parent, "podTemplate" | "taskPodTemplate"),
+        _ => false,
+    }
+}
+
 impl Reader<'_> {
     pub(super) fn decode<T: DeserializeOwned>(&mut self, node: &Node) -> Option<T> {
         let context = Context {
@@ -32,7 +41,14 @@ impl Reader<'_> {
             errors: Cell::default(),
             unfit: RefCell::default(),
         };
-        let root = Decoder { context: &context, node, field: "", is_item: false, pipelines: 0 };
+        let root = Decoder {
+            context: &context,
+            node,
+            field: "",
+            is_item: false,
+            pipelines: 0,
+            has_schema: true,
+        };
         let mut passes = (0..MAX_PASSES).take_while(|_| context.errors.take() < MAX_DIAGNOSTICS);
         let decoded = passes.find_map(|_| root.give(std::marker::PhantomData).ok());
         self.found.append(&mut context.found.borrow_mut());
@@ -71,6 +87,8 @@ struct Decoder<'a> {
     is_item: bool,
     /// How many pipelines the node is in.
     pipelines: usize,
+    /// Whether Tekton's CRDs describe the node.
+    has_schema: bool,
 }
 
 impl<'a> Decoder<'a> {
@@ -100,7 +118,8 @@ impl<'a> Decoder<'a> {
     fn child(self, entry: &'a Entry) -> Self {
         let written = self.context.source.slice(&entry.key_span).trim_matches(['"', '\'']);
         let field = if written.is_empty() { &entry.key } else { written };
-        Self { node: &entry.value, field, is_item: false, ..self }
+        let has_schema = self.has_schema && !is_schemaless(self.field, &entry.key);
+        Self { node: &entry.value, field, is_item: false, has_schema, ..self }
     }
 
     fn expect_mapping(self) -> Result<&'a [Entry], Mismatch> {
@@ -131,7 +150,8 @@ impl<'a> Decoder<'a> {
         let counts = self.node.field(field).is_some_and(|first| std::ptr::eq(first, entry));
         self.context.note(if counts {
             let message = format!("the field `{key}` is in the wrong letter case");
-            Diagnostic::warning(source, span, message).help(format!("write `{field}`"))
+            let diagnostic = if self.has_schema { Diagnostic::error } else { Diagnostic::warning };
+            diagnostic(source, span, message).help(format!("write `{field}`"))
         } else {
             let message = format!("duplicate field: `{key}` is `{field}` in another letter case");
             Diagnostic::error(source, span, message).help("remove one of the two")
@@ -232,9 +252,11 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
             .take_while(|_| self.context.errors.get() < MAX_DIAGNOSTICS)
             .filter_map(|entry| Some((self.match_field(entry, name, fields)?, self.child(entry))))
             .collect();
-        // Tekton has no zero for a value: it fails to store a param that has none.
+        // Tekton has no zero for a value: it fails to store a param that has none. The API
+        // server drops a null that it has a schema for.
         let all_known = known.len() == self.node.entries().len();
-        if name == "Param" && all_known && self.node.field("value").is_none() {
+        let is_absent = |value: &Entry| self.has_schema && value.value.is_null();
+        if name == "Param" && all_known && self.node.field("value").is_none_or(is_absent) {
             return Err(Mismatch::Other("it has no `value`; for none, write `value: \"\"`".into()));
         }
         known.retain(|(_, child)| !child.node.is_null());

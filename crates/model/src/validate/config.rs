@@ -1,4 +1,4 @@
-//! Secrets and ConfigMaps. No message here holds a value.
+//! Secrets, ConfigMaps and claims. No message here holds a value.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use super::names::DATA_KEY;
 use super::{Report, metadata};
 use crate::FieldPath;
 use crate::diagnostic::quote;
-use crate::kubernetes::{ByteString, ConfigMap, Secret};
+use crate::kubernetes::{ByteString, ConfigMap, PersistentVolumeClaim, Secret};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -74,4 +74,22 @@ pub(crate) fn secret(secret: &Secret, report: &mut Report) {
     };
     let cause = format!("a Secret of type `{type}` needs {needs}", type = r#type);
     report.refuse(FieldPath::default().field("type"), cause, "add it, or use the type `Opaque`");
+}
+
+pub(crate) fn claim(claim: &PersistentVolumeClaim, report: &mut Report) {
+    metadata::of_kubernetes(&claim.metadata, report);
+    claim_spec(claim, &FieldPath::spec(), report);
+}
+
+pub(super) fn claim_spec(claim: &PersistentVolumeClaim, at: &FieldPath, report: &mut Report) {
+    let spec = claim.spec.clone().unwrap_or_default();
+    if spec.access_modes.is_none_or(|modes| modes.is_empty()) {
+        let help = "add `accessModes: [ReadWriteOnce]`";
+        report.refuse(at.field("accessModes"), "the claim has no access mode", help);
+    }
+    let requests = spec.resources.and_then(|resources| resources.requests).unwrap_or_default();
+    if !requests.contains_key("storage") {
+        let help = "add a size, as in `resources: {requests: {storage: 1Gi}}`";
+        report.refuse(at.field("resources"), "the claim requests no storage", help);
+    }
 }

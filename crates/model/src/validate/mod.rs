@@ -34,6 +34,7 @@ pub(crate) use workspaces::propagated_workspaces;
 
 use crate::{
     FieldPath, Pipeline, PipelineRun, PipelineSpec, Problem, StepAction, Task, TaskRun, TaskSpec,
+    WorkspaceBinding,
 };
 
 macro_rules! objects {
@@ -73,6 +74,16 @@ impl PipelineSpec {
     /// and workspaces that it does not declare, as a run can propagate them.
     pub fn validate(&self, at: &FieldPath) -> Vec<Problem> {
         Report::of(|report| pipeline::spec(self, at, report))
+    }
+}
+
+impl WorkspaceBinding {
+    /// Why the API server would refuse the claim made from this binding's template, with paths
+    /// below `at`. Tekton admits such a binding.
+    pub fn validate_claim(&self, at: &FieldPath) -> Vec<Problem> {
+        let Some(template) = &self.volume_claim_template else { return Vec::new() };
+        let at = at.field("volumeClaimTemplate").field("spec");
+        Report::of(|report| config::claim_spec(template, &at, report))
     }
 }
 

@@ -11,7 +11,7 @@ pub(super) struct Form {
 }
 
 pub(super) const DNS_LABEL: Form = Form {
-    fits: |name| name.len() <= 63 && is_dns_part(name),
+    fits: is_dns_label,
     rule: "a DNS label is at most 63 lower-case letters, digits and `-`, with no `-` at either end",
 };
 
@@ -53,12 +53,7 @@ pub(super) const OBJECT_PART: Form = Form {
 
 /// A key of a Secret or ConfigMap, which becomes the name of a file.
 pub(super) const DATA_KEY: Form = Form {
-    fits: |key| {
-        (1..=253).contains(&key.len())
-            && key.chars().all(is_word_character)
-            && key != "."
-            && !key.starts_with("..")
-    },
+    fits: is_data_key,
     rule: "use at most 253 letters, digits, `-`, `_` and `.`, but not `.` alone or `..` first",
 };
 
@@ -85,7 +80,21 @@ fn is_dns_part(text: &str) -> bool {
     is_word(text) && !text.contains(|c: char| c.is_ascii_uppercase() || matches!(c, '_' | '.'))
 }
 
-fn is_dns_subdomain(text: &str) -> bool {
+/// Whether this can name a container or a volume.
+pub fn is_dns_label(text: &str) -> bool {
+    text.len() <= 63 && is_dns_part(text)
+}
+
+/// Whether this can be a key of a Secret or ConfigMap.
+pub fn is_data_key(key: &str) -> bool {
+    (1..=253).contains(&key.len())
+        && key.chars().all(is_word_character)
+        && key != "."
+        && !key.starts_with("..")
+}
+
+/// Whether this can name an object, such as a Secret.
+pub fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_dns_part)
 }
 

@@ -123,7 +123,6 @@ fn a_param_that_is_not_made_of_strings_becomes_its_json() {
         ("1e20", json!("100000000000000000000")),
         ("1e21", json!("1e+21")),
         ("0.0000001", json!("1e-7")),
-        ("null", json!("")),
         ("'[\"a\"]'", json!("[\"a\"]")),
         ("[a, ~]", json!(["a", ""])),
         ("{a: b}", json!({"a": "b"})),

@@ -42,3 +42,6 @@ secret: [] # error: did you mean `secrets`?
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: A} # error: invalid resource name
+spec:
+  accessModes: [] # error: no access mode
+  resources: {} # error: requests no storage

@@ -5,6 +5,13 @@ items:
   metadata: {name: a}
   spec: {taskRef: {name: a}, status: "", timeout: null}
 - <<: *run
+  spec:
+    taskSpec:
+      steps: [{Image: a}] # warning: letter case | write `image`
+    serviceaccountname: a # error: letter case | write `serviceAccountName`
+    params:
+    - {name: a, value: null} # error: it has no `value`
+- <<: *run
   sepc: {} # error: unknown field `sepc` | did you mean `spec`?
   spec:
     retries: "3" # error: `retries` must be a whole number | the string `3` | without quotes
@@ -41,7 +48,7 @@ items:
     taskRef:
       name: a
       kind: task # warning: letter case | write `Task`
-    serviceaccountname: a # warning: letter case | write `serviceAccountName`
+    podTemplate: {securityContext: {runasuser: 1}} # warning: letter case | write `runAsUser`
     params:
     - {name: a, value: 1.10} # warning: the string `1.1` | quotes
     - {name: b, value: [80, 443]} # warning: the string `[80,443]` | each value in quotes
