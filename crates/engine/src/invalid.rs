@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use tekrun_model::{FieldPath, Kind, Problem};
+use tekrun_model::{FieldPath, Kind, Problem, WorkspaceBinding};
 
 /// Why a run cannot go on, and where that is written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,6 +71,14 @@ impl Origin {
         }
         Err(Invalid { reason, object: self.object.clone(), problems })
     }
+}
+
+/// Fails a run with a claim template from which no claim can be made.
+pub(crate) fn check_claim_templates(bindings: &[WorkspaceBinding]) -> Result<(), Invalid> {
+    let at = FieldPath::spec().field("workspaces");
+    let problems =
+        bindings.iter().enumerate().flat_map(|(index, it)| it.validate_claim(&at.index(index)));
+    Origin::run().check(crate::reason::CLAIM_NOT_CREATED, problems)
 }
 
 /// Writes names as `` `a`, `b` ``.

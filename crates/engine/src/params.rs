@@ -61,9 +61,18 @@ impl<'a> Params<'a> {
 
     /// Values of another type than declared. A string that is still a variable may become any.
     pub(crate) fn mistyped(&self) -> impl Iterator<Item = Problem> {
-        self.matched().filter_map(|(spec, value, at)| {
+        self.mistyped_unless(|text| references(text).next().is_some())
+    }
+
+    /// As [`Self::mistyped`], for values in which nothing more is replaced.
+    pub(crate) fn mistyped_for_good(&self) -> impl Iterator<Item = Problem> {
+        self.mistyped_unless(|_| false)
+    }
+
+    fn mistyped_unless(&self, may_change: fn(&str) -> bool) -> impl Iterator<Item = Problem> {
+        self.matched().filter_map(move |(spec, value, at)| {
             let (wanted, found) = (spec.r#type.unwrap_or_default(), value.value_type());
-            let is_variable = value.as_str().is_some_and(|text| references(text).next().is_some());
+            let is_variable = value.as_str().is_some_and(may_change);
             let help = match wanted {
                 ValueType::String => "give a single value",
                 ValueType::Array => "give a list, as in `[a, b]`",
@@ -77,7 +86,9 @@ impl<'a> Params<'a> {
 
     /// Objects that lack a declared key, even with their default's.
     pub(crate) fn incomplete(&self) -> impl Iterator<Item = Problem> {
-        self.matched().filter_map(|(spec, value, at)| {
+        let unset = self.declared.iter().filter(|spec| !self.is_given(&spec.name));
+        let defaults = unset.filter_map(|it| Some((it, it.default.as_ref()?, self.at.clone())));
+        self.matched().chain(defaults).filter_map(|(spec, value, at)| {
             let Value::Object(entries) = with_default_keys(spec, value) else { return None };
             let keys = spec.properties.iter().flat_map(BTreeMap::keys);
             let absent = quoted(keys.filter(|key| !entries.contains_key(*key)));

@@ -4,6 +4,7 @@
 pub const RUNNING: &str = "Running";
 pub const SUCCEEDED: &str = "Succeeded";
 pub const FAILED: &str = "Failed";
+pub const CLAIM_NOT_CREATED: &str = "CouldntCreateWorkspacePVC";
 /// The process that carried out a local run died.
 pub const INTERRUPTED: &str = "Interrupted";
 

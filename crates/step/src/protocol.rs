@@ -110,8 +110,10 @@ pub struct Report {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Ending {
-    /// The command ran and gave this exit code; 128 + N if signal N killed it.
+    /// The command ran and gave this exit code.
     Exited(i32),
+    /// A step's command ran until this signal killed it.
+    Killed(i32),
     /// A `when` expression did not hold.
     Skipped,
     /// The command outlasted the step's timeout.
@@ -120,6 +122,28 @@ pub enum Ending {
     NotStarted(StartFailure),
     /// The work around the command failed, such as reading a result that the step wrote.
     Failed(String),
+}
+
+impl Ending {
+    /// The exit code that Tekton gives a step whose command has ended by itself or by a signal.
+    ///
+    /// For a signal that is -1, which becomes 255 unless `onError` keeps the container from
+    /// exiting with it.
+    pub fn exit_code(&self, continue_on_error: bool) -> Option<i32> {
+        match *self {
+            Self::Exited(code) => Some(code),
+            Self::Killed(_) => Some(if continue_on_error { -1 } else { 255 }),
+            Self::Skipped | Self::TimedOut | Self::NotStarted(_) | Self::Failed(_) => None,
+        }
+    }
+
+    /// This ending as shells and Kubernetes give it: signal N is the exit code 128 + N.
+    pub(crate) fn plain(self) -> Self {
+        match self {
+            Self::Killed(signal) => Self::Exited(128 + signal),
+            other => other,
+        }
+    }
 }
 
 impl From<Ending> for Report {

@@ -28,10 +28,12 @@ pub fn run(instructions: &Instructions, process: Process) -> Report {
 }
 
 /// Runs a sidecar's or a probe's command: as [`run`] does, but with none of Tekton's files.
+///
+/// A command that signal N kills exits with 128 + N.
 pub fn run_plain(process: Process) -> Ending {
     let signals = Signals::take_over();
     let script = Root::container().is_script(&process);
-    Job { script, ..Job::new(&process) }.run(&signals).unwrap_or_else(Ending::from)
+    Job { script, ..Job::new(&process) }.run(&signals).map_or_else(Ending::from, Ending::plain)
 }
 
 struct Step<'a> {
@@ -58,7 +60,7 @@ impl Step<'_> {
         for folder in ["results", "artifacts"] {
             self.root.make_public_folder(&format!("{}/{folder}", layout::status(name)))?;
         }
-        credentials::install(&self.root, &self.instructions.credentials, &process)?;
+        credentials::install(&self.root, self.instructions, &process)?;
 
         let script = self.root.is_script(&process);
         let mut when = self.instructions.when.clone();
@@ -96,7 +98,7 @@ impl Step<'_> {
     fn tolerated_exit_code(&self, ending: &Ending) -> Option<i32> {
         match *ending {
             Ending::Skipped | Ending::Exited(0) => Some(0),
-            Ending::Exited(code) if self.instructions.continue_on_error => Some(code),
+            _ if self.instructions.continue_on_error => ending.exit_code(true),
             _ => None,
         }
     }

@@ -22,7 +22,7 @@ pub(super) fn run_fits_pipeline(
 ) -> Result<(), Invalid> {
     let origin = Origin::run();
     origin.check(reason::PARAM_MISSING, given.missing(&format!("the pipeline `{name}`")))?;
-    origin.check(reason::PARAM_TYPE_MISMATCH, given.mistyped())?;
+    origin.check(reason::PARAM_TYPE_MISMATCH, given.mistyped_for_good())?;
     origin.check(reason::INVALID_PARAM_VALUE, given.unlisted())?;
     origin.check(reason::PARAM_KEYS_MISSING, given.incomplete())?;
     let texts: Vec<String> = spec.all_tasks().flat_map(Template::texts).collect();
@@ -171,20 +171,20 @@ pub(super) fn guards_hold(
 ) -> Result<bool, Invalid> {
     let mut all_hold = true;
     for (index, when) in task.when.iter().enumerate() {
-        match guard(when).holds() {
-            Ok(holds) => all_hold &= holds,
-            // It may have been written for a result that is missing, which is dealt with later.
-            Err(_) if references(&when.cel).next().is_some() => {}
-            Err(error) => {
-                let problem = Problem::new(node.at.field("when").index(index), error.to_string());
-                return Err(graph.origin.invalid(reason::CEL_FAILED, problem));
+        all_hold &= guard(when).holds().map_err(|error| {
+            let mut problem = Problem::new(node.at.field("when").index(index), error.to_string());
+            if references(&when.cel).next().is_some() {
+                problem = problem.help(
+                    "Tekton also evaluates it before its variables have values: compare them as text",
+                );
             }
-        }
+            graph.origin.invalid(reason::CEL_FAILED, problem)
+        })?;
     }
     Ok(all_hold)
 }
 
-/// Fails at the start for an expression that would fail whenever its turn came.
-pub(super) fn constant_guards(graph: &Graph) -> Result<(), Invalid> {
+/// Fails at the start for an expression that cannot be evaluated as it is written.
+pub(super) fn written_guards(graph: &Graph) -> Result<(), Invalid> {
     graph.nodes().iter().try_for_each(|node| guards_hold(graph, node, &node.task).map(drop))
 }

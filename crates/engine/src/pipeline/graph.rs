@@ -155,13 +155,28 @@ fn fill_in(
 ) {
     task.substitute(params);
     task.substitute(context);
-    // A param that the task is given hides the pipeline's of the same name.
-    let is_given = |name: &str| task.all_params().any(|param| param.name == name);
-    let propagated = params::variables(values.iter().filter(|(name, _)| !is_given(name)));
+    let propagated = propagated(task, values);
     task.display_name.substitute(if task.fan_out().is_some() { &propagated } else { params });
     task.display_name.substitute(context);
     task.task_spec.substitute(&propagated);
     task.task_spec.substitute(context);
+}
+
+/// The pipeline's params that an embedded task sees. One that the task is given hides the
+/// pipeline's of the same name, but an object hides only the keys that it has.
+fn propagated(task: &PipelineTask, values: &BTreeMap<String, Value>) -> Variables {
+    let given = |name: &str| task.all_params().find(|param| param.name == name);
+    let mut variables = params::variables(values.iter().filter(|(name, _)| given(name).is_none()));
+    for (name, value) in values {
+        if let (Value::Object(all), Some(Value::Object(own))) =
+            (value, given(name).map(|it| &it.value))
+        {
+            for (key, text) in all.iter().filter(|(key, _)| !own.contains_key(*key)) {
+                variables.set_text(format!("params.{name}.{key}"), text);
+            }
+        }
+    }
+    variables
 }
 
 fn nodes(

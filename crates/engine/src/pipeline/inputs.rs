@@ -1,6 +1,6 @@
 //! The variables through which a task learns of others: `$(tasks.*)`.
 
-use tekrun_model::variables::{ResultRef, Template, Variables, references};
+use tekrun_model::variables::{Reference, ResultRef, Template, Variables, references};
 use tekrun_model::{Artifacts, Metadata, PipelineTask, Problem, Value, Verdict};
 
 use super::Node;
@@ -22,8 +22,18 @@ pub(super) fn gather<'a>(board: &Board<'_>, node: &'a Node) -> Inputs<'a> {
     let texts = [task.texts(), task.task_spec.texts(), task.display_name.texts()].concat();
     let mut variables = variables(board, &texts);
     variables.set_text("context.pipelineTask.retries", task.retries.to_string());
+
+    // A matrix and a subPath take only the results that the task waits for.
+    let mut needed = Variables::default();
+    for name in node.needs.iter().map(ResultRef::variable) {
+        variables.get(&name).inspect(|value| needed.set(&name, (*value).clone()));
+    }
+    let (mut matrix, mut workspaces) = (task.matrix.take(), std::mem::take(&mut task.workspaces));
+    matrix.substitute(&needed);
+    workspaces.substitute(&needed);
     task.substitute(&variables);
-    task.task_spec.substitute(&variables);
+    (task.matrix, task.workspaces) = (matrix, workspaces);
+    task.task_spec.substitute(&outputs(board, &task.task_spec.texts()));
     task.display_name.substitute(&variables);
     Inputs {
         task,
@@ -34,8 +44,20 @@ pub(super) fn gather<'a>(board: &Board<'_>, node: &'a Node) -> Inputs<'a> {
 
 /// The values of those variables about tasks that `texts` use.
 pub(super) fn variables(board: &Board<'_>, texts: &[impl AsRef<str>]) -> Variables {
+    values(board, texts.iter().flat_map(|text| references(text.as_ref())))
+}
+
+/// Of those, the results and artifacts, which are all that reaches into an embedded task.
+fn outputs(board: &Board<'_>, texts: &[String]) -> Variables {
+    let is_output = |reference: &Reference<'_>| {
+        matches!(reference.names[..], ["tasks", _, "results" | "inputs" | "outputs", ..])
+    };
+    values(board, texts.iter().flat_map(|text| references(text)).filter(is_output))
+}
+
+fn values<'a>(board: &Board<'_>, all: impl Iterator<Item = Reference<'a>>) -> Variables {
     let mut variables = Variables::default();
-    for reference in texts.iter().flat_map(|text| references(text.as_ref())) {
+    for reference in all {
         let (name, value) = match ResultRef::parse(&reference) {
             Some(result) => (result.variable(), self::result(board, &result.name, &result.result)),
             None => (reference.name(), fact(board, &reference.names).map(Value::String)),
@@ -99,14 +121,13 @@ fn status(state: &State<'_>) -> &'static str {
     }
 }
 
-/// A failure counts here even if `onError` lets it pass.
+/// A failure counts here even if `onError` lets it pass, and a result that was not written does
+/// not, though it fails the run.
 fn overall_status(board: &Board<'_>) -> &'static str {
     let any = |test: fn(&State<'_>) -> bool| board.tasks().any(|(_, state)| test(state));
     if !board.tasks_are_settled() {
         "None"
-    } else if any(|it| {
-        it.verdict() == Some(Verdict::Failed) || matches!(it, State::Unresolvable(_))
-    }) {
+    } else if any(|state| state.verdict() == Some(Verdict::Failed)) {
         reason::FAILED
     } else if any(|state| matches!(state, State::Skipped(..))) {
         reason::pipeline::COMPLETED

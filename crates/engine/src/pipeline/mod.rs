@@ -17,6 +17,7 @@ use tekrun_model::{Metadata, PipelineRun, PipelineRunRequest, Verdict};
 use self::clock::Clock;
 pub use self::graph::{Graph, Node};
 use self::state::{Board, State};
+use crate::invalid::check_claim_templates;
 use crate::reason::pipeline as reason;
 use crate::run::Mark;
 use crate::{Invalid, Run, Status};
@@ -142,7 +143,8 @@ fn proceed(
     if run.status.pipeline_spec.is_none() {
         graph.label(&mut run.metadata);
         run.status.pipeline_spec = Some(graph.spec().clone());
-        checks::constant_guards(graph)?;
+        checks::written_guards(graph)?;
+        check_claim_templates(&run.spec.workspaces)?;
     }
     let clock = Clock::new(run, now);
     let board = Board::assess(run, graph, children, &clock)?;

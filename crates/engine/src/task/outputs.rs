@@ -11,11 +11,12 @@ use tekrun_step::{MAX_RESULT_BYTES, Report};
 use super::Observed;
 use crate::invalid::quoted;
 
-/// A string is taken as it is written; anything else is JSON, or a string if that fails.
+/// A string is taken as it is written. Anything else, also a step's result with no type, is JSON,
+/// or a string if that fails.
 fn result(name: &str, declared: Option<ValueType>, text: &str) -> RunResult {
-    let value = match declared.unwrap_or_default() {
-        ValueType::String => Value::from(text),
-        ValueType::Array | ValueType::Object => Value::from_result_text(text),
+    let value = match declared {
+        Some(ValueType::String) => Value::from(text),
+        Some(ValueType::Array | ValueType::Object) | None => Value::from_result_text(text),
     };
     RunResult { name: name.to_owned(), r#type: value.value_type(), value }
 }
@@ -39,14 +40,13 @@ pub(super) fn collect(
         state.results = (step.results.iter())
             .filter_map(|it| Some(result(&it.name, it.r#type, step_results.get(&it.name)?)))
             .collect();
-        let mut read = |text: &Option<String>| {
-            parse_artifacts(text.as_deref())
-                .map_err(|error| {
-                    problems.push(format!("the artifacts of `{}` {error}", state.name))
-                })
-                .unwrap_or_default()
-        };
-        let (of_task, own) = (read(task_artifacts), read(step_artifacts));
+        let (of_task, own) = (artifacts(task_artifacts), artifacts(step_artifacts));
+        if let Err(error) = of_task.as_ref().and(own.as_ref())
+            && let Some(ended) = state.terminated.as_mut().filter(|it| it.message.is_empty())
+        {
+            ended.message = format!("its artifacts are left out, as they cannot be read: {error}");
+        }
+        let (of_task, own) = (of_task.unwrap_or_default(), own.unwrap_or_default());
         merge(&mut status.artifacts, of_task);
         merge(&mut status.artifacts, own.clone());
         (state.inputs, state.outputs) = (own.inputs, own.outputs);
@@ -102,10 +102,10 @@ fn misfit(declared: &TaskResult, value: &Value) -> Option<String> {
     (!absent.is_empty()).then(|| format!("the result `{name}` is missing the keys {absent}"))
 }
 
-fn parse_artifacts(text: Option<&str>) -> Result<Artifacts, String> {
-    match text.map(str::trim) {
+fn artifacts(text: &Option<String>) -> serde_json::Result<Artifacts> {
+    match text.as_deref().map(str::trim) {
         None | Some("") => Ok(Artifacts::default()),
-        Some(json) => serde_json::from_str(json).map_err(|it| format!("cannot be read: {it}")),
+        Some(json) => serde_json::from_str(json),
     }
 }
 

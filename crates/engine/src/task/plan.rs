@@ -2,6 +2,7 @@
 
 mod container;
 mod internal;
+mod resources;
 
 use tekrun_model::kubernetes::{Container, ObjectMeta, Volume};
 use tekrun_model::variables::Variables;
@@ -11,7 +12,7 @@ use tekrun_step::{Ending, Instructions};
 pub use self::internal::{File, FileContent, INTERNAL_VOLUME};
 use super::resolve::Resolved;
 use super::{credentials, pod_rules};
-use crate::invalid::Origin;
+use crate::invalid::{Origin, check_claim_templates};
 use crate::reason::task as reason;
 use crate::{Catalog, Invalid, labels};
 
@@ -72,7 +73,7 @@ impl PlannedStep {
 pub(super) fn halts(ending: &Ending, continue_on_error: bool) -> bool {
     match ending {
         Ending::Exited(0) | Ending::Skipped => false,
-        Ending::Exited(_) => !continue_on_error,
+        Ending::Exited(_) | Ending::Killed(_) => !continue_on_error,
         Ending::TimedOut | Ending::NotStarted(_) | Ending::Failed(_) => true,
     }
 }
@@ -90,6 +91,7 @@ pub(super) fn plan(
     pod_name: String,
 ) -> Result<Plan, Invalid> {
     let origin = &resolved.origin;
+    check_claim_templates(&run.spec.workspaces)?;
     // Variables may have brought in what the task's author could not have written.
     let name = ObjectMeta { name: Some("task".to_owned()), ..ObjectMeta::default() };
     Origin::run()

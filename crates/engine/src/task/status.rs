@@ -58,19 +58,24 @@ fn terminated(
 }
 
 /// Kubernetes' three states of a container, of which one is set.
-fn container_state(progress: &Progress) -> (Option<Waiting>, Option<Running>, Option<Terminated>) {
+fn container_state(
+    progress: &Progress,
+    continue_on_error: bool,
+) -> (Option<Waiting>, Option<Running>, Option<Terminated>) {
     let Some((at, report)) = &progress.ended else {
         return match progress.started {
             None => (waiting(), None, None),
             started_at => (None, Some(Running { started_at }), None),
         };
     };
-    let (exit_code, message) = match &report.ending {
-        Ending::Exited(code) => (*code, String::new()),
-        Ending::Skipped => (0, String::new()),
-        Ending::TimedOut => (1, String::new()),
-        Ending::NotStarted(failure) => (1, explain(&failure.clone().into())),
-        Ending::Failed(message) => (1, message.clone()),
+    let ending = &report.ending;
+    let exit_code =
+        ending.exit_code(continue_on_error).unwrap_or((*ending != Ending::Skipped).into());
+    let message = match ending {
+        Ending::Exited(_) | Ending::Skipped | Ending::TimedOut => String::new(),
+        Ending::Killed(signal) => format!("killed by signal {signal}"),
+        Ending::NotStarted(failure) => explain(&failure.clone().into()),
+        Ending::Failed(message) => message.clone(),
     };
     (None, None, Some(terminated(exit_code, message, progress.started, *at)))
 }
@@ -104,13 +109,14 @@ fn record_steps(states: &mut [StepState], spec: &TaskSpec, observed: &Observed) 
     let mut failure: Option<(String, Timestamp)> = None;
     for ((state, step), progress) in states.iter_mut().zip(&spec.steps).zip(&observed.steps) {
         state.image_id.clone_from(&progress.image_id);
-        (state.waiting, state.running, state.terminated) = container_state(progress);
+        let continues = step.on_error == CONTINUE;
+        (state.waiting, state.running, state.terminated) = container_state(progress, continues);
         if let Some((_, at)) = &failure {
             (state.waiting, state.running) = (None, None);
             state.terminated = Some(terminated(1, String::new(), None, *at));
             state.termination_reason = step::SKIPPED.to_owned();
         } else if let Some((at, report)) = &progress.ended {
-            let halts = halts(&report.ending, step.on_error == CONTINUE);
+            let halts = halts(&report.ending, continues);
             state.termination_reason = termination_reason(&report.ending, halts).to_owned();
             failure = halts.then(|| (failure_message(state, step, &report.ending), *at));
         }
@@ -125,7 +131,7 @@ pub(super) fn update(run: &mut TaskRun, observed: &Observed, now: Timestamp) {
     let Some(spec) = status.task_spec.take() else { return };
     for (state, progress) in status.sidecars.iter_mut().zip(&observed.sidecars) {
         state.image_id.clone_from(&progress.image_id);
-        (state.waiting, state.running, state.terminated) = container_state(progress);
+        (state.waiting, state.running, state.terminated) = container_state(progress, false);
     }
     let failure = record_steps(&mut status.steps, &spec, observed);
     if status.steps.iter().all(|step| step.terminated.is_some()) {

@@ -258,3 +258,29 @@ fn labels_flow_down_to_the_pod() {
     assert_eq!(values, ["run", "run", "end", "finally", "obey", "run-end"]);
     assert_eq!([label("run-a-pod", "from"), label("run-end-pod", "from")], ["task", "run"]);
 }
+
+#[test]
+fn only_results_reach_into_a_matrix_and_an_embedded_task() {
+    let text = "'$(tasks.a.results.word) $(tasks.a.status)'";
+    let world = finished(
+        "",
+        &format!(
+            "tasks: [{{name: a, OBEY, params: [{{name: do, value: ['word:hi']}}]}}],
+             finally: [{{name: fan, OBEY, matrix: {{params: [{{name: note, value: [{text}]}}]}}}},
+                       {{name: own, taskSpec: {{steps: [{{image: t, args: [{text}]}}]}}}}]"
+        ),
+    );
+    let expected = "hi $(tasks.a.status)";
+    assert_eq!(world.task_run("run-fan").spec.params[0].value, expected.into());
+    assert_eq!(world.pods["run-own-pod"].plan.steps[0].container.args, Some(vec![expected.into()]));
+}
+
+#[test]
+fn an_object_given_to_an_embedded_task_hides_only_its_own_keys() {
+    let world = finished(
+        "params: [{name: o, value: {a: run, b: run}}],",
+        "tasks: [{name: t, params: [{name: o, value: {a: task}}],
+                  taskSpec: {steps: [{image: t, args: ['$(params.o.a) $(params.o.b)']}]}}]",
+    );
+    assert_eq!(world.pods["run-t-pod"].plan.steps[0].container.args, Some(vec!["task run".into()]));
+}

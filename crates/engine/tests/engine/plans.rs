@@ -1,5 +1,6 @@
 //! The pod that a TaskRun gets.
 
+use serde_json::json;
 use tekrun_engine::task::{FileContent, Plan, sidecar_command};
 use tekrun_model::kubernetes::Container;
 use tekrun_step::CredentialUsage;
@@ -131,5 +132,22 @@ fn an_object_takes_the_keys_that_it_is_not_given_from_its_default() {
               steps: [{{image: t, args: ['$(params.o.a) $(params.o.b)']}}]}}}}"
         ));
         assert_eq!(plan.steps[0].container.args.clone().unwrap(), [expected]);
+    }
+}
+
+#[test]
+fn steps_share_a_tasks_requests_and_each_has_its_limits() {
+    for (resources, requests) in [
+        (
+            "requests: {cpu: 1, memory: 3Ki}, limits: {cpu: 2}",
+            json!({"cpu": "333m", "memory": "1024"}),
+        ),
+        ("limits: {cpu: 2}", json!({"cpu": "666m"})),
+    ] {
+        let plan = plan(&format!(
+            "{{computeResources: {{{resources}}}, taskSpec: {{steps: [{{image: t}}, {{image: t}}, {{image: t}}]}}}}"
+        ));
+        let expected = json!({"requests": requests, "limits": {"cpu": "2"}});
+        assert_eq!(json!(plan.steps[2].container.resources), expected);
     }
 }

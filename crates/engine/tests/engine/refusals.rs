@@ -27,6 +27,7 @@ fn task_runs() {
         ("taskSpec: {params: [{name: l, default: [a]}], steps: [{image: t, script: '$(params.l[1])'}]}", invalid, "length is 1"),
         ("{OBEY, workspaces: [{name: extra, emptyDir: {}}]}", invalid, "declares no workspace `extra`"),
         ("taskSpec: {workspaces: [{name: src}], steps: [{image: t}]}", invalid, "`src` is required but not bound"),
+        ("{workspaces: [{name: w, volumeClaimTemplate: {}}], taskSpec: {steps: [{image: t}]}}", "CouldntCreateWorkspacePVC", "no access mode"),
         ("{OBEY, stepSpecs: [{name: obay, computeResources: {}}]}", invalid, "did you mean `obey`?"),
         ("taskSpec: {steps: [{image: t, computeResources: {requests: {memory: 1Gi}, limits: {memory: 1G}}}]}",
             invalid, "request 1Gi is over the limit 1G"),
@@ -36,6 +37,32 @@ fn task_runs() {
         ("taskSpec: {steps: [{image: t}], sidecars: [{name: a/b, image: t}]}", "PodCreationFailed", "not a container's name"),
         ("taskSpec: {params: [{name: e, default: never}], steps: [{image: t, onError: '$(params.e)'}]}", "PodCreationFailed", "never"),
     ]);
+}
+
+#[test]
+fn pods_that_the_api_server_refuses() {
+    let secret = |fields: &str| format!("volumes: [{{name: v, secret: {{{fields}}}}}]");
+    let sidecar = |fields: &str| format!("sidecars: [{{name: s, image: t, {fields}}}]");
+    let value_from =
+        |source: &str| sidecar(&format!("env: [{{name: A, valueFrom: {{{source}}}}}]"));
+    for (fields, words) in [
+        ("volumes: [{name: My_Volume}]".to_owned(), "not a volume's name"),
+        ("volumes: [{name: v, emptyDir: {}, configMap: {name: c}}]".to_owned(), "keep one"),
+        ("sidecars: [{name: s, image: \"t\\n\"}]".to_owned(), "white space"),
+        (secret("optional: true"), "has no secretName"),
+        (secret("secretName: s, defaultMode: 755"), "leading 0"),
+        (sidecar("env: [{name: A=B}]"), "not a variable's name"),
+        (sidecar("env: [{name: A, value: a, valueFrom: {}}]"), "both a value and a valueFrom"),
+        (sidecar("envFrom: [{prefix: A}]"), "has 0 of configMapRef, secretRef"),
+        (sidecar("readinessProbe: {periodSeconds: 1}"), "has 0 of exec"),
+        (sidecar("ports: [{containerPort: 70000}]"), "70000 is not a port"),
+        (sidecar("computeResources: {requests: {cpu: 2}, limits: {cpu: 1}}"), "over the limit"),
+        (value_from("secretKeyRef: {name: '', key: k, optional: true}"), "not the name of a"),
+        (value_from("configMapKeyRef: {name: c, key: a/b}"), "not a key"),
+    ] {
+        let spec = format!("taskSpec: {{steps: [{{image: t}}], {fields}}}");
+        assert_fails("TaskRun", &[(&spec, "PodCreationFailed", words)]);
+    }
 }
 
 #[rustfmt::skip]
@@ -50,6 +77,11 @@ fn pipeline_runs() {
             invalid, "in no circle"),
         ("pipelineSpec: {params: [{name: l, default: [a]}], tasks: [{name: a, OBEY, params: [{name: note, value: '$(params.l[3])'}]}]}",
             "ParamArrayIndexingInvalid", "params.l[3]"),
+        ("{params: [{name: l, value: $(date)}], pipelineSpec: {params: [{name: l, type: array}], tasks: [{name: a, OBEY}]}}",
+            "ParameterTypeMismatch", "not string"),
+        ("pipelineSpec: {params: [{name: o, properties: {a: {}, b: {}}, default: {a: x}}], tasks: [{name: a, OBEY}]}",
+            "ObjectParameterMissKeys", "`b`"),
+        ("{workspaces: [{name: w, volumeClaimTemplate: {}}], pipelineSpec: {tasks: [{name: a, OBEY}]}}", "CouldntCreateWorkspacePVC", "no storage"),
         ("pipelineSpec: {workspaces: [{name: src}], tasks: [{name: a, OBEY}]}", "InvalidWorkspaceBindings", "`src`"),
         ("{taskRunSpecs: [{pipelineTaskName: biuld}], pipelineSpec: {tasks: [{name: build, OBEY}]}}", "InvalidTaskRunSpecs", "did you mean `build`?"),
         ("pipelineSpec: {tasks: [{name: a, OBEY, params: [{name: note, value: [x]}]}]}", invalid, "tasks[0].params[0].value"),
@@ -62,6 +94,8 @@ fn pipeline_runs() {
         ("pipelineSpec: {params: [{name: c, default: red}], tasks: [{name: a, params: [{name: c, value: '$(params.c)'}],
             taskSpec: {params: [{name: c, enum: [red]}], steps: [{image: t}]}}]}", invalid, "subset of `red`"),
         ("pipelineSpec: {tasks: [{name: a, OBEY}, {name: b, OBEY, runAfter: [a], when: [{cel: '1 + 1'}]}]}", "CELEvaluationFailed", "when[0]"),
+        (r#"pipelineSpec: {tasks: [{name: a, OBEY}, {name: b, OBEY, when: [{cel: "int('$(tasks.a.results.word)') > 1"}]}]}"#,
+            "CELEvaluationFailed", "before its variables"),
         ("pipelineSpec: {tasks: [{name: a, taskRef: {apiVersion: x.test/v1, kind: Wait}}]}", invalid, "custom task"),
     ]);
 }

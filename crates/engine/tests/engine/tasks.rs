@@ -28,6 +28,29 @@ fn a_failed_step_skips_the_rest_and_keeps_the_results() {
 }
 
 #[test]
+fn a_signal_gives_tektons_exit_codes_and_is_named() {
+    let world = run(
+        "TaskRun",
+        "taskSpec: {steps: [{name: a, image: t, args: [signal=15], onError: continue},
+            {name: b, image: t, args: [signal=9]}]}",
+    );
+    assert_eq!(steps(&world), ["a -1 Continued", "b 255 Error"]);
+    assert_eq!(world.status().message(), "step `b`: killed by signal 9");
+}
+
+#[test]
+fn only_a_step_result_of_the_type_string_is_never_read_as_json() {
+    let world = run(
+        "TaskRun",
+        r#"taskSpec: {steps: [{image: t, args: ['any:["a"]', 'text:["a"]'],
+            results: [{name: any}, {name: text, type: string}]}]}"#,
+    );
+    let results = &world.task_run("run").status.steps[0].results;
+    let values = Vec::from_iter(results.iter().map(|result| result.value.strings()));
+    assert_eq!(values, [["a"], [r#"["a"]"#]]);
+}
+
+#[test]
 fn each_retry_gets_a_new_pod_and_its_own_count() {
     let orders = "[fails-until=2, 'word:$(context.task.retry-count)']";
     let world = run(

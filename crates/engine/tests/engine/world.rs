@@ -76,6 +76,9 @@ fn pretend(step: &PlannedStep, attempt: usize) -> (i64, Report) {
     for order in step.container.args.iter().flatten() {
         match (order.split_once('='), order.split_once(':')) {
             (Some(("exit", code)), _) => report.ending = Ending::Exited(code.parse().unwrap()),
+            (Some(("signal", number)), _) => {
+                report.ending = Ending::Killed(number.parse().unwrap())
+            }
             (Some(("takes", time)), _) => seconds = time.parse().unwrap(),
             (Some(("fails-until", last)), _) if attempt < last.parse().unwrap() => {
                 report.ending = Ending::Exited(1);

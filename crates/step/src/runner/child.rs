@@ -70,7 +70,7 @@ impl<'a> Job<'a> {
         };
         let copies = [stdout_tee, stderr_tee].map(|tee| tee.map_or(Ok(()), Tee::finish));
 
-        if let Ending::Exited(code @ 1..) = ending
+        if let Ending::Exited(code @ 1..) = ending.clone().plain()
             && let Some(failure) = launch.explain_exit(&path, code)
         {
             warn(format_args!("{failure}; {}", failure.remedy()));
@@ -96,8 +96,8 @@ fn supervise(child: Pid, timeout: Option<Duration>, signals: &Signals) -> io::Re
     // Sending fails only if the processes are gone or have become another user's.
     loop {
         let signal = signals.next(deadline)?;
-        if let Some(code) = reap(child)? {
-            return Ok(if timed_out { Ending::TimedOut } else { Ending::Exited(code) });
+        if let Some(ending) = reap(child)? {
+            return Ok(if timed_out { Ending::TimedOut } else { ending });
         }
         match signal {
             Some(Signal::CHILD) => {}
@@ -114,15 +114,15 @@ fn supervise(child: Pid, timeout: Option<Duration>, signals: &Signals) -> io::Re
     }
 }
 
-/// Reaps every process that has ended, orphans too, and gives the child's exit code if it has one.
-fn reap(child: Pid) -> io::Result<Option<i32>> {
+/// Reaps every process that has ended, orphans too, and gives the child's ending if it has one.
+fn reap(child: Pid) -> io::Result<Option<Ending>> {
     loop {
         match process::wait(WaitOptions::NOHANG).map_err(io::Error::from) {
             Ok(None) => return Ok(None),
             Ok(Some((pid, status))) if pid == child => {
-                let by_signal = status.terminating_signal().map(|signal| 128 + signal);
-                if let Some(code) = status.exit_status().or(by_signal) {
-                    return Ok(Some(code));
+                let by_signal = status.terminating_signal().map(Ending::Killed);
+                if let Some(ending) = status.exit_status().map(Ending::Exited).or(by_signal) {
+                    return Ok(Some(ending));
                 }
             }
             Ok(Some(_)) => {}

@@ -2,19 +2,17 @@
 
 mod docker;
 mod git;
+mod home;
 mod ssh;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, DirBuilder, File};
+use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use super::{Failure, Root, warn};
-use crate::{Credential, CredentialUsage, Process, layout};
-
-/// What is copied from [`layout::CREDENTIALS`] to the home folder.
-const COPIED: [&str; 4] = [".docker", ".gitconfig", ".git-credentials", ".ssh"];
+use crate::{Credential, CredentialUsage, Instructions, Process, layout};
 
 /// Kubernetes' own bound on a Secret.
 const MAX_SECRET_BYTES: usize = 1 << 20;
@@ -23,11 +21,8 @@ const MAX_SECRET_BYTES: usize = 1 << 20;
 ///
 /// A Secret that lacks a key or repeats a URL fails the step. A file that cannot be written only
 /// warns, as most steps need none of them.
-pub(super) fn install(
-    root: &Root,
-    credentials: &[Credential],
-    process: &Process,
-) -> Result<(), Failure> {
+pub(super) fn install(root: &Root, step: &Instructions, process: &Process) -> Result<(), Failure> {
+    let credentials = &step.credentials;
     let mut files = Files::default();
     docker::add(root, credentials, &mut files)?;
     git::add(root, credentials, &mut files)?;
@@ -40,7 +35,7 @@ pub(super) fn install(
         }
     }
     let home = process.env.iter().rfind(|(name, _)| name == "HOME").map_or("", |(_, home)| home);
-    copy_to_home(Path::new(&folder), home);
+    home::fill(root, &step.name, home);
     Ok(())
 }
 
@@ -87,30 +82,6 @@ fn read_key(root: &Root, secret: &str, key: &str) -> Result<Vec<u8>, Failure> {
     root.read(&format!("{}/{secret}/{key}", layout::CREDENTIAL_SECRETS), MAX_SECRET_BYTES).map_err(
         |why| Failure::cannot(format_args!("read the key {key} of the Secret {secret}"), why),
     )
-}
-
-fn copy_to_home(folder: &Path, home: &str) {
-    for name in COPIED.into_iter().filter(|name| folder.join(name).exists()) {
-        let copied = match home {
-            "" => Err(io::Error::other("HOME is not set")),
-            _ => copy(&folder.join(name), &Path::new(home).join(name)),
-        };
-        if let Err(error) = copied {
-            let folder = folder.display();
-            warn(format_args!("cannot copy {name} to HOME ({home}): {error}; it is in {folder}"));
-        }
-    }
-}
-
-fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    if !from.symlink_metadata()?.is_dir() {
-        // Read whole before writing, since `HOME` may be the very folder that is copied.
-        return write_private(to, &fs::read(from)?);
-    }
-    fs::read_dir(from)?.try_for_each(|entry| {
-        let name = entry?.file_name();
-        copy(&from.join(&name), &to.join(&name))
-    })
 }
 
 fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {

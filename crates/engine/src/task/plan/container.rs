@@ -1,12 +1,10 @@
 //! From steps and sidecars to Kubernetes containers.
 
 use tekrun_model::kubernetes::{Container, EnvVar, ResourceRequirements, VolumeMount};
-use tekrun_model::{
-    CONTINUE, ContainerOverride, Sidecar, Step, StepOutput, TaskRun, merge_resources,
-};
+use tekrun_model::{CONTINUE, Sidecar, Step, StepOutput, TaskRun};
 use tekrun_step::{Credential, Instructions, layout};
 
-use super::{PlannedStep, internal};
+use super::{PlannedStep, internal, resources};
 use crate::guard::guard;
 use crate::task::resolve::{Resolved, step_name};
 
@@ -35,17 +33,6 @@ fn with_mounts(
         }
     }
     present(own)
-}
-
-fn resources(
-    own: ResourceRequirements,
-    name: &str,
-    overrides: &[ContainerOverride],
-) -> Option<ResourceRequirements> {
-    match overrides.iter().find(|entry| entry.name == name) {
-        Some(entry) => present(merge_resources(&own, &entry.compute_resources)),
-        None => present(own),
-    }
 }
 
 /// Tekton makes a relative folder under `/workspace`, and container runtimes take no relative one.
@@ -90,6 +77,14 @@ impl Builder<'_> {
         }
     }
 
+    fn step_resources(&self, own: ResourceRequirements, name: &str) -> ResourceRequirements {
+        let own = resources::overridden(own, name, &self.run.spec.step_specs);
+        match &self.run.spec.compute_resources {
+            Some(task) => resources::share(own, task, self.resolved.spec.steps.len()),
+            None => own,
+        }
+    }
+
     fn step(&self, step: Step, index: usize) -> Container {
         let workspaces = self.resolved.workspaces.mounts(&self.resolved.spec, &step.workspaces);
         let implicit = internal::step_mounts(index, self.credentials);
@@ -103,7 +98,7 @@ impl Builder<'_> {
             working_dir: working_dir(step.working_dir),
             env: present([step.env, self.pod_env.clone()].concat()),
             env_from: present(step.env_from),
-            resources: resources(step.compute_resources, &step.name, &self.run.spec.step_specs),
+            resources: present(self.step_resources(step.compute_resources, &step.name)),
             security_context: step.security_context,
             volume_mounts: with_mounts(step.volume_mounts, workspaces.into_iter().chain(implicit)),
             volume_devices: present(step.volume_devices),
@@ -125,7 +120,11 @@ impl Builder<'_> {
             working_dir: working_dir(sidecar.working_dir),
             env: present(sidecar.env),
             env_from: present(sidecar.env_from),
-            resources: resources(sidecar.compute_resources, &sidecar.name, overrides),
+            resources: present(resources::overridden(
+                sidecar.compute_resources,
+                &sidecar.name,
+                overrides,
+            )),
             security_context: sidecar.security_context,
             volume_mounts: with_mounts(sidecar.volume_mounts, mounts),
             volume_devices: present(sidecar.volume_devices),

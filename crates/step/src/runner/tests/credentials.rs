@@ -128,3 +128,19 @@ fn a_missing_key_or_a_repeated_url_fails_the_step() {
         outcome.failure().starts_with("the Secret b gives a second login for https://git.test")
     );
 }
+
+#[test]
+fn a_home_that_an_earlier_step_filled_keeps_its_changes() {
+    let pod = Pod::new();
+    let credentials = [login(&pod, "bob", GitBasic("https://git.test".into()))];
+    pod.write("/home/.gitconfig", "of the image");
+    run(&pod, "/home", &credentials);
+    let original = pod.read("/tekton/creds/.gitconfig").unwrap();
+    assert_eq!(pod.read("/home/.gitconfig").unwrap(), original);
+
+    pod.write("/home/.gitconfig", "changed");
+    run(&pod, "/home", &credentials);
+    assert_eq!(pod.read("/home/.gitconfig").unwrap(), "changed");
+    run(&pod, "/other", &credentials);
+    assert_eq!(pod.read("/other/.gitconfig").unwrap(), original);
+}

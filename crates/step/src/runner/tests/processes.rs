@@ -7,15 +7,15 @@ use crate::{Ending, Instructions};
 
 #[test]
 fn the_exit_code_is_kept_and_written_only_if_later_steps_run() {
-    for (script, continue_on_error, code, file) in [
-        ("true", false, 0, Some("0")),
-        ("exit 42", false, 42, None),
-        ("exit 42", true, 42, Some("42")),
-        ("kill -KILL $$", true, 137, Some("137")),
+    for (script, continue_on_error, ending, file) in [
+        ("true", false, Ending::Exited(0), Some("0")),
+        ("exit 42", false, Ending::Exited(42), None),
+        ("exit 42", true, Ending::Exited(42), Some("42")),
+        ("kill -KILL $$", true, Ending::Killed(9), Some("-1")),
     ] {
         let pod = Pod::new();
         let outcome = pod.run(&Instructions { continue_on_error, ..step() }, shell(script));
-        assert_eq!(outcome.report.ending, Ending::Exited(code));
+        assert_eq!(outcome.report.ending, ending);
         assert_eq!(pod.exit_code_file().as_deref(), file);
     }
 }

@@ -1,0 +1,61 @@
+//! The rules for `env` and `envFrom`.
+
+use tekrun_model::FieldPath;
+use tekrun_model::kubernetes::{Container, EnvVar, EnvVarSource, is_data_key, is_dns_subdomain};
+
+use super::Rules;
+
+pub(super) fn check(container: &Container, at: &FieldPath, rules: &mut Rules) {
+    for variable in container.env.iter().flatten() {
+        self::variable(variable, &at.field("env"), rules);
+    }
+    let at = at.field("envFrom");
+    for source in container.env_from.iter().flatten() {
+        let map = source.config_map_ref.as_ref().map(|it| &it.name);
+        let secret = source.secret_ref.as_ref().map(|it| &it.name);
+        let choices = [("configMapRef", map.is_some()), ("secretRef", secret.is_some())];
+        rules.exactly_one("the source", &choices, &at);
+        map.into_iter().chain(secret).for_each(|name| object_name(name, &at, rules));
+    }
+}
+
+fn variable(variable: &EnvVar, at: &FieldPath, rules: &mut Rules) {
+    let name = &variable.name;
+    if name.is_empty() || !name.chars().all(|c| matches!(c, ' '..='~') && c != '=') {
+        let message = format!("{name:?} is not a variable's name");
+        rules.refuse(at.clone(), message, "use printable ASCII characters other than `=`");
+    }
+    let Some(source) = &variable.value_from else { return };
+    if variable.value.as_ref().is_some_and(|value| !value.is_empty()) {
+        let message = format!("the variable `{name}` has both a value and a valueFrom");
+        rules.refuse(at.clone(), message, "remove one");
+    }
+    value_from(name, source, at, rules);
+}
+
+fn value_from(variable: &str, source: &EnvVarSource, at: &FieldPath, rules: &mut Rules) {
+    let map = source.config_map_key_ref.as_ref().map(|it| (&it.name, &it.key));
+    let secret = source.secret_key_ref.as_ref().map(|it| (&it.name, &it.key));
+    let choices = [
+        ("configMapKeyRef", map.is_some()),
+        ("secretKeyRef", secret.is_some()),
+        ("fieldRef", source.field_ref.is_some()),
+        ("resourceFieldRef", source.resource_field_ref.is_some()),
+    ];
+    rules.exactly_one(&format!("the valueFrom of `{variable}`"), &choices, at);
+    for (name, key) in map.into_iter().chain(secret) {
+        object_name(name, at, rules);
+        if !is_data_key(key) {
+            let message = format!("{key:?} is not a key of a Secret or ConfigMap");
+            rules.refuse(at.clone(), message, "use letters, digits, `-`, `_` and `.`");
+        }
+    }
+}
+
+/// Even an optional Secret or ConfigMap needs a name that one could have.
+fn object_name(name: &str, at: &FieldPath, rules: &mut Rules) {
+    if !is_dns_subdomain(name) {
+        let message = format!("{name:?} is not the name of a Secret or ConfigMap");
+        rules.refuse(at.clone(), message, "use lower-case letters, digits, `-` and `.`");
+    }
+}
