@@ -36,6 +36,8 @@ pub struct PodSpec {
     pub keep_id_for: Option<PathBuf>,
     /// The volumes, by name.
     pub volumes: BTreeMap<String, Volume>,
+    /// Folders to make before any container starts, each by its volume and its path in that.
+    pub early_folders: Vec<(String, PathBuf)>,
 }
 
 /// Name resolution, as in a pod's `dnsConfig`.
@@ -185,6 +187,31 @@ pub struct User {
     pub groups: Vec<u32>,
     /// `runAsNonRoot`.
     pub non_root: bool,
+}
+
+impl User {
+    /// The user and the group that the image gives.
+    pub(crate) fn of_image(&self) -> (&str, &str) {
+        self.image.split_once(':').unwrap_or((&self.image, ""))
+    }
+
+    /// The user's id, unless only the image's `/etc/passwd` has it.
+    pub fn number(&self) -> Option<u32> {
+        let name = self.of_image().0;
+        self.uid.or(if name.is_empty() { Some(0) } else { name.parse().ok() })
+    }
+
+    /// Says how the user breaks `non_root`. The kubelet does not read the image's files, so it
+    /// refuses a name whoever that is.
+    pub fn check_non_root(&self) -> Result<(), String> {
+        let problem = match self.number() {
+            _ if !self.non_root => return Ok(()),
+            Some(0) => "the container would run as root".to_owned(),
+            Some(_) => return Ok(()),
+            None => format!("the image gives its user by the name {:?}", self.of_image().0),
+        };
+        Err(format!("runAsNonRoot is set, but {problem}"))
+    }
 }
 
 /// What a container may do. The default is a pod's.

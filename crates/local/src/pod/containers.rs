@@ -4,7 +4,7 @@ use tekrun_diagnosis::Cause;
 use tekrun_engine::task::{PlannedStep, sidecar_command};
 use tekrun_model::kubernetes::{Container, SecurityContext, VolumeMount};
 use tekrun_sandbox::{ContainerSpec, Env, Mount, Privileges, User};
-use tekrun_step::Instructions;
+use tekrun_step::{Guard, Instructions};
 
 use super::env::Environment;
 use super::images::Rootfs;
@@ -28,6 +28,10 @@ pub(super) fn spec(
     };
     argv.extend(container.args.iter().flat_map(expand));
 
+    let instructions = step.map(|step| Instructions {
+        emulated: root.emulated(),
+        ..expanded(step.instructions.clone(), &environment)
+    });
     let security = container.security_context.clone().unwrap_or_default();
     let mounts = container.volume_mounts.iter().flatten();
     Ok(ContainerSpec {
@@ -38,8 +42,7 @@ pub(super) fn spec(
         working_dir: container.working_dir.clone().unwrap_or(config.working_dir).into(),
         argv,
         env: Env(environment.over(&config.env)),
-        instructions: step
-            .map(|step| Instructions { emulated: root.emulated(), ..step.instructions.clone() }),
+        instructions,
         separate_stderr: false,
     })
 }
@@ -58,7 +61,7 @@ fn mount(pod: &Blueprint, mount: &VolumeMount, environment: &Environment) -> Mou
 /// The container's settings beat the pod's, which beat the image's.
 fn user(pod: &Blueprint, own: &SecurityContext, image: String) -> Result<User, Cause> {
     let shared = pod.plan.template.security_context.clone().unwrap_or_default();
-    Ok(User {
+    let user = User {
         image,
         uid: own.run_as_user.or(shared.run_as_user).map(id).transpose()?,
         gid: own.run_as_group.or(shared.run_as_group).map(id).transpose()?,
@@ -69,7 +72,26 @@ fn user(pod: &Blueprint, own: &SecurityContext, image: String) -> Result<User, C
             .map(id)
             .collect::<Result<_, _>>()?,
         non_root: own.run_as_non_root.or(shared.run_as_non_root) == Some(true),
-    })
+    };
+    let remedy = "set runAsUser to an id other than 0";
+    user.check_non_root().map_err(|problem| Cause::configuration(problem, remedy))?;
+    Ok(user)
+}
+
+/// Tekton passes these to the step as arguments, so Kubernetes expands variables in them too.
+fn expanded(mut instructions: Instructions, environment: &Environment) -> Instructions {
+    let Instructions { stdout_path, stderr_path, when, .. } = &mut instructions;
+    let mut texts: Vec<&mut String> = stdout_path.iter_mut().chain(stderr_path).collect();
+    for guard in when {
+        match guard {
+            Guard::In(input, values) | Guard::NotIn(input, values) => {
+                texts.extend(values.iter_mut().chain([input]));
+            }
+            Guard::Cel(expression) => texts.push(expression),
+        }
+    }
+    texts.into_iter().for_each(|text| *text = environment.expand(text));
+    instructions
 }
 
 fn privileges(pod: &Blueprint, security: SecurityContext) -> Result<Privileges, Cause> {

@@ -34,6 +34,15 @@ impl Environment {
         Ok(environment)
     }
 
+    /// What a probe's command may use: the values that are written in `env`, as they are written.
+    pub(super) fn written(container: &Container) -> Self {
+        let mut environment = Self::default();
+        for variable in container.env.iter().flatten() {
+            environment.set(variable.name.clone(), variable.value.clone().unwrap_or_default());
+        }
+        environment
+    }
+
     fn import(&mut self, pod: &Blueprint, source: &EnvFromSource) -> Result<(), Cause> {
         let map = source.config_map_ref.iter().map(|it| (Holder::ConfigMap, &it.name, it.optional));
         let secret = source.secret_ref.iter().map(|it| (Holder::Secret, &it.name, it.optional));

@@ -16,7 +16,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 use super::images::Rootfs;
-use super::{Blueprint, containers, ignored, probes, settings};
+use super::{Blueprint, containers, early_folders, ignored, probes, settings};
 use crate::session::joined;
 use crate::{LogSource, logs};
 
@@ -141,7 +141,7 @@ impl Life {
         let (plan, context) = (&blueprint.plan, &blueprint.context);
         let of_pod = |cause| Obstacle { container: None, cause };
         ignored::fields(&blueprint).into_iter().for_each(|message| context.warn(message));
-        let pod_spec = settings::pod_spec(&blueprint).map_err(of_pod)?;
+        let mut pod_spec = settings::pod_spec(&blueprint).map_err(of_pod)?;
 
         let pull = async |container| {
             context.puller.root(&blueprint, container).await.map_err(obstacle_of(container))
@@ -157,6 +157,7 @@ impl Life {
             let spec = containers::spec(&blueprint, container, plan.steps.get(index), root);
             steps.push(spec.map_err(obstacle_of(container))?);
         }
+        pod_spec.early_folders = early_folders::of(&pod_spec, &steps);
         let sidecars = steps.split_off(plan.steps.len());
 
         let pod = context.sandbox.start_pod(pod_spec).await;

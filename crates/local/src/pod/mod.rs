@@ -2,6 +2,7 @@
 
 mod containers;
 mod downward;
+mod early_folders;
 mod env;
 mod ignored;
 mod images;

@@ -9,6 +9,8 @@ use tekrun_sandbox::{Container, Pod};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::env::Environment;
+
 /// Real pipelines lean on Tekton's slow start to give a sidecar with no probe a head start.
 const HEAD_START: Duration = Duration::from_secs(1);
 /// A probe is tried this often until it first passes, so that no step waits out a long period.
@@ -82,8 +84,9 @@ impl Sidecar<'_> {
     async fn passes(&self, probe: &Probe) -> io::Result<bool> {
         let port = match probe {
             Probe { exec: Some(exec), .. } => {
-                let command = exec.command.as_deref().unwrap_or_default();
-                return Ok(self.container.exec(command).await == Ok(0));
+                let environment = Environment::written(self.spec);
+                let command = exec.command.iter().flatten().map(|word| environment.expand(word));
+                return Ok(self.container.exec(&Vec::from_iter(command)).await == Ok(0));
             }
             Probe { http_get: Some(get), .. } if !is_https(get) => return self.get(get).await,
             Probe { http_get: Some(get), .. } => self.port(&get.port)?,

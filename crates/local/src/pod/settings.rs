@@ -71,5 +71,6 @@ pub(super) fn pod_spec(pod: &Blueprint) -> Result<PodSpec, Cause> {
         fs_group: fs_group.map(id).transpose()?,
         keep_id_for: context.options.folders.values().next().filter(|_| shares_claim).cloned(),
         volumes,
+        early_folders: Vec::new(),
     })
 }

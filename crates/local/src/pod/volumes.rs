@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use jiff::Timestamp;
 use tekrun_diagnosis::Cause;
 use tekrun_engine::task::{File, FileContent, INTERNAL_VOLUME};
 use tekrun_model::Metadata;
@@ -17,12 +18,14 @@ use crate::admission::HOST_PATH;
 use crate::home::make_private;
 
 const DEFAULT_MODE: i32 = 0o644;
+/// The link to the folder that holds a projected volume's files.
+const CURRENT: &str = "..data";
 
 pub(super) fn volume(pod: &Blueprint, volume: &kubernetes::Volume) -> Result<Volume, Cause> {
     if let Some((sources, default_mode)) = projection(volume) {
         let mut files = Files { pod, default_mode, entries: Vec::new() };
         sources.iter().try_for_each(|source| files.add(source))?;
-        return Ok(Volume::Empty { in_memory: true, entries: files.entries });
+        return Ok(Volume::Empty { in_memory: true, entries: behind_links(files.entries) });
     }
     if let Some(claim) = &volume.persistent_volume_claim {
         return self::claim(pod, &claim.claim_name);
@@ -116,6 +119,23 @@ fn projection(volume: &kubernetes::Volume) -> Option<(Vec<VolumeProjection>, i32
     Some((vec![source], mode.unwrap_or(DEFAULT_MODE)))
 }
 
+/// Lays files out as the kubelet does: in a hidden folder, with a link to each name at its top.
+/// That shows to `cp -r`, `find -type f` and `stat`.
+fn behind_links(files: Vec<(PathBuf, Entry)>) -> Vec<(PathBuf, Entry)> {
+    let link = |target: PathBuf| Entry::Link { target };
+    let hidden = PathBuf::from(Timestamp::now().strftime("..%Y_%m_%d_%H_%M_%S.%f").to_string());
+    let mut entries = vec![
+        (hidden.clone(), Entry::Folder { mode: 0o755 }),
+        (CURRENT.into(), link(hidden.clone())),
+    ];
+    for (path, file) in files {
+        let top: PathBuf = path.iter().take(1).collect();
+        entries.push((hidden.join(path), file));
+        entries.push((top.clone(), link(Path::new(CURRENT).join(top))));
+    }
+    entries
+}
+
 /// The files of a projected volume.
 struct Files<'a> {
     pod: &'a Blueprint,
@@ -172,6 +192,7 @@ impl Files<'_> {
         let parts = Path::new(path).components().filter(|part| *part != Component::CurDir);
         let clean: PathBuf = parts.clone().collect();
         if clean.as_os_str().is_empty()
+            || path.starts_with("..")
             || parts.into_iter().any(|it| !matches!(it, Component::Normal(_)))
         {
             let problem = format!("`{path}` is not a path inside a volume");

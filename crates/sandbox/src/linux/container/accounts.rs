@@ -52,11 +52,8 @@ pub(super) fn resolve(
     passwd: &str,
     group: &str,
 ) -> Result<Account> {
-    let (image_user, image_group) = user.image.split_once(':').unwrap_or((&user.image, ""));
-    let number = user.uid.or(if image_user.is_empty() { Some(0) } else { image_user.parse().ok() });
-    if user.non_root {
-        check_non_root(number, image_user)?;
-    }
+    user.check_non_root().map_err(Error::Config)?;
+    let ((image_user, image_group), number) = (user.of_image(), user.number());
     let person = people(passwd).find(|p| number.map_or(p.name == image_user, |uid| p.uid == uid));
     let uid = number.or(person.as_ref().map(|person| person.uid));
     let uid = uid.ok_or_else(|| unknown("user", image_user, "passwd", "runAsUser"))?;
@@ -79,18 +76,6 @@ pub(super) fn resolve(
     }
     let home = person.map(|person| person.home).filter(|home| !home.is_empty()).unwrap_or("/");
     Ok(Account { uid, gid, groups: all, home: home.to_owned() })
-}
-
-/// The kubelet does not read the image's files, so it refuses a name whoever that is.
-fn check_non_root(uid: Option<u32>, name: &str) -> Result<()> {
-    let problem = match uid {
-        Some(0) => "the container would run as root".to_owned(),
-        Some(_) => return Ok(()),
-        None => format!("the image gives its user by the name {name:?}, not by number"),
-    };
-    Err(Error::Config(format!(
-        "runAsNonRoot is set, but {problem}; set runAsUser to an id other than 0"
-    )))
 }
 
 fn unknown(kind: &str, name: &str, file: &str, field: &str) -> Error {

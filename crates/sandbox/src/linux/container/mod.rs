@@ -7,6 +7,6 @@ mod identity;
 mod init;
 mod kernel_files;
 pub(crate) mod monitor;
-mod paths;
+pub(crate) mod paths;
 mod root;
 mod volume_mounts;

@@ -41,6 +41,8 @@ fn start(
     sys::unshare_mounts().or_broken("make a mount namespace")?;
     let root::Built { root, account } = root::build(&spec, pod, folder)?;
     let identity = Identity::new(&account, &spec.privileges, pod)?;
+    // Container runtimes take an empty `HOME` for none.
+    spec.env.0.retain(|(name, value)| name != "HOME" || !value.is_empty());
     let defaults = [("PATH", DEFAULT_PATH), ("HOSTNAME", &pod.hostname), ("HOME", &account.home)];
     for (name, value) in defaults {
         if !spec.env.0.iter().any(|(given, _)| given == name) {

@@ -19,7 +19,7 @@ const MOST_LINKS: u8 = 40;
 
 /// What to make where nothing is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Folder,
     File,
 }
@@ -34,7 +34,7 @@ impl Kind {
 
 /// A container's root, or a volume.
 #[derive(Clone, Copy)]
-pub(super) struct Tree<'a> {
+pub(crate) struct Tree<'a> {
     top: BorrowedFd<'a>,
     resolve: ResolveFlags,
     /// For a root, its mount and the owner of what is made on that.
@@ -51,7 +51,7 @@ impl<'a> Tree<'a> {
     }
 
     /// A path that would leave fails with `EXDEV`.
-    pub(super) fn volume(top: BorrowedFd<'a>) -> Self {
+    pub(crate) fn volume(top: BorrowedFd<'a>) -> Self {
         Self { top, resolve: ResolveFlags::BENEATH, root: None, maker: None }
     }
 
@@ -86,7 +86,7 @@ impl<'a> Tree<'a> {
     }
 
     /// Finds `path`, after making whatever of it is missing.
-    pub(super) fn make(&self, path: &Path, kind: Kind) -> Result<OwnedFd> {
+    pub(crate) fn make(&self, path: &Path, kind: Kind) -> Result<OwnedFd> {
         if path.as_os_str().len() >= libc::PATH_MAX as usize {
             return Err(Errno::NAMETOOLONG);
         }

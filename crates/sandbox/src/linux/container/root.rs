@@ -32,9 +32,11 @@ pub(super) fn build(spec: &ContainerSpec, pod: &Prepared, folder: &Path) -> Resu
     let tree = Tree::root(root.as_fd(), owners.root).or_broken("read the container's root")?;
     kernel_files::mount(tree, owners.root, spec.privileges.privileged, &pod.memory.join("shm"))
         .or_broken("mount /dev and /sys")?;
-    // They belong to the pod's root, whom an exchanged user would pass for.
-    let read_only = spec.privileges.read_only_root || owners.exchanged.is_some();
     for name in NAME_FILES {
+        // The kubelet mounts `hosts` itself, so a read-only root does not cover it. All belong to
+        // the pod's root, whom an exchanged user would pass for.
+        let is_covered = spec.privileges.read_only_root && name != "hosts";
+        let read_only = is_covered || owners.exchanged.is_some();
         sys::open_path(pod.memory.join(name))
             .and_then(|file| sys::clone_tree(file, attributes(spec, read_only)))
             .and_then(|file| tree.mount(file, Path::new("/etc").join(name)))

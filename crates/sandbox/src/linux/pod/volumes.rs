@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Component, Path};
 
 use super::{Order, Source};
+use crate::linux::container::paths::{Kind, Tree};
 use crate::linux::failure::{Blame, Result};
-use crate::linux::ownership;
+use crate::linux::{ownership, sys};
 use crate::{Entry, FolderKind, Volume};
 
 pub(super) fn prepare(
@@ -25,7 +27,8 @@ pub(super) fn prepare(
         let (source, file_access) = match volume {
             Volume::Empty { in_memory, entries } => {
                 let path = if *in_memory { memory } else { disk }.join(format!("volume-{index}"));
-                make_folder(&path, 0o777).or_broken(format_args!("make the volume {name}"))?;
+                let mode = if *in_memory { 0o1777 } else { 0o777 };
+                make_folder(&path, mode).or_broken(format_args!("make the volume {name}"))?;
                 for (place, entry) in entries {
                     add(&path, place, entry)
                         .or_config(format_args!("put {} in the volume {name}", place.display()))?;
@@ -45,9 +48,18 @@ pub(super) fn prepare(
             ownership::share_with_group(&source.path, group, file_access)
                 .or_broken(format_args!("apply fsGroup to the volume {name}"))?;
         }
+        for (_, folder) in spec.early_folders.iter().filter(|(volume, _)| volume == name) {
+            // The container that needs it tries again, and says what is wrong.
+            let _ = make_inside(&source.path, folder);
+        }
         sources.insert(name.clone(), source);
     }
     Ok(sources)
+}
+
+fn make_inside(volume: &Path, folder: &Path) -> io::Result<()> {
+    Tree::volume(sys::open_path(volume)?.as_fd()).make(folder, Kind::Folder)?;
+    Ok(())
 }
 
 /// Makes a folder with exactly this mode, whatever the umask.
