@@ -32,8 +32,8 @@ pub enum Error {
     NoExecution(PathBuf),
     /// The database of runs cannot be used.
     #[error(
-        "cannot use the run store {path:?}: {error}; if the disk is full, `tekrun prune` makes \
-         room; otherwise set TEKRUN_HOME to another folder"
+        "cannot use the run store {path:?}: {error}; if the disk is full, free some space, for \
+         instance with `tekrun prune`; otherwise set TEKRUN_HOME to another folder"
     )]
     Store {
         /// The database.

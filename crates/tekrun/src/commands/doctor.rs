@@ -87,7 +87,7 @@ fn folder(
         (Some((verdict, finding)), _) => Check { verdict, ..sound(name, finding) },
         (None, Some(free @ ..LITTLE_SPACE)) => flawed(
             Verdict::Warning,
-            format!("kept in {place}, where only {} are free", units::bytes(free)),
+            format!("kept in {place}, which has only {} free", units::bytes(free)),
             "run `tekrun prune`, or set TEKRUN_HOME to a folder on a larger disk",
         ),
         (None, _) => sound(name, format!("kept in {place}")),

@@ -23,14 +23,14 @@ pub(super) fn prune(keep: Option<usize>, older_than: Option<Duration>) -> Result
         let message = format!("files that other users of a container own may stay: {cause}");
         Notice::warning(message).help(cause.remedy()).print();
     });
+    // Each goes ahead though another fails. Runs come last, as their database needs free space.
+    let images = images(&home, older_than.unwrap_or(DEFAULT_AGE));
+    let copies = sandbox.map_or(Ok(()), |it| it.prune_layer_copies(&home.layer_copies()));
     let runs = match (keep, older_than) {
         (None, None) => runs(&home, DEFAULT_KEEP, DEFAULT_AGE),
         _ => runs(&home, keep.unwrap_or(0), older_than.unwrap_or(Duration::ZERO)),
     };
-    // Each goes ahead though another fails, as on a full disk it may make the room for that.
-    let images = images(&home, older_than.unwrap_or(DEFAULT_AGE));
-    let copies = sandbox.map_or(Ok(()), |it| it.prune_layer_copies(&home.layer_copies()));
-    Failure::join([runs, images, copies.map_err(cannot("remove the copies of layers"))])
+    Failure::join([images, copies.map_err(cannot("remove the copies of layers")), runs])
 }
 
 fn runs(home: &Home, keep: usize, age: Duration) -> Result<()> {

@@ -24,8 +24,8 @@ fn prune_makes_room_on_a_disk_that_is_quite_full() {
         cat /dev/zero >disk/ballast || "$TEKRUN" list || "$TEKRUN" prune --keep 0
         "$TEKRUN" list"#;
     let done = with_own_mounts(&project, script).exits(0);
-    let done = done.prints(&["! runs", "MB are free", "removed 1 run, kept 0"]);
-    done.says(&["`tekrun prune` makes room", "there are no runs"]);
+    let done = done.prints(&["! runs", "MB free", "removed 1 run, kept 0"]);
+    done.says(&["with `tekrun prune`", "there are no runs"]);
 }
 
 #[test]

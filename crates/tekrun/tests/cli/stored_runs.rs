@@ -62,7 +62,7 @@ fn prune_removes_only_what_is_past_every_limit() {
     project.run(&runs, &[]).exits(0);
     let prune = |flags: &[&str], report| {
         let done = project.tekrun(&[&["prune"], flags].concat());
-        done.exits(0).prints(&[report, "removed 0 images"]);
+        done.exits(0).prints(&["removed 0 images", report]);
     };
     prune(&[], "removed 0 runs, kept 12");
     prune(&["--older-than", "12h"], "removed 0 runs, kept 12");
