@@ -29,12 +29,12 @@ spec:
     - name: words
       runAfter: [write]
       taskRef: {name: count}
-      params: [{name: unit, value: words}]
+      params: [{name: flag, value: -w}]
       workspaces: [{name: files}]
     - name: bytes
       runAfter: [write]
       taskRef: {name: count}
-      params: [{name: unit, value: bytes}]
+      params: [{name: flag, value: -c}]
       workspaces: [{name: files}]
 
     # Using a task's result is enough to wait for it.
@@ -72,7 +72,8 @@ metadata:
   name: count
 spec:
   params:
-    - name: unit
+    - name: flag
+      description: What `wc` is to count
   workspaces:
     - name: files
   results:
@@ -81,6 +82,6 @@ spec:
     - name: count
       image: tekrun.local/host
       script: |
-        count=$(wc --$(params.unit) <$(workspaces.files.path)/text)
-        echo "$count $(params.unit)"
+        count=$(wc $(params.flag) <$(workspaces.files.path)/text)
+        echo "counted $count"
         printf %s "$count" >$(results.count.path)
