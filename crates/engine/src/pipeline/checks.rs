@@ -128,7 +128,8 @@ fn wider_enums(node: &Node, written: &PipelineTask, pipeline: &PipelineSpec) -> 
 
 fn undeclared_result(graph: &Graph, reference: &ResultRef, at: &FieldPath) -> Option<Problem> {
     let ResultRef { name, result, .. } = reference;
-    let problem = |message: String| Problem::new(at.clone(), message);
+    let problem =
+        |cause: String| Problem::new(at.clone(), format!("`$({})`: {cause}", reference.variable()));
     let Some(producer) = graph.position(name).map(|position| &graph.nodes()[position]) else {
         let tasks = graph.nodes().iter().map(|node| &*node.task.name);
         return Some(problem(format!("the pipeline has no task `{name}`")).suggesting(name, tasks));

@@ -102,11 +102,16 @@ impl Document {
         (written, node.filter(is_scalar).map_or(span, |scalar| scalar.span.clone()))
     }
 
-    /// In a script, the variable that the message quotes; otherwise the first line.
+    /// The variable that the message quotes, with any key or subscript; otherwise the first line.
     fn narrow(&self, span: Range<usize>, problem: &Problem) -> Range<usize> {
         let text = self.source.slice(&span);
         let variable = problem.message.split('`').find(|quoted| quoted.starts_with("$("));
-        let found = variable.and_then(|variable| Some((text.find(variable)?, variable)));
+        let found = variable.and_then(|variable| {
+            let stem = variable.trim_end_matches(')');
+            let start =
+                [")", ".", "["].iter().find_map(|end| text.find(&format!("{stem}{end}")))?;
+            Some((start, text[start..].split_inclusive(')').next()?))
+        });
         let (offset, part) = found.unwrap_or((0, text.lines().next().unwrap_or_default()));
         span.start + offset..span.start + offset + part.len()
     }

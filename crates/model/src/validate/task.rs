@@ -14,6 +14,17 @@ const CONTEXT: [Family<'_>; 2] = [
 pub(super) fn standalone(task: &TaskSpec, at: &FieldPath, report: &mut Report) {
     spec(task, at, report);
     uses_declared_params(task, None, at, report);
+    report.enforcing(false, |report| uses_declared_workspaces(task, at, report));
+}
+
+/// Tekton leaves the variable of an unknown workspace in place, for the shell to stumble on.
+fn uses_declared_workspaces(task: &TaskSpec, at: &FieldPath, report: &mut Report) {
+    let names: Vec<_> = task.workspaces.iter().map(|workspace| &*workspace.name).collect();
+    // A name with a dot would read as an unknown one with a key.
+    if !names.iter().any(|name| name.contains('.')) {
+        let family = Family { prefix: "workspaces", noun: "workspace", names: &names };
+        texts::of_steps(task, at).iter().for_each(|text| family.check(text, report));
+    }
 }
 
 /// The steps use only the task's own params, and those of `outer`.

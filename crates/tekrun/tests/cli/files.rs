@@ -133,3 +133,20 @@ fn a_doomed_run_is_refused_alone_and_fails_among_others() {
     let done = project.run(&(doomed + &task_run("fine", "true")), &["-o", "json"]).exits(1);
     assert_eq!(done.says(&["warning"]).says(&cause).reasons(), ["CouldntGetTask", "Succeeded"]);
 }
+
+#[test]
+fn a_misspelt_variable_is_shown_where_it_stands() {
+    let task = format!(
+        "{{workspaces: [{{name: files}}], results: [{{name: list, type: array}}], steps: [{}]}}",
+        step("main", "ls $(workspaces.flies.path)")
+    );
+    let pipeline = "
+  tasks:
+    - {name: a, taskRef: {name: t}}
+    - name: b
+      taskRef: {name: t}
+      params: [{name: p, value: '$(tasks.a.results.lsit[0])'}]";
+    let yaml = object("Task", "t", &task) + &object("Pipeline", "p", pipeline);
+    let words = ["warning", "run.yaml:5:", "`files`?", "error", "run.yaml:15:34", "`list`?"];
+    Project::new().run(&yaml, &[]).exits(2).says(&words);
+}
