@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 #[non_exhaustive]
 pub enum Error {
     /// The spec cannot be carried out, as with an unknown user. Other specs may work.
+    /// A remedy, where one is known, follows the last semicolon.
     #[error("{0}")]
     Config(String),
     /// The sandbox itself failed, as on a full disk.

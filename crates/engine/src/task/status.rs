@@ -197,6 +197,12 @@ fn give_up(status: &mut TaskRunStatus, spec: &TaskSpec, obstacle: &Obstacle, now
         }
         _ => return cut_short(status, reason::FAILED, message, now),
     };
+    // A container that could not be made never ran.
+    for step in status.steps.iter_mut().filter(|step| Some(&*step.container) == container) {
+        step.running = None;
+        step.waiting =
+            Some(Waiting { reason: reason.to_owned(), message: obstacle.cause.to_string() });
+    }
     stop_sidecars(status, now);
     status.mark(Verdict::Failed, reason, message, now);
 }

@@ -136,9 +136,11 @@ fn an_obstacle_gets_tektons_reason_and_a_remedy() {
         );
         world.tick();
         let mut observed = Observed::new(&world.pods["run-pod"].plan);
+        observed.steps[0].started = Some(world.now).filter(|_| container == "step-own");
         observed.obstacle = Some(Obstacle { container: Some(container.into()), cause });
         let Some(Run::Task(run)) = world.runs.get_mut("run") else { unreachable!() };
         task::advance(run, &world.catalog, Some(&observed), world.now);
+        assert!(run.status.steps.iter().all(|step| step.running.is_none()));
         (
             world.status().reason().to_owned(),
             steps(&world).len(),

@@ -79,10 +79,13 @@ impl Blueprint {
 
     fn cause(&self, error: &tekrun_sandbox::Error) -> Cause {
         match error {
-            tekrun_sandbox::Error::Config(problem) => Cause::configuration(
-                self.context.mask.text(problem),
-                "check the container's securityContext and volumeMounts against its image",
-            ),
+            tekrun_sandbox::Error::Config(message) => {
+                let message = self.context.mask.text(message);
+                let general =
+                    "check the container's securityContext and volumeMounts against its image";
+                let (problem, remedy) = message.rsplit_once("; ").unwrap_or((&message, general));
+                Cause::configuration(problem, remedy)
+            }
             _ => self.trouble(error),
         }
     }
