@@ -84,18 +84,7 @@ fn a_container_that_cannot_be_configured_keeps_every_step_from_starting() {
             "",
             ["no key `wrod`", "one of word"],
         ),
-        (
-            "env: [{name: A, valueFrom: {fieldRef: {fieldPath: spec.x}}}]",
-            "",
-            ["`spec.x`", "downward API"],
-        ),
-        ("securityContext: {runAsUser: -1}", "", ["-1 is not a user", "from 0"]),
         (mounted, ", configMap: {name: absent}", ["no ConfigMap `absent`", "optional: true"]),
-        (
-            mounted,
-            ", secret: {secretName: login, items: [{key: word, path: ../up}]}",
-            ["`../up`", "without `..`"],
-        ),
         (mounted, ", persistentVolumeClaim: {claimName: ../up}", ["`../up`", "lower-case"]),
         (mounted, ", nfs: {server: a, path: /}", ["only a cluster has", "`-w`"]),
     ] {

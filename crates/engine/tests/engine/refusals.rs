@@ -51,14 +51,17 @@ fn pods_that_the_api_server_refuses() {
         ("sidecars: [{name: s, image: \"t\\n\"}]".to_owned(), "white space"),
         (secret("optional: true"), "has no secretName"),
         (secret("secretName: s, defaultMode: 755"), "leading 0"),
+        (secret("secretName: s, items: [{key: k, path: /k}]"), "not a path inside"),
         (sidecar("env: [{name: A=B}]"), "not a variable's name"),
         (sidecar("env: [{name: A, value: a, valueFrom: {}}]"), "both a value and a valueFrom"),
         (sidecar("envFrom: [{prefix: A}]"), "has 0 of configMapRef, secretRef"),
         (sidecar("readinessProbe: {periodSeconds: 1}"), "has 0 of exec"),
         (sidecar("ports: [{containerPort: 70000}]"), "70000 is not a port"),
+        (sidecar("securityContext: {runAsUser: -1}"), "-1 is not a user"),
         (sidecar("computeResources: {requests: {cpu: 2}, limits: {cpu: 1}}"), "over the limit"),
         (value_from("secretKeyRef: {name: '', key: k, optional: true}"), "not the name of a"),
         (value_from("configMapKeyRef: {name: c, key: a/b}"), "not a key"),
+        (value_from("fieldRef: {fieldPath: metadata.nmae}"), "did you mean `metadata.name`?"),
     ] {
         let spec = format!("taskSpec: {{steps: [{{image: t}}], {fields}}}");
         assert_fails("TaskRun", &[(&spec, "PodCreationFailed", words)]);

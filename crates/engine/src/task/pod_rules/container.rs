@@ -50,6 +50,12 @@ fn image(container: &Container, at: &FieldPath, rules: &mut Rules) {
 }
 
 fn security(security: &SecurityContext, at: &FieldPath, rules: &mut Rules) {
+    for id in [security.run_as_user, security.run_as_group].into_iter().flatten() {
+        if !(0..=i64::from(i32::MAX)).contains(&id) {
+            let message = format!("{id} is not a user or group id");
+            rules.refuse(at.clone(), message, "use a number from 0 to 2147483647");
+        }
+    }
     if security.privileged == Some(true) && security.allow_privilege_escalation == Some(false) {
         let message = "a privileged container cannot forbid privilege escalation".to_owned();
         rules.refuse(at.clone(), message, "remove `privileged` or `allowPrivilegeEscalation`");

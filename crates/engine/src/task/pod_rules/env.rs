@@ -1,9 +1,22 @@
 //! The rules for `env` and `envFrom`.
 
-use tekrun_model::FieldPath;
 use tekrun_model::kubernetes::{Container, EnvVar, EnvVarSource, is_data_key, is_dns_subdomain};
+use tekrun_model::{FieldPath, Problem};
 
 use super::Rules;
+
+/// What a variable can take from its pod, besides one label or annotation.
+const POD_FIELDS: [&str; 9] = [
+    "metadata.name",
+    "metadata.namespace",
+    "metadata.uid",
+    "spec.nodeName",
+    "spec.serviceAccountName",
+    "status.hostIP",
+    "status.hostIPs",
+    "status.podIP",
+    "status.podIPs",
+];
 
 pub(super) fn check(container: &Container, at: &FieldPath, rules: &mut Rules) {
     for variable in container.env.iter().flatten() {
@@ -50,6 +63,7 @@ fn value_from(variable: &str, source: &EnvVarSource, at: &FieldPath, rules: &mut
             rules.refuse(at.clone(), message, "use letters, digits, `-`, `_` and `.`");
         }
     }
+    source.field_ref.iter().for_each(|field| pod_field(&field.field_path, at, rules));
 }
 
 /// Even an optional Secret or ConfigMap needs a name that one could have.
@@ -57,5 +71,16 @@ fn object_name(name: &str, at: &FieldPath, rules: &mut Rules) {
     if !is_dns_subdomain(name) {
         let message = format!("{name:?} is not the name of a Secret or ConfigMap");
         rules.refuse(at.clone(), message, "use lower-case letters, digits, `-` and `.`");
+    }
+}
+
+fn pod_field(path: &str, at: &FieldPath, rules: &mut Rules) {
+    let keyed = path.strip_suffix("']").and_then(|path| path.split_once("['"));
+    let is_entry = matches!(keyed, Some(("metadata.labels" | "metadata.annotations", _)));
+    if !is_entry && !POD_FIELDS.contains(&path) {
+        let problem = format!("`{path}` is not a field that a variable can hold");
+        let problem = Problem::new(at.clone(), problem)
+            .help("use a fieldPath of the downward API, such as `metadata.name`");
+        rules.0.push(problem.suggesting(path, POD_FIELDS));
     }
 }

@@ -59,6 +59,10 @@ fn files(volume: &Volume, at: &FieldPath, rules: &mut Rules) {
         let message = format!("the mode {mode} in the volume `{name}` is not from 0 to 0777");
         rules.refuse(at.clone(), message, "write it in octal, with a leading 0");
     }
+    for item in items(volume).filter(|item| item.path.is_empty() || escapes(&item.path)) {
+        let message = format!("{:?} is not a path inside the volume `{name}`", item.path);
+        rules.refuse(at.clone(), message, "give each item a relative path without `..`");
+    }
 }
 
 fn escapes(path: &str) -> bool {
