@@ -41,7 +41,7 @@ pub(crate) enum Command {
     Logs {
         #[command(flatten)]
         target: Target,
-        /// Only this task: a name in the pipeline, OUTER/INNER, NAME[INDEX], or a child run's name
+        /// Only this task: a name in the pipeline, `OUTER/INNER`, `NAME[INDEX]`, or a child run's name
         task: Option<String>,
         /// Keep printing until the run has ended
         #[arg(short, long)]

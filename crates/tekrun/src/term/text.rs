@@ -20,7 +20,7 @@ pub(crate) fn line(text: &str) -> String {
     shown
 }
 
-/// Like [`line`], but keeps the line breaks.
+/// Like [`line()`], but keeps the line breaks.
 pub(crate) fn lines(text: &str) -> String {
     text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
