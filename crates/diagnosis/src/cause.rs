@@ -76,8 +76,8 @@ impl Cause {
                 format!("use an image built for {machine}")
             }
             Self::ForeignPlatform { machine, .. } => format!(
-                "use an image built for {machine}, or set up emulation by installing \
-                 qemu-user-static"
+                "set up emulation by installing qemu-user-static, or use an image for \
+                 {machine} and no `--platform`"
             ),
             Self::MissingObject { kind, name } if kind == "Secret" => format!(
                 "provide the Secret beside the run or with `--secret {name}=DIR`, or mark its use \
@@ -119,7 +119,8 @@ impl fmt::Display for Cause {
                 let platforms = platforms.join(" or ");
                 write!(
                     f,
-                    "{image} needs {platforms}, which this {machine} machine does not emulate"
+                    "{image} would have to run as {platforms}, which this {machine} machine does \
+                     not emulate"
                 )
             }
             Self::MissingObject { kind, name } => write!(f, "there is no {kind} `{name}`"),

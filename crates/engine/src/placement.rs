@@ -41,7 +41,8 @@ mod tests {
         assert_eq!(choose(&["linux/arm64", "linux/s390x"]), "linux/s390x");
         assert_eq!(
             choose(&["linux/arm64", "windows/s390x"]),
-            "app needs linux/arm64 or windows/s390x, which this linux/amd64 machine does not emulate"
+            "app would have to run as linux/arm64 or windows/s390x, which this linux/amd64 \
+             machine does not emulate"
         );
     }
 }
