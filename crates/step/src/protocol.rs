@@ -137,6 +137,15 @@ impl Ending {
         }
     }
 
+    /// The exit code that later steps see, or nothing if this ending keeps them from running.
+    pub fn tolerated_exit_code(&self, continue_on_error: bool) -> Option<i32> {
+        match *self {
+            Self::Skipped | Self::Exited(0) => Some(0),
+            _ if continue_on_error => self.exit_code(true),
+            _ => None,
+        }
+    }
+
     /// This ending as shells and Kubernetes give it: signal N is the exit code 128 + N.
     pub(crate) fn plain(self) -> Self {
         match self {

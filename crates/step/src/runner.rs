@@ -94,13 +94,8 @@ impl Step<'_> {
         results::collect(&self.root, self.instructions, report)
     }
 
-    /// The exit code that later steps see, if this ending lets them run.
     fn tolerated_exit_code(&self, ending: &Ending) -> Option<i32> {
-        match *ending {
-            Ending::Skipped | Ending::Exited(0) => Some(0),
-            _ if self.instructions.continue_on_error => ending.exit_code(true),
-            _ => None,
-        }
+        ending.tolerated_exit_code(self.instructions.continue_on_error)
     }
 }
 

@@ -66,15 +66,7 @@ impl PlannedStep {
 
     /// Whether this ending fails the task, so that no later step runs.
     pub fn halts(&self, ending: &Ending) -> bool {
-        halts(ending, self.instructions.continue_on_error)
-    }
-}
-
-pub(super) fn halts(ending: &Ending, continue_on_error: bool) -> bool {
-    match ending {
-        Ending::Exited(0) | Ending::Skipped => false,
-        Ending::Exited(_) | Ending::Killed(_) => !continue_on_error,
-        Ending::TimedOut | Ending::NotStarted(_) | Ending::Failed(_) => true,
+        ending.tolerated_exit_code(self.instructions.continue_on_error).is_none()
     }
 }
 

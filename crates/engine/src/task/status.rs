@@ -8,7 +8,6 @@ use tekrun_model::{
 };
 use tekrun_step::Ending;
 
-use super::plan::halts;
 use super::{Observed, Obstacle, Plan, Progress, outputs};
 use crate::labels;
 use crate::reason::{self, step, task};
@@ -116,7 +115,7 @@ fn record_steps(states: &mut [StepState], spec: &TaskSpec, observed: &Observed) 
             state.terminated = Some(terminated(1, String::new(), None, *at));
             state.termination_reason = step::SKIPPED.to_owned();
         } else if let Some((at, report)) = &progress.ended {
-            let halts = halts(&report.ending, continues);
+            let halts = report.ending.tolerated_exit_code(continues).is_none();
             state.termination_reason = termination_reason(&report.ending, halts).to_owned();
             failure = halts.then(|| (failure_message(state, step, &report.ending), *at));
         }
