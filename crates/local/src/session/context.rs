@@ -37,13 +37,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Context {
     pub(super) fn new<'a>(
-        home: Home,
         store: Store,
         sandbox: Sandbox,
         options: Options,
         secrets: impl IntoIterator<Item = &'a Secret>,
         reporter: Arc<dyn Reporter>,
     ) -> Result<Arc<Self>, Error> {
+        let home = store.home().clone();
         Ok(Arc::new(Self {
             id: Uuid::new_v4().to_string(),
             puller: Puller::new(&home, options.offline)?,

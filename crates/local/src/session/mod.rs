@@ -22,7 +22,7 @@ use tokio::task::{JoinError, JoinSet};
 
 pub(crate) use self::context::Context;
 use crate::store::door::Door;
-use crate::{Allow, Error, Home, Reporter, Store};
+use crate::{Allow, Error, Reporter, Store};
 
 /// The folder of a session that holds its pods' files.
 pub(crate) const PODS: &str = "pods";
@@ -84,7 +84,7 @@ impl Canceller {
 
 /// Carries runs out.
 pub struct Session {
-    home: Home,
+    store: Store,
     sandbox: Sandbox,
     options: Options,
     canceller: Canceller,
@@ -92,10 +92,10 @@ pub struct Session {
 }
 
 impl Session {
-    /// A session that has touched nothing yet.
-    pub fn new(home: Home, sandbox: Sandbox, options: Options) -> Self {
+    /// A session in the home of `store`, which has touched nothing yet.
+    pub fn new(store: Store, sandbox: Sandbox, options: Options) -> Self {
         let (sender, cancelled) = mpsc::unbounded_channel();
-        Self { home, sandbox, options, canceller: Canceller(sender), cancelled }
+        Self { store, sandbox, options, canceller: Canceller(sender), cancelled }
     }
 
     /// A way to cancel the session, also before it runs.
@@ -114,10 +114,8 @@ impl Session {
         reporter: Arc<dyn Reporter>,
     ) -> Result<Outcome, Error> {
         raise_file_limit();
-        let store = Store::open(&self.home)?;
         let secrets = runs.iter().flat_map(|(_, catalog)| catalog.secrets.values());
-        let context =
-            Context::new(self.home, store, self.sandbox, self.options, secrets, reporter)?;
+        let context = Context::new(self.store, self.sandbox, self.options, secrets, reporter)?;
         let mut door = {
             let _lock = context.store.lock_sessions()?;
             crate::home::make_private(&context.folder())?;

@@ -39,6 +39,10 @@ impl Store {
         Ok(Self { home: home.clone(), database })
     }
 
+    pub(crate) fn home(&self) -> &Home {
+        &self.home
+    }
+
     /// The runs that no other run started, newest first.
     pub fn list(&self) -> Result<Vec<Run>, Error> {
         self.settle_orphans()?;

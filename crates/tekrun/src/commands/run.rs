@@ -38,7 +38,7 @@ pub(super) fn run(args: &RunArgs) -> Result<Exit> {
         allow: args.allow(),
         folders: work.folders.0,
     };
-    let session = Session::new(home, sandbox, options);
+    let session = Session::new(store.clone(), sandbox, options);
 
     let executor = super::executor()?;
     let (display, writer) = Display::open().map_err(cannot("start threads"))?;
