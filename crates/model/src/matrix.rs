@@ -30,10 +30,14 @@ impl MatrixInclude {
 impl PipelineTask {
     /// The task's own params, then those of its matrix and of the matrix's `include`.
     pub fn all_params(&self) -> impl Iterator<Item = &Param> {
-        let of_matrix = self.matrix.iter().flat_map(|matrix| {
+        self.params.iter().chain(self.matrix_params())
+    }
+
+    /// The params of the matrix, then those of its `include`.
+    pub fn matrix_params(&self) -> impl Iterator<Item = &Param> {
+        self.matrix.iter().flat_map(|matrix| {
             matrix.params.iter().chain(matrix.include.iter().flat_map(|include| &include.params))
-        });
-        self.params.iter().chain(of_matrix)
+        })
     }
 }
 

@@ -93,8 +93,8 @@ fn unknown_on_error(node: &Node) -> Option<Problem> {
 pub(super) fn misfit_params(node: &Node, task: &PipelineTask) -> Vec<Problem> {
     let Some(interface) = &node.interface else { return Vec::new() };
     // Each run of a matrix gets one string of each of its params.
-    let of_matrix = task.all_params().skip(task.params.len());
-    let of_matrix = of_matrix.map(|param| Param { name: param.name.clone(), value: "".into() });
+    let of_matrix =
+        task.matrix_params().map(|param| Param { name: param.name.clone(), value: "".into() });
     let given: Vec<Param> = task.params.iter().cloned().chain(of_matrix).collect();
     let params =
         Params { declared: &interface.params, given: &given, at: &node.at.field("params") };

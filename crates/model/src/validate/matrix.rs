@@ -23,8 +23,7 @@ pub(super) fn check(task: &PipelineTask, task_at: &FieldPath, report: &mut Repor
         params::distinct(&include.params, &at, report);
     }
 
-    let included = matrix.include.iter().flat_map(|include| &include.params);
-    let names: HashSet<_> = matrix.params.iter().chain(included).map(|param| &param.name).collect();
+    let names: HashSet<_> = task.matrix_params().map(|param| &param.name).collect();
     for (param, at) in each(&task.params, task_at, "params") {
         if names.contains(&param.name) {
             let cause =

@@ -103,7 +103,7 @@ impl Drawing<'_> {
         let name = Some(format!("{}-{}", parent.name(), task.name));
         let metadata = ObjectMeta { name, ..parent.clone() };
         let mut params = task.params.clone();
-        for Param { name, .. } in task.all_params().skip(task.params.len()) {
+        for Param { name, .. } in task.matrix_params() {
             params.push(Param {
                 name: name.clone(),
                 value: format!("$(params.{name})").as_str().into(),
