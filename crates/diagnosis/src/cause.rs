@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Platform, PullFailure, StartFailure};
+use crate::{Loss, Platform, PullFailure, StartFailure};
 
 /// Why work did not start, or did not end by itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +54,13 @@ pub enum Cause {
         /// What went wrong.
         problem: String,
     },
+    /// The cluster took the work away.
+    Lost(Loss),
+    /// The kernel killed a container that needed more memory than it could have.
+    OutOfMemory {
+        /// The container's limit, if it has one.
+        limit: Option<String>,
+    },
     /// The process that carried out the run is gone.
     Interrupted,
 }
@@ -92,6 +99,14 @@ impl Cause {
             }
             Self::Configuration { remedy, .. } => remedy.clone(),
             Self::Machine { .. } => "`tekrun doctor` checks this machine".to_owned(),
+            Self::Lost(loss) => loss.remedy(),
+            Self::OutOfMemory { limit: Some(_) } => {
+                "raise `computeResources.limits.memory`, or make the step use less".to_owned()
+            }
+            Self::OutOfMemory { limit: None } => {
+                "set `computeResources.requests.memory`, so that it gets a node with room"
+                    .to_owned()
+            }
             Self::Interrupted => "start the run again".to_owned(),
         }
     }
@@ -128,6 +143,13 @@ impl fmt::Display for Cause {
                 write!(f, "the {kind} `{name}` has no key `{key}`")
             }
             Self::Configuration { problem, .. } | Self::Machine { problem } => f.write_str(problem),
+            Self::Lost(loss) => loss.fmt(f),
+            Self::OutOfMemory { limit: Some(limit) } => {
+                write!(f, "it ran out of memory, at its limit of {limit}, and was killed")
+            }
+            Self::OutOfMemory { limit: None } => {
+                f.write_str("it was killed because its node ran out of memory")
+            }
             Self::Interrupted => f.write_str("the tekrun process ended before the run did"),
         }
     }

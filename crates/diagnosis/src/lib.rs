@@ -5,11 +5,13 @@
 //! reach the same verdict in the same words.
 
 mod cause;
+mod loss;
 mod platform;
 mod program;
 mod pull;
 
 pub use cause::Cause;
+pub use loss::Loss;
 pub use platform::*;
 pub use program::*;
 pub use pull::*;

@@ -15,8 +15,10 @@ pub mod pipeline;
 pub mod placement;
 pub mod reason;
 mod run;
+mod settings;
 pub mod task;
 
 pub use catalog::Catalog;
 pub use invalid::Invalid;
 pub use run::{Run, Status};
+pub use settings::Settings;

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use tekrun_engine::pipeline::Graph;
-use tekrun_engine::{Catalog, Invalid, Run, reason, task};
+use tekrun_engine::{Catalog, Invalid, Run, Settings, reason, task};
 use tekrun_model::kubernetes::{SecurityContext, Time, Volume};
 use tekrun_model::{
-    Defaults, FieldPath, Kind, Metadata, PipelineRef, PipelineRunRequest, PipelineSpec,
-    PodTemplate, Problem, TaskRef, TaskRunRequest, TaskSpec,
+    FieldPath, Kind, Metadata, PipelineRef, PipelineRunRequest, PipelineSpec, PodTemplate, Problem,
+    TaskRef, TaskRunRequest, TaskSpec,
 };
 use uuid::Uuid;
 
@@ -58,7 +58,7 @@ pub fn admit(run: &Run, catalog: &Catalog, allow: Allow) -> Admission {
     let invalid = match run {
         _ if run.is_cancelled() => None,
         Run::Task(run) => task::check(run, catalog).err(),
-        Run::Pipeline(run) => Graph::new(run, catalog, &Defaults::default()).err(),
+        Run::Pipeline(run) => Graph::new(run, catalog, &Settings::default()).err(),
     };
     invalid.map_or(Admission::Admitted, Admission::Doomed)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
-use crate::kubernetes::ObjectMeta;
+use crate::kubernetes::{ObjectMeta, ResourceRequirements};
 use crate::{
     Duration, ParamSpec, Pipeline, PipelineRun, PipelineSpec, PodTemplate, PropertySpec,
     StepAction, StepActionSpec, Task, TaskRef, TaskRun, TaskSpec, Value, ValueType,
@@ -22,6 +22,12 @@ pub struct Defaults {
     pub managed_by: String,
     /// What lies under the run's own pod template.
     pub pod_template: Option<PodTemplate>,
+    /// How long a node may keep trying to pull an image that is missing or denied.
+    pub image_pull_backoff_timeout: SignedDuration,
+    /// How long a node may keep trying to make a container that it cannot make.
+    pub create_container_error_timeout: SignedDuration,
+    /// The resources of containers that set none: by name, by `prefix-PREFIX`, or as `default`.
+    pub container_resources: BTreeMap<String, ResourceRequirements>,
 }
 
 impl Default for Defaults {
@@ -31,6 +37,9 @@ impl Default for Defaults {
             service_account: "default".to_owned(),
             managed_by: "tekton-pipelines".to_owned(),
             pod_template: None,
+            image_pull_backoff_timeout: SignedDuration::ZERO,
+            create_container_error_timeout: SignedDuration::ZERO,
+            container_resources: BTreeMap::new(),
         }
     }
 }

@@ -25,6 +25,7 @@
 mod defaults;
 mod diagnostic;
 mod duration;
+mod features;
 mod matrix;
 mod merge;
 mod problem;
@@ -39,6 +40,7 @@ pub mod yaml;
 pub use defaults::Defaults;
 pub use diagnostic::{Diagnostic, Severity};
 pub use duration::{Duration, InvalidDuration};
+pub use features::Features;
 pub use matrix::Combination;
 pub use merge::merge_resources;
 pub use problem::{FieldPath, Problem, Segment, suggest};

@@ -176,7 +176,8 @@ impl Maker<'_> {
     }
 
     fn timeout(&self) -> Option<tekrun_model::Duration> {
-        let of_section = || clock::child_timeout(self.parent, self.node, &self.graph.defaults);
+        let of_section =
+            || clock::child_timeout(self.parent, self.node, &self.graph.settings.defaults);
         self.settings.timeout.or(self.task.timeout).or_else(of_section)
     }
 
@@ -216,7 +217,7 @@ impl Maker<'_> {
             ..TaskRunSpec::default()
         };
         let mut run = TaskRun::new(metadata, spec);
-        run.set_defaults(&self.graph.defaults);
+        run.set_defaults(&self.graph.settings.defaults);
         self.admit(run.validate())?;
         Ok(run.into())
     }
@@ -238,7 +239,7 @@ impl Maker<'_> {
             ..PipelineRunSpec::default()
         };
         let mut run = PipelineRun::new(metadata, spec);
-        run.set_defaults(&self.graph.defaults);
+        run.set_defaults(&self.graph.settings.defaults);
         self.admit(run.validate())?;
         Ok(run.into())
     }

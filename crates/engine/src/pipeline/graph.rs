@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::variables::{ResultRef, Template, Variables};
 use tekrun_model::{
-    Defaults, FieldPath, Kind, Metadata, PipelineRun, PipelineSpec, PipelineTask, Problem,
-    TaskSpec, Value, WorkspaceBinding,
+    FieldPath, Kind, Metadata, PipelineRun, PipelineSpec, PipelineTask, Problem, TaskSpec, Value,
+    WorkspaceBinding,
 };
 
 use super::checks;
@@ -14,7 +14,7 @@ use crate::catalog::follow;
 use crate::invalid::{Origin, quoted};
 use crate::params::{self, Params};
 use crate::reason::pipeline as reason;
-use crate::{Catalog, Invalid, labels, names};
+use crate::{Catalog, Invalid, Settings, labels, names};
 
 /// Everything about a PipelineRun that is known before it starts.
 #[derive(Debug)]
@@ -27,7 +27,7 @@ pub struct Graph {
     positions: HashMap<String, usize>,
     pub(super) origin: Origin,
     pub(super) bindings: Vec<WorkspaceBinding>,
-    pub(super) defaults: Defaults,
+    pub(super) settings: Settings,
     /// The metadata of the Pipeline, if the run refers to one.
     pub(super) named: Option<ObjectMeta>,
 }
@@ -48,7 +48,7 @@ pub struct Node {
 
 impl Graph {
     /// Resolves a run, or says why it would fail before any task starts.
-    pub fn new(run: &PipelineRun, catalog: &Catalog, defaults: &Defaults) -> Result<Self, Invalid> {
+    pub fn new(run: &PipelineRun, catalog: &Catalog, settings: &Settings) -> Result<Self, Invalid> {
         let (written, origin, named) = find_pipeline(run, catalog)?;
         let name = named.unwrap_or(&run.metadata).name();
         origin.check(reason::VALIDATION_FAILED, written.validate(&origin.path))?;
@@ -76,8 +76,8 @@ impl Graph {
             let message = format!("the tasks {} wait for each other in a cycle", quoted(stuck));
             origin.invalid(reason::INVALID_GRAPH, Problem::new(origin.path.field("tasks"), message))
         })?;
-        let (named, defaults) = (named.cloned(), defaults.clone());
-        let graph = Self { spec, nodes, order, positions, origin, bindings, defaults, named };
+        let (named, settings) = (named.cloned(), settings.clone());
+        let graph = Self { spec, nodes, order, positions, origin, bindings, settings, named };
         checks::tasks_fit_pipeline(&graph, written)?;
         Ok(graph)
     }

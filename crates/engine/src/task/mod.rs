@@ -15,13 +15,15 @@ use tekrun_model::{Metadata, TaskRun, TaskRunRequest, TaskRunStatus, Verdict};
 
 pub use observed::{Observed, Obstacle, Progress};
 pub(crate) use outputs::merge as merge_artifacts;
-pub use plan::{File, FileContent, INTERNAL_VOLUME, Plan, PlannedStep, sidecar_command};
+pub use plan::{
+    File, FileContent, INTERNAL_VOLUME, ImageCommand, Plan, PlannedStep, sidecar_command,
+};
 pub use resolve::check;
 pub(crate) use status::cut_short;
 
 use crate::reason::task as reason;
 use crate::run::{Mark, deadline};
-use crate::{Catalog, Invalid, Status, names};
+use crate::{Catalog, Invalid, Settings, Status, names};
 
 /// What a driver is to do once it has stored the run.
 ///
@@ -40,12 +42,13 @@ pub struct Decision {
 pub fn advance(
     run: &mut TaskRun,
     catalog: &Catalog,
+    settings: &Settings,
     observed: Option<&Observed>,
     now: Timestamp,
 ) -> Decision {
     while !run.status.is_done() {
         let observed = observed.filter(|observed| observed.pod == run.status.pod_name);
-        let start = advance_attempt(run, catalog, observed, now);
+        let start = advance_attempt(run, catalog, settings, observed, now);
         if !run.status.is_done() {
             return Decision { start, wake_at: deadline(run.status.start_time, run.spec.timeout) };
         }
@@ -72,6 +75,7 @@ fn may_retry(run: &TaskRun) -> bool {
 fn advance_attempt(
     run: &mut TaskRun,
     catalog: &Catalog,
+    settings: &Settings,
     observed: Option<&Observed>,
     now: Timestamp,
 ) -> Option<Plan> {
@@ -94,7 +98,7 @@ fn advance_attempt(
     if !run.status.pod_name.is_empty() {
         return None;
     }
-    begin_attempt(run, catalog, now)
+    begin_attempt(run, catalog, settings, now)
         .map_err(|invalid| {
             run.status.mark(Verdict::Failed, invalid.reason, invalid.to_string(), now)
         })
@@ -112,7 +116,12 @@ fn reason_to_stop(run: &TaskRun, now: Timestamp) -> Option<(&'static str, String
     Some((reason::TIMED_OUT, format!("TaskRun {name:?} failed to finish within {timeout:?}")))
 }
 
-fn begin_attempt(run: &mut TaskRun, catalog: &Catalog, now: Timestamp) -> Result<Plan, Invalid> {
+fn begin_attempt(
+    run: &mut TaskRun,
+    catalog: &Catalog,
+    _settings: &Settings,
+    now: Timestamp,
+) -> Result<Plan, Invalid> {
     let resolved = resolve::resolve(run, catalog)?;
     resolved.label(&mut run.metadata);
     run.status.task_spec = Some(resolved.spec.clone());

@@ -4,6 +4,9 @@ mod container;
 mod internal;
 mod resources;
 
+use std::collections::BTreeMap;
+
+use tekrun_diagnosis::Platform;
 use tekrun_model::kubernetes::{Container, ObjectMeta, Volume};
 use tekrun_model::variables::Variables;
 use tekrun_model::{FieldPath, Kind, Metadata, PodTemplate, Problem, Task, TaskRun};
@@ -35,6 +38,18 @@ pub struct Plan {
     pub steps: Vec<PlannedStep>,
     /// The sidecars.
     pub sidecars: Vec<Container>,
+    /// For each step that has no command, by its container's name: what its image runs on each
+    /// platform that the pod may land on. It is empty until the pod is placed among nodes.
+    pub image_commands: BTreeMap<String, Vec<ImageCommand>>,
+}
+
+/// What comes before a step's `args` on one platform.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ImageCommand {
+    /// The node's platform.
+    pub platform: Platform,
+    /// The command and its first arguments.
+    pub command: Vec<String>,
 }
 
 /// One step of a [`Plan`].
@@ -119,6 +134,7 @@ pub(super) fn plan(
         files: internal::files(&resolved.spec),
         steps,
         sidecars: builder.sidecars(),
+        image_commands: BTreeMap::new(),
     };
     origin.check(reason::POD_CREATION_FAILED, pod_rules::broken_rules(&plan, &origin.path))?;
     Ok(plan)

@@ -139,7 +139,13 @@ fn an_obstacle_gets_tektons_reason_and_a_remedy() {
         observed.steps[0].started = Some(world.now).filter(|_| container == "step-own");
         observed.obstacle = Some(Obstacle { container: Some(container.into()), cause });
         let Some(Run::Task(run)) = world.runs.get_mut("run") else { unreachable!() };
-        task::advance(run, &world.catalog, Some(&observed), world.now);
+        task::advance(
+            run,
+            &world.catalog,
+            &tekrun_engine::Settings::default(),
+            Some(&observed),
+            world.now,
+        );
         assert!(run.status.steps.iter().all(|step| step.running.is_none()));
         (
             world.status().reason().to_owned(),

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use tekrun_engine::pipeline::{self, Children, Graph};
 use tekrun_engine::task::{self, Observed, Plan, PlannedStep};
-use tekrun_engine::{Catalog, Run, Status};
-use tekrun_model::{Defaults, Metadata, PipelineRun, Resource, Source, TaskRun, read};
+use tekrun_engine::{Catalog, Run, Settings, Status};
+use tekrun_model::{Metadata, PipelineRun, Resource, Source, TaskRun, read};
 use tekrun_step::{Ending, Report};
 
 /// A task for pipelines to refer to, whose one step follows the orders in `do`.
@@ -158,7 +158,13 @@ impl World {
         match run {
             Run::Task(run) => {
                 let observed = self.pods.get(&run.status.pod_name).map(|it| it.observe(self.now));
-                let decision = task::advance(run, &self.catalog, observed.as_ref(), self.now);
+                let decision = task::advance(
+                    run,
+                    &self.catalog,
+                    &Settings::default(),
+                    observed.as_ref(),
+                    self.now,
+                );
                 if let Some(plan) = decision.start {
                     let attempt = run.status.retries_status.len();
                     let pod = Pod { plan, started: self.now, attempt };
@@ -167,7 +173,7 @@ impl World {
                 }
             }
             Run::Pipeline(run) => {
-                let graph = Graph::new(run, &self.catalog, &Defaults::default());
+                let graph = Graph::new(run, &self.catalog, &Settings::default());
                 let decision = pipeline::advance(run, graph.as_ref(), children, self.now);
                 if crashes {
                     return;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tekrun_engine::pipeline::{self, Children, Graph};
-use tekrun_engine::{Catalog, Run};
-use tekrun_model::{Defaults, Metadata};
+use tekrun_engine::{Catalog, Run, Settings};
+use tekrun_model::Metadata;
 use tokio::task::JoinSet;
 
 use super::{Context, Inbox, Request, joined, sleep_until, spawn};
@@ -19,7 +19,7 @@ pub(super) async fn drive(
 ) -> Result<(), Error> {
     let (mut graph, mut children, mut running) = (None, Children::new(), JoinSet::new());
     while let Run::Pipeline(state) = run {
-        let graph = graph.get_or_insert_with(|| Graph::new(state, catalog, &Defaults::default()));
+        let graph = graph.get_or_insert_with(|| Graph::new(state, catalog, &Settings::default()));
         let mut decision = pipeline::advance(state, graph.as_ref(), &children, Timestamp::now());
         decision.start.iter_mut().for_each(identify);
         context.save([&*run].into_iter().chain(&decision.start)).await?;

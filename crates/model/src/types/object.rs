@@ -11,6 +11,9 @@ use super::{
 };
 use crate::kubernetes::ObjectMeta;
 
+/// The API group of every Tekton object.
+pub const GROUP: &str = "tekton.dev";
+
 /// The kinds of Tekton object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each is the type of the same name")]
@@ -25,7 +28,7 @@ pub enum Kind {
 
 impl Kind {
     /// The version in which objects of this kind are held and written.
-    pub fn api_version(self) -> &'static str {
+    pub const fn api_version(self) -> &'static str {
         match self {
             Self::StepAction => "tekton.dev/v1beta1",
             _ => "tekton.dev/v1",
@@ -40,7 +43,10 @@ impl fmt::Display for Kind {
 }
 
 macro_rules! objects {
-    ($($(#[$attribute:meta])* $name:ident { spec: $spec:ty $(, status: $status:ty)? })*) => {$(
+    ($(
+        $(#[$attribute:meta])*
+        $name:ident in $plural:literal { spec: $spec:ty $(, status: $status:ty)? }
+    )*) => {$(
         $(#[$attribute])*
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
@@ -76,20 +82,41 @@ macro_rules! objects {
                 Self::new(ObjectMeta::default(), <$spec>::default())
             }
         }
+
+        impl k8s_openapi::Resource for $name {
+            const API_VERSION: &str = Kind::$name.api_version();
+            const GROUP: &str = GROUP;
+            const KIND: &str = stringify!($name);
+            const VERSION: &str = Self::API_VERSION.split_at(GROUP.len() + 1).1;
+            const URL_PATH_SEGMENT: &str = $plural;
+            type Scope = k8s_openapi::NamespaceResourceScope;
+        }
+
+        impl k8s_openapi::Metadata for $name {
+            type Ty = ObjectMeta;
+
+            fn metadata(&self) -> &ObjectMeta {
+                &self.metadata
+            }
+
+            fn metadata_mut(&mut self) -> &mut ObjectMeta {
+                &mut self.metadata
+            }
+        }
     )*};
 }
 
 objects! {
     /// Steps that run in order, in one pod.
-    Task { spec: TaskSpec }
+    Task in "tasks" { spec: TaskSpec }
     /// A graph of tasks.
-    Pipeline { spec: PipelineSpec }
+    Pipeline in "pipelines" { spec: PipelineSpec }
     /// A step that tasks can refer to.
-    StepAction { spec: StepActionSpec }
+    StepAction in "stepactions" { spec: StepActionSpec }
     /// One run of a task, with all its attempts.
-    TaskRun { spec: TaskRunSpec, status: TaskRunStatus }
+    TaskRun in "taskruns" { spec: TaskRunSpec, status: TaskRunStatus }
     /// One run of a pipeline.
-    PipelineRun { spec: PipelineRunSpec, status: PipelineRunStatus }
+    PipelineRun in "pipelineruns" { spec: PipelineRunSpec, status: PipelineRunStatus }
 }
 
 /// Reads [`ObjectMeta`], in which every field is optional.

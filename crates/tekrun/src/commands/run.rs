@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use tekrun_engine::pipeline::Graph;
-use tekrun_engine::{Run, task};
+use tekrun_engine::{Run, Settings, task};
 use tekrun_local::{Options, Outcome, Session, Store};
-use tekrun_model::{Defaults, Verdict};
+use tekrun_model::Verdict;
 
 use super::{cannot, show, signals};
 use crate::args::RunArgs;
@@ -80,7 +80,7 @@ fn dry_run(mut work: Work, args: &RunArgs) -> Result<()> {
         match run {
             Run::Task(run) => run.status.task_spec = task::check(run, catalog).ok(),
             Run::Pipeline(run) => {
-                let graph = Graph::new(run, catalog, &Defaults::default());
+                let graph = Graph::new(run, catalog, &Settings::default());
                 run.status.pipeline_spec = graph.ok().map(|graph| graph.spec().clone());
             }
         }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use tekrun_engine::pipeline::{Graph, Node};
-use tekrun_engine::{Catalog, Run, task};
+use tekrun_engine::{Catalog, Run, Settings, task};
 use tekrun_image::Rewrite;
 use tekrun_model::kubernetes::{EmptyDirVolumeSource, ObjectMeta};
 use tekrun_model::{
-    CONTINUE, Defaults, Metadata, Operator, Param, PipelineRun, PipelineTask, TaskRun, TaskSpec,
+    CONTINUE, Metadata, Operator, Param, PipelineRun, PipelineTask, TaskRun, TaskSpec,
     WhenExpression, WorkspaceBinding,
 };
 
@@ -53,7 +53,7 @@ impl Drawing<'_> {
                 (&run.spec.workspaces, task::check(run, self.catalog).map(|it| self.steps(&it)))
             }
             Run::Pipeline(run) => {
-                let graph = Graph::new(run, self.catalog, &Defaults::default());
+                let graph = Graph::new(run, self.catalog, &Settings::default());
                 let outer = Vec::from_iter(run.spec.pipeline_ref.iter().map(|it| &*it.name));
                 (&run.spec.workspaces, graph.map(|it| self.tasks(&it, &run.metadata, &outer)))
             }
@@ -129,7 +129,7 @@ impl Drawing<'_> {
             run.spec.pipeline_ref.clone_from(&task.pipeline_ref);
             run.spec.pipeline_spec.clone_from(&task.pipeline_spec);
             let named = task.pipeline_ref.as_ref().map(|it| &*it.name);
-            let graph = Graph::new(&run, self.catalog, &Defaults::default()).ok();
+            let graph = Graph::new(&run, self.catalog, &Settings::default()).ok();
             let graph = graph.filter(|_| named.is_none_or(|name| !outer.contains(&name)));
             graph.map(|it| self.tasks(&it, &run.metadata, &[outer, named.as_slice()].concat()))
         };

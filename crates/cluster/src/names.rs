@@ -1,0 +1,26 @@
+//! What the installation and the controller must call by the same name.
+
+/// Where tekrun is installed. `tkn` and the Tekton dashboard look there.
+pub const NAMESPACE: &str = "tekton-pipelines";
+/// The name of the Deployment, and of its account, Service, Lease and settings.
+pub const APP: &str = "tekrun";
+/// The `spec.managedBy` of a run that asks for tekrun.
+pub const CONTROLLER: &str = "tekrun.dev/controller";
+/// The ConfigMap of Tekton's defaults.
+pub const DEFAULTS: &str = "config-defaults";
+/// The ConfigMap of Tekton's feature flags.
+pub const FEATURE_FLAGS: &str = "feature-flags";
+
+/// The Secret that holds the webhooks' authority and certificate.
+pub const CERTIFICATES: &str = "tekrun-certificates";
+/// The name of both the mutating and the validating webhook configuration.
+pub const WEBHOOKS: &str = "webhook.tekrun.dev";
+/// Where the controller serves the webhooks. The Service offers them at 443.
+pub const WEBHOOK_PORT: u16 = 8443;
+/// Where it serves `/metrics`, `/healthz` and `/readyz`, without TLS.
+pub const MONITORING_PORT: u16 = 9090;
+
+/// Where the image holds the step program, on every platform.
+pub const STEP_PROGRAM: &str = "/tekrun-step";
+/// Where it holds the controller, on the platforms that have one.
+pub const CONTROLLER_PROGRAM: &str = "/tekrun";
