@@ -4,10 +4,13 @@
 //! `onError`, timeouts, credentials, signals, and finding out why a command will not start. It
 //! knows nothing of pipelines, images or namespaces, and uses no async runtime.
 //!
+//! The local sandbox calls it as a library. In a pod it is a static program; see [`pod`].
+//!
 //! The types and the guards serve every system. Running a step needs Linux.
 
 mod guard;
 pub mod layout;
+pub mod pod;
 mod protocol;
 #[cfg(target_os = "linux")]
 mod runner;
@@ -15,4 +18,4 @@ mod runner;
 pub use guard::GuardError;
 pub use protocol::*;
 #[cfg(target_os = "linux")]
-pub use runner::{run, run_plain};
+pub use runner::{run, run_in_pod, run_plain};

@@ -48,6 +48,41 @@ pub struct Instructions {
     pub emulated: Option<Platform>,
 }
 
+impl Instructions {
+    /// The texts in which Kubernetes expands `$(VAR)`, since Tekton passes them as arguments.
+    pub fn expandable(&mut self) -> impl Iterator<Item = &mut String> {
+        let of_guards = self.when.iter_mut().flat_map(|guard| match guard {
+            Guard::In(input, values) | Guard::NotIn(input, values) => {
+                values.iter_mut().chain([input])
+            }
+            Guard::Cel(expression) => [].iter_mut().chain([expression]),
+        });
+        self.stdout_path.iter_mut().chain(&mut self.stderr_path).chain(of_guards)
+    }
+}
+
+/// What a pod's own volume holds at the start.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct File {
+    /// The path inside the volume.
+    pub path: String,
+    /// What is there.
+    pub content: FileContent,
+}
+
+/// What a [`File`] is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum FileContent {
+    /// A folder that every user can write.
+    Folder,
+    /// Text that every user can execute.
+    Script(String),
+    /// A symbolic link to this path in the container.
+    Link(String),
+}
+
 /// One `when` expression.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -93,16 +128,16 @@ pub struct Report {
     /// How it ended.
     pub ending: Ending,
     /// The step's own results that it wrote, untrimmed.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub step_results: BTreeMap<String, String>,
     /// The task's results as they stood when the step ended, untrimmed.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub task_results: BTreeMap<String, String>,
     /// The text of the step's artifacts file.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step_artifacts: Option<String>,
     /// The text of the task's artifacts file.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task_artifacts: Option<String>,
 }
 

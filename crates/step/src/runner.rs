@@ -3,6 +3,7 @@
 mod child;
 mod credentials;
 mod go;
+mod pod;
 mod references;
 mod results;
 mod root;
@@ -14,6 +15,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use self::child::{Job, Signals};
+pub use self::pod::run_in_pod;
 use self::root::Root;
 use crate::{Ending, Guard, GuardError, Instructions, Process, Report, layout};
 
@@ -24,7 +26,7 @@ use crate::{Ending, Guard, GuardError, Instructions, Process, Report, layout};
 /// once it has passed the report on: its signals stay blocked, and only its exit ends what the step
 /// left running in the background.
 pub fn run(instructions: &Instructions, process: Process) -> Report {
-    Step { instructions, root: Root::container() }.run(process)
+    Step { instructions, root: Root::container() }.run(process, &Signals::take_over())
 }
 
 /// Runs a sidecar's or a probe's command: as [`run`] does, but with none of Tekton's files.
@@ -42,9 +44,8 @@ struct Step<'a> {
 }
 
 impl Step<'_> {
-    fn run(&self, process: Process) -> Report {
-        let signals = Signals::take_over();
-        let mut report = Report::from(self.execute(process, &signals).unwrap_or_else(Ending::from));
+    fn run(&self, process: Process, signals: &Signals) -> Report {
+        let mut report = Report::from(self.execute(process, signals).unwrap_or_else(Ending::from));
         if let Err(failure) = self.finish(&mut report) {
             // A step that has failed already keeps its own cause.
             match self.tolerated_exit_code(&report.ending) {

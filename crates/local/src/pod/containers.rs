@@ -4,7 +4,7 @@ use tekrun_diagnosis::Cause;
 use tekrun_engine::task::{PlannedStep, sidecar_command};
 use tekrun_model::kubernetes::{Container, SecurityContext, VolumeMount};
 use tekrun_sandbox::{ContainerSpec, Env, Mount, Privileges, User};
-use tekrun_step::{Guard, Instructions};
+use tekrun_step::Instructions;
 
 use super::env::Environment;
 use super::images::Rootfs;
@@ -78,19 +78,8 @@ fn user(pod: &Blueprint, own: &SecurityContext, image: String) -> Result<User, C
     Ok(user)
 }
 
-/// Tekton passes these to the step as arguments, so Kubernetes expands variables in them too.
 fn expanded(mut instructions: Instructions, environment: &Environment) -> Instructions {
-    let Instructions { stdout_path, stderr_path, when, .. } = &mut instructions;
-    let mut texts: Vec<&mut String> = stdout_path.iter_mut().chain(stderr_path).collect();
-    for guard in when {
-        match guard {
-            Guard::In(input, values) | Guard::NotIn(input, values) => {
-                texts.extend(values.iter_mut().chain([input]));
-            }
-            Guard::Cel(expression) => texts.push(expression),
-        }
-    }
-    texts.into_iter().for_each(|text| *text = environment.expand(text));
+    instructions.expandable().for_each(|text| *text = environment.expand(text));
     instructions
 }
 

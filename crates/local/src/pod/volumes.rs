@@ -4,13 +4,14 @@ use std::path::{Component, Path, PathBuf};
 
 use jiff::Timestamp;
 use tekrun_diagnosis::Cause;
-use tekrun_engine::task::{File, FileContent, INTERNAL_VOLUME};
+use tekrun_engine::task::INTERNAL_VOLUME;
 use tekrun_model::Metadata;
 use tekrun_model::kubernetes::{
     self, ConfigMapProjection, DownwardAPIProjection, DownwardAPIVolumeFile, HostPathVolumeSource,
     KeyToPath, SecretProjection, VolumeProjection,
 };
 use tekrun_sandbox::{Entry, FolderKind, Volume};
+use tekrun_step::{File, FileContent};
 
 use super::objects::{Data, Holder};
 use super::{Blueprint, downward};

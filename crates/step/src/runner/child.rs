@@ -14,7 +14,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use tekrun_diagnosis::{Launch, Platform, StartCause};
 
 use self::files::ContainerFiles;
-pub(super) use self::signals::Signals;
+pub(super) use self::signals::{Signals, exit_when_told_to_stop};
 use self::tee::Tee;
 use super::{Failure, warn};
 use crate::{Ending, Process};

@@ -1,7 +1,8 @@
-//! Receives this process's signals one by one, with no handlers.
+//! Receives this process's signals one by one.
 
 #![expect(unsafe_code, reason = "signal masks have no safe interface")]
 
+use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
 use std::ptr;
@@ -15,6 +16,7 @@ use rustix::process::{self, Signal};
 /// would otherwise deliver none without a handler.
 pub(in crate::runner) struct Signals {
     awaited: libc::sigset_t,
+    told_to_stop: Cell<bool>,
 }
 
 impl Signals {
@@ -33,7 +35,12 @@ impl Signals {
             libc::sigdelset(awaited.as_mut_ptr(), libc::SIGPIPE);
             awaited.assume_init()
         };
-        Self { awaited }
+        Self { awaited, told_to_stop: Cell::new(false) }
+    }
+
+    /// Whether SIGTERM was among the signals so far.
+    pub(in crate::runner) fn was_told_to_stop(&self) -> bool {
+        self.told_to_stop.get()
     }
 
     /// Waits for the next signal, or gives `None` once the deadline has passed.
@@ -51,6 +58,7 @@ impl Signals {
             // SAFETY: the set is initialised, and the timeout is null or outlives the call.
             let number = unsafe { libc::sigtimedwait(&self.awaited, ptr::null_mut(), timeout) };
             if number > 0 {
+                self.told_to_stop.update(|told| told || number == libc::SIGTERM);
                 // SAFETY: the number is a signal's, and the C library keeps its own out of a set.
                 return Ok(Some(unsafe { Signal::from_raw_unchecked(number) }));
             }
@@ -60,6 +68,16 @@ impl Signals {
             }
         }
     }
+}
+
+/// Lets SIGTERM end a container's first process, until [`Signals::take_over`].
+pub(in crate::runner) fn exit_when_told_to_stop() {
+    extern "C" fn exit(number: libc::c_int) {
+        // SAFETY: `_exit` is async-signal-safe.
+        unsafe { libc::_exit(128 + number) }
+    }
+    // SAFETY: the handler touches no state.
+    unsafe { libc::signal(libc::SIGTERM, exit as *const () as libc::sighandler_t) };
 }
 
 /// Gives every signal its default action and unblocks it. This may be called after a fork.

@@ -11,7 +11,7 @@ use std::{env, fs};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::runner::{Root, Step};
+use crate::runner::{Root, Signals, Step};
 use crate::{Instructions, Process, Report, layout, run_plain};
 
 const ROOT_VARIABLE: &str = "TEKRUN_STEP_TEST_ROOT";
@@ -29,7 +29,7 @@ extern "C" fn be_a_step_if_asked() {
     let (instructions, process): (Option<Instructions>, _) =
         serde_json::from_slice(&fs::read(request).unwrap()).unwrap();
     let report = match &instructions {
-        Some(instructions) => Step { instructions, root }.run(process),
+        Some(instructions) => Step { instructions, root }.run(process, &Signals::take_over()),
         None => run_plain(process).into(),
     };
     fs::write(reply, serde_json::to_vec(&report).unwrap()).unwrap();

@@ -1,0 +1,191 @@
+//! How a step's report leaves its pod: in the termination message, or else in the log.
+
+use std::fmt::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::Report;
+
+/// What starts each part of a report in a log. The step's own last line may come before it.
+const MARK: &[u8] = b"::tekrun-report::";
+/// The bytes of a report in one line. A pipe never splits a write of up to 4 KiB.
+const BYTES_PER_LINE: usize = 3000;
+
+/// A step container's termination message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Message {
+    /// The step had its turn.
+    Ran(Box<Outcome>),
+    /// It had its turn, and the outcome is at the end of its log.
+    Log(Overflow),
+    /// Its turn never came.
+    NotReached,
+}
+
+/// What came of a step's turn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// When the turn came, in seconds since 1970.
+    pub started: i64,
+    /// Whether the container was told to stop meanwhile, so that the ending may not be its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stopped: bool,
+    /// The report, less the task's results that an earlier step reported as they still are.
+    pub report: Report,
+}
+
+/// Vouches for an outcome in a log. It is short, as a pod's containers share 12 KiB of messages.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Overflow(usize, String);
+
+/// A log that does not end in the outcome that its message vouches for.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("its results were sent at the end of its log, where they are missing or cut")]
+pub struct UnreadableLog;
+
+/// The first half of a SHA-256 digest.
+pub(crate) fn digest(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().take(16).fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+impl Message {
+    /// Reads a termination message. One that the kubelet has cut, or that a step wrote, is none.
+    pub fn parse(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok()
+    }
+
+    /// The text of the message within `room` bytes, and the lines that must end the log.
+    pub fn write(&self, room: usize) -> (String, Vec<Vec<u8>>) {
+        let whole = serde_json::json!(self).to_string();
+        let Self::Ran(outcome) = self else { return (whole, Vec::new()) };
+        if whole.len() <= room {
+            return (whole, Vec::new());
+        }
+        let json = serde_json::json!(outcome).to_string().into_bytes();
+        let line = |part| [MARK, STANDARD.encode(part).as_bytes(), b"\n"].concat();
+        let lines: Vec<Vec<u8>> = json.chunks(BYTES_PER_LINE).map(line).collect();
+        (serde_json::json!(Self::Log(Overflow(lines.len(), digest(&json)))).to_string(), lines)
+    }
+}
+
+fn find_mark(bytes: &[u8]) -> Option<usize> {
+    memchr::memmem::find(bytes, MARK)
+}
+
+impl Overflow {
+    /// How many lines of the log hold the outcome.
+    pub fn lines(&self) -> usize {
+        self.0
+    }
+
+    /// Finds the outcome in the end of the log, among whatever else was printed.
+    pub fn read(&self, log: &[u8]) -> Result<Outcome, UnreadableLog> {
+        let lines = log.rsplit(|byte| *byte == b'\n');
+        let parts =
+            lines.filter_map(|line| Some(&line[memchr::memmem::rfind(line, MARK)? + MARK.len()..]));
+        let mut json = Vec::new();
+        for part in Vec::from_iter(parts.take(self.0)).into_iter().rev() {
+            STANDARD.decode_vec(part, &mut json).map_err(|_| UnreadableLog)?;
+        }
+        let is_whole = digest(&json) == self.1;
+        serde_json::from_slice(&json).ok().filter(|_| is_whole).ok_or(UnreadableLog)
+    }
+}
+
+/// Takes a report out of a log that comes in pieces, which leaves what the step itself printed.
+#[derive(Debug, Default)]
+pub struct LogFilter {
+    /// What may yet turn out to be the start of a mark.
+    held: Vec<u8>,
+    is_inside: bool,
+}
+
+impl LogFilter {
+    /// What can be shown, now that these bytes have come.
+    pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let all = [&std::mem::take(&mut self.held), bytes].concat();
+        let (mut rest, mut shown) = (&all[..], Vec::new());
+        loop {
+            if self.is_inside {
+                let Some(end) = memchr::memchr(b'\n', rest) else { return shown };
+                (rest, self.is_inside) = (&rest[end + 1..], false);
+            } else if let Some(start) = find_mark(rest) {
+                shown.extend_from_slice(&rest[..start]);
+                (rest, self.is_inside) = (&rest[start..], true);
+            } else {
+                let doubtful = (1..MARK.len()).rfind(|length| rest.ends_with(&MARK[..*length]));
+                let (sure, held) = rest.split_at(rest.len() - doubtful.unwrap_or(0));
+                shown.extend_from_slice(sure);
+                self.held = held.to_vec();
+                return shown;
+            }
+        }
+    }
+
+    /// What is left at the end of the log.
+    pub fn finish(self) -> Vec<u8> {
+        self.held
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Ending;
+
+    fn outcome(result: &str) -> Outcome {
+        let mut report = Report::from(Ending::Exited(0));
+        report.task_results.insert("out".into(), result.into());
+        Outcome { started: 7, stopped: false, report }
+    }
+
+    fn overflowing(outcome: &Outcome) -> (Overflow, Vec<Vec<u8>>) {
+        let (text, lines) = Message::Ran(Box::new(outcome.clone())).write(64);
+        assert!(text.len() <= 64, "{text}");
+        let Some(Message::Log(overflow)) = Message::parse(&text) else { panic!("{text}") };
+        (overflow, lines)
+    }
+
+    #[test]
+    fn the_messages_of_pods_that_outlive_an_upgrade_stay_readable() {
+        let ran =
+            r#"{"ran":{"started":7,"report":{"ending":{"exited":0},"taskResults":{"out":"a"}}}}"#;
+        assert_eq!(Message::parse(ran), Some(Message::Ran(Box::new(outcome("a")))));
+        assert_eq!(Message::parse(r#""notReached""#), Some(Message::NotReached));
+        let overflow = Message::Log(Overflow(2, "ab".into()));
+        assert_eq!(Message::parse(r#"{"log":[2,"ab"]}"#), Some(overflow));
+        assert_eq!(Message::parse(&ran[..ran.len() - 1]), None);
+    }
+
+    #[test]
+    fn an_outcome_is_found_among_other_lines_and_never_when_cut() {
+        let sent = outcome(&"\u{e9}\n".repeat(5000));
+        let (overflow, lines) = overflowing(&sent);
+        let forged = [MARK, b"AAAA\nno line end"].concat();
+        let log = [forged, lines.join(&b"from stderr\n"[..]), b"late".to_vec()].concat();
+        assert_eq!(overflow.read(&log), Ok(sent));
+        for missing in 0..lines.len() {
+            let log = [&lines[..missing], &lines[missing + 1..]].concat().concat();
+            assert_eq!(overflow.read(&log), Err(UnreadableLog));
+        }
+    }
+
+    #[test]
+    fn the_filter_leaves_the_steps_own_bytes_wherever_the_log_is_split() {
+        let own = b"a::b\n::tekrun\nno line end:";
+        let log = [&own[..], &overflowing(&outcome(&"x".repeat(4000))).1.concat(), b"::"].concat();
+        for size in [1, 2, 7, 16, 17, 4096, log.len()] {
+            let mut filter = LogFilter::default();
+            let mut shown: Vec<u8> = log.chunks(size).flat_map(|it| filter.push(it)).collect();
+            shown.extend(filter.finish());
+            assert_eq!(shown, [&own[..], b"::"].concat(), "in pieces of {size}");
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The step program's arguments.
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{File, Instructions};
+
+/// Linux takes 128 KiB in one argument.
+const LONGEST_ARGUMENT: usize = 100 << 10;
+
+/// What the step program does in one container.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    /// Copies itself and these files into the pod's volumes.
+    Prepare(Vec<File>),
+    /// Waits its turn, then runs the command.
+    Step(Box<Turn>),
+    /// Runs the command until this step, the last, has ended.
+    Sidecar(usize),
+    /// Ends at once. This is what the image does in place of a sidecar that is to stop.
+    Rest,
+}
+
+/// One step, and its place in the pod.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Turn {
+    /// Its position, from zero.
+    pub index: usize,
+    /// How many steps the pod has.
+    pub steps: usize,
+    /// Whether a sidecar has no probe, and so gets a second before the first step.
+    pub head_start: bool,
+    /// How many bytes of its termination message the kubelet is sure to keep.
+    pub room: usize,
+    /// If it has no command: its image's, by the node's architecture.
+    pub image_commands: BTreeMap<String, Vec<String>>,
+    /// What to do around the command.
+    pub instructions: Instructions,
+}
+
+/// Arguments that no controller wrote.
+#[derive(Debug, thiserror::Error)]
+#[error("this program is for tekrun's controller to start, and its arguments are wrong: {0}")]
+pub struct BadArguments(String);
+
+/// JSON in which the kubelet finds no `$(VAR)` to expand.
+fn inert_json(value: &impl Serialize) -> String {
+    serde_json::json!(value).to_string().replace('$', "\\u0024")
+}
+
+fn pieces(mut text: &str) -> Vec<String> {
+    let mut pieces = Vec::new();
+    while !text.is_empty() {
+        let (piece, rest) = text.split_at(text.floor_char_boundary(LONGEST_ARGUMENT));
+        pieces.push(piece.to_owned());
+        text = rest;
+    }
+    pieces
+}
+
+impl Role {
+    /// The arguments, which a step's or a sidecar's own command then follows.
+    pub fn into_arguments(self) -> Vec<String> {
+        let (name, rest) = match self {
+            Self::Prepare(files) => ("prepare", pieces(&inert_json(&files))),
+            Self::Step(mut turn) => {
+                // These stand alone, for the kubelet to expand.
+                let texts: Vec<String> = turn.instructions.expandable().map(mem::take).collect();
+                ("step", [vec![inert_json(&turn)], texts].concat())
+            }
+            Self::Sidecar(last_step) => ("sidecar", vec![last_step.to_string()]),
+            Self::Rest => ("rest", Vec::new()),
+        };
+        [vec![name.to_owned()], rest].concat()
+    }
+
+    /// Takes a role off the front of the arguments, and leaves the command.
+    pub fn take_from(arguments: &mut impl Iterator<Item = String>) -> Result<Self, BadArguments> {
+        let bad = |error: &dyn std::error::Error| BadArguments(error.to_string());
+        let mut next = || arguments.next().ok_or_else(|| BadArguments("too few".to_owned()));
+        Ok(match &*next()? {
+            "prepare" => {
+                let json: String = arguments.collect();
+                Self::Prepare(serde_json::from_str(&json).map_err(|error| bad(&error))?)
+            }
+            "step" => {
+                let mut turn: Box<Turn> = serde_json::from_str(&next()?).map_err(|it| bad(&it))?;
+                for text in turn.instructions.expandable() {
+                    *text = next()?;
+                }
+                Self::Step(turn)
+            }
+            "sidecar" => Self::Sidecar(next()?.parse().map_err(|error| bad(&error))?),
+            "rest" => Self::Rest,
+            other => return Err(BadArguments(format!("there is no role {other:?}"))),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{FileContent, Guard};
+
+    fn read_back(role: &Role, command: &[&str]) -> Vec<String> {
+        let written = role.clone().into_arguments();
+        let mut all = written.iter().cloned().chain(command.iter().map(ToString::to_string));
+        assert_eq!(Role::take_from(&mut all).unwrap(), *role);
+        assert_eq!(Vec::from_iter(all), command);
+        written
+    }
+
+    #[test]
+    fn a_script_of_any_size_passes_the_kubelet_and_the_kernel_unchanged() {
+        let content = FileContent::Script("echo $$ $(HOME) \u{e9}\0\n".repeat(30_000));
+        let written = read_back(&Role::Prepare(vec![File { path: "s".into(), content }]), &[]);
+        assert!(written.iter().all(|it| it.len() < 128 << 10 && !it.contains(['$', '\0'])));
+    }
+
+    #[test]
+    fn only_what_tekton_lets_the_kubelet_expand_is_left_open() {
+        let instructions = Instructions {
+            stdout_path: Some("$(OUT)".into()),
+            when: vec![Guard::In("$(A)".into(), vec!["\"".into(), String::new()])],
+            ..Instructions::default()
+        };
+        let image_commands = [("arm64".to_owned(), vec!["$(IMAGE)".to_owned()])].into();
+        let turn = Turn { instructions, image_commands, ..Turn::default() };
+        let written = read_back(&Role::Step(Box::new(turn)), &["step", "--"]);
+        let open: Vec<_> = written.iter().filter(|it| it.contains('$')).collect();
+        assert_eq!(open, ["$(OUT)", "$(A)"]);
+    }
+}

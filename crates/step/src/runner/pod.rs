@@ -1,0 +1,146 @@
+//! The step program: process 1 of each container of a pod.
+
+mod baton;
+mod prepare;
+
+use std::fs;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
+use std::{env, thread};
+
+use rustix::process::{self, Pid, Signal};
+use tekrun_diagnosis::Platform;
+
+use self::baton::{Baton, Reported};
+use super::child::{self, Job, Signals};
+use super::{Failure, Root, Step, warn};
+use crate::pod::{self, Message, Outcome, Role, Turn};
+use crate::{Ending, Process, Report};
+
+/// Real pipelines lean on Tekton's slow start to give a sidecar with no probe a head start.
+const HEAD_START: Duration = Duration::from_secs(1);
+/// How long a sidecar has to end by itself, as it would have if its pod were deleted.
+const SIDECAR_GRACE: Duration = Duration::from_secs(30);
+
+/// Plays the role that this process's arguments give it, and returns its exit code.
+pub fn run_in_pod() -> ExitCode {
+    let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    let mut arguments = env::args_os().skip(1).map(text);
+    let role = Role::take_from(&mut arguments).map_err(|error| Failure(error.to_string()));
+    let env = env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
+    let process = Process { argv: arguments.collect(), env };
+    let played = role.and_then(|role| match role {
+        Role::Prepare(files) => prepare::volumes(&files).map(|()| 0),
+        Role::Step(turn) => step(&turn, process),
+        Role::Sidecar(last_step) => sidecar(last_step, &process),
+        Role::Rest => Ok(0),
+    });
+    let code = played.unwrap_or_else(|failure| {
+        warn(failure);
+        1
+    });
+    ExitCode::from(u8::try_from(code).unwrap_or(u8::MAX))
+}
+
+fn step(turn: &Turn, mut process: Process) -> Result<i32, Failure> {
+    child::exit_when_told_to_stop();
+    let baton = Baton::take(turn.index)?;
+    let Some(mut reported) = wait_for(turn) else {
+        return send(&Message::NotReached, turn.room).map(|()| 1);
+    };
+    let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed();
+    let signals = Signals::take_over();
+    let mut report = match image_command(turn) {
+        Ok(command) => {
+            process.argv.splice(..0, command.iter().cloned());
+            Step { instructions: &turn.instructions, root: Root::container() }
+                .run(process, &signals)
+        }
+        Err(failure) => Report::from(Ending::from(failure)),
+    };
+    end_background_processes();
+    explain(&report.ending);
+
+    let continues = turn.instructions.continue_on_error;
+    let passes = report.ending.tolerated_exit_code(continues).is_some();
+    let code = if passes { 0 } else { report.ending.exit_code(false).unwrap_or(1) };
+    reported.keep_only_news(&mut report);
+    let outcome = Outcome { started, stopped: signals.was_told_to_stop(), report };
+    send(&Message::Ran(Box::new(outcome)), turn.room)?;
+    baton.hand_on(passes.then_some(&reported))?;
+    Ok(code)
+}
+
+/// Waits until it is this step's turn. Nothing comes of it if an earlier step has failed.
+fn wait_for(turn: &Turn) -> Option<Reported> {
+    if let Some(previous) = turn.index.checked_sub(1) {
+        return baton::wait_for_end(previous);
+    }
+    // So a task whose later image cannot be had fails before it has done anything.
+    (1..turn.steps).for_each(baton::wait_for_start);
+    let ready = format!("{}/{}", pod::DOWNWARD, pod::READY_FILE);
+    baton::wait_until(|| fs::metadata(&ready).ok().filter(|file| file.len() > 0));
+    if turn.head_start {
+        thread::sleep(HEAD_START);
+    }
+    Some(Reported::default())
+}
+
+/// The node chose this program's architecture as it chose the image's.
+fn image_command(turn: &Turn) -> Result<&[String], Failure> {
+    let architecture = Platform::host().architecture;
+    let commands = &turn.image_commands;
+    match (commands.get(&architecture), commands.values().next()) {
+        (Some(command), _) => Ok(command),
+        (None, None) => Ok(&[]),
+        // A node pulls an image that has one platform, whichever that is.
+        (None, Some(only)) if commands.len() == 1 => Ok(only),
+        _ => Err(Failure(format!(
+            "the step has no command, and its image is not built for this {architecture} node"
+        ))),
+    }
+}
+
+/// They would die with the container, but must not write into the report or beside the next step.
+fn end_background_processes() {
+    if process::getpid() == Pid::INIT {
+        // The group 1 stands for every other process of the container.
+        let _ = process::kill_process_group(Pid::INIT, Signal::KILL);
+    }
+}
+
+/// The log is the first place where people look.
+fn explain(ending: &Ending) {
+    match ending {
+        Ending::NotStarted(failure) => warn(format_args!("{failure}; {}", failure.remedy())),
+        Ending::Failed(message) => warn(message),
+        _ => {}
+    }
+}
+
+fn send(message: &Message, room: usize) -> Result<(), Failure> {
+    let (text, lines) = message.write(room);
+    let mut log = io::stdout().lock();
+    (lines.iter().try_for_each(|line| log.write_all(line)))
+        .map_err(|error| Failure::cannot("write the results to the log", error))?;
+    fs::write(pod::TERMINATION, text)
+        .map_err(|error| Failure::cannot(format_args!("write {}", pod::TERMINATION), error))
+}
+
+/// Being stopped is how a sidecar completes, so its pod can succeed and keep its log.
+fn sidecar(last_step: usize, process: &Process) -> Result<i32, Failure> {
+    let signals = Signals::take_over();
+    let stop_after_the_steps = move || {
+        baton::wait_for_end(last_step);
+        let _ = process::kill_process(process::getpid(), Signal::TERM);
+        thread::sleep(SIDECAR_GRACE);
+        std::process::exit(0);
+    };
+    (thread::Builder::new().spawn(stop_after_the_steps))
+        .map_err(|error| Failure::cannot("start a thread", error))?;
+    let script = Root::container().is_script(process);
+    let ending = Job { script, ..Job::new(process) }.run(&signals)?.plain();
+    explain(&ending);
+    Ok(if baton::has_ended(last_step) { 0 } else { ending.exit_code(false).unwrap_or(1) })
+}

@@ -1,0 +1,35 @@
+//! The init container's work. The node may start it again, so it can be repeated.
+
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
+use crate::pod::{PROGRAM, STAGING};
+use crate::runner::Failure;
+use crate::{File, FileContent};
+
+pub(super) fn volumes(files: &[File]) -> Result<(), Failure> {
+    let staged = |path: &str| Path::new(STAGING).join(path);
+    let program = staged(PROGRAM.trim_start_matches("/tekton/"));
+    (std::env::current_exe().and_then(|own| fs::copy(own, &program)))
+        .map_err(|error| Failure::cannot("copy the step program into the pod", error))?;
+    files.iter().try_for_each(|File { path, content }| {
+        make(&staged(path), content)
+            .map_err(|error| Failure::cannot(format_args!("make the pod's {path}"), error))
+    })
+}
+
+fn make(path: &Path, content: &FileContent) -> io::Result<()> {
+    // Only adds bits, so that a set-group-ID bit from `fsGroup` stays.
+    let permit = |bits: u32| {
+        let mode = fs::metadata(path)?.permissions().mode();
+        fs::set_permissions(path, Permissions::from_mode(mode | bits))
+    };
+    let made = match content {
+        FileContent::Folder => fs::create_dir(path).and_then(|()| permit(0o777)),
+        FileContent::Script(text) => fs::write(path, text).and_then(|()| permit(0o755)),
+        FileContent::Link(target) => symlink(target, path),
+    };
+    made.or_else(|error| if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
+}
