@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Loss, Platform, PullFailure, StartFailure};
+use crate::{ClusterPull, Loss, Misplacement, Platform, PullCause, PullFailure, StartFailure};
 
 /// Why work did not start, or did not end by itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,8 @@ use crate::{Loss, Platform, PullFailure, StartFailure};
 pub enum Cause {
     /// An image cannot be had.
     Pull(Box<PullFailure>),
+    /// An image cannot be had on a cluster.
+    ClusterPull(Box<ClusterPull>),
     /// A command cannot be started.
     Start(Box<StartFailure>),
     /// An image is for a processor that the machine neither has nor emulates.
@@ -54,6 +56,18 @@ pub enum Cause {
         /// What went wrong.
         problem: String,
     },
+    /// No node can run the pod.
+    Misplaced(Misplacement),
+    /// The scheduler finds no node for the pod as things stand, in these words.
+    Unschedulable(String),
+    /// The pod would exceed a ResourceQuota, in the API server's words.
+    Quota(String),
+    /// The API server will not take the pod, in these words.
+    PodRejected(String),
+    /// Something that should pass by itself holds the work up, as these words say.
+    Delayed(String),
+    /// The node has not managed to set the pod or a container up, in its own words.
+    NodeSetback(String),
     /// The cluster took the work away.
     Lost(Loss),
     /// The kernel killed a container that needed more memory than it could have.
@@ -71,10 +85,20 @@ impl Cause {
         Self::Configuration { problem: problem.into(), remedy: remedy.into() }
     }
 
+    /// What stood between a reference and its image, wherever it was tried.
+    pub fn of_pull(&self) -> Option<&PullCause> {
+        match self {
+            Self::Pull(failure) => Some(&failure.cause),
+            Self::ClusterPull(pull) => Some(&pull.failure.cause),
+            _ => None,
+        }
+    }
+
     /// What the user can do about it.
     pub fn remedy(&self) -> String {
         match self {
             Self::Pull(failure) => failure.remedy(),
+            Self::ClusterPull(pull) => pull.remedy(),
             Self::Start(failure) => failure.remedy(),
             // QEMU stands in for a processor, and not for an operating system.
             Self::ForeignPlatform { machine, platforms, .. }
@@ -99,6 +123,17 @@ impl Cause {
             }
             Self::Configuration { remedy, .. } => remedy.clone(),
             Self::Machine { .. } => "`tekrun doctor` checks this machine".to_owned(),
+            Self::Misplaced(misplacement) => misplacement.remedy(),
+            Self::Unschedulable(_) => {
+                "if this lasts, compare the run's requests, selectors and claims with the nodes"
+                    .to_owned()
+            }
+            Self::Quota(_) => "the run starts when the quota has room".to_owned(),
+            Self::PodRejected(_) => {
+                "change the task or the run's `podTemplate` to suit the namespace".to_owned()
+            }
+            Self::Delayed(_) => "tekrun tries again until the run's timeout".to_owned(),
+            Self::NodeSetback(_) => "`kubectl describe pod` may say more".to_owned(),
             Self::Lost(loss) => loss.remedy(),
             Self::OutOfMemory { limit: Some(_) } => {
                 "raise `computeResources.limits.memory`, or make the step use less".to_owned()
@@ -118,6 +153,12 @@ impl From<PullFailure> for Cause {
     }
 }
 
+impl From<ClusterPull> for Cause {
+    fn from(pull: ClusterPull) -> Self {
+        Self::ClusterPull(Box::new(pull))
+    }
+}
+
 impl From<StartFailure> for Cause {
     fn from(failure: StartFailure) -> Self {
         Self::Start(Box::new(failure))
@@ -128,6 +169,7 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pull(failure) => failure.fmt(f),
+            Self::ClusterPull(pull) => pull.fmt(f),
             Self::Start(failure) => failure.fmt(f),
             Self::ForeignPlatform { image, platforms, machine } => {
                 let platforms: Vec<String> = platforms.iter().map(Platform::to_string).collect();
@@ -143,6 +185,12 @@ impl fmt::Display for Cause {
                 write!(f, "the {kind} `{name}` has no key `{key}`")
             }
             Self::Configuration { problem, .. } | Self::Machine { problem } => f.write_str(problem),
+            Self::Misplaced(misplacement) => misplacement.fmt(f),
+            Self::Unschedulable(words) => write!(f, "the pod is waiting for a node: {words}"),
+            Self::Quota(words) => write!(f, "the pod does not fit in the quota: {words}"),
+            Self::PodRejected(words) => write!(f, "the cluster refuses the pod: {words}"),
+            Self::Delayed(words) => f.write_str(words),
+            Self::NodeSetback(words) => write!(f, "the node cannot start it: {words}"),
             Self::Lost(loss) => loss.fmt(f),
             Self::OutOfMemory { limit: Some(limit) } => {
                 write!(f, "it ran out of memory, at its limit of {limit}, and was killed")

@@ -5,13 +5,17 @@
 //! reach the same verdict in the same words.
 
 mod cause;
+mod cluster_pull;
 mod loss;
+mod misplacement;
 mod platform;
 mod program;
 mod pull;
 
 pub use cause::Cause;
+pub use cluster_pull::ClusterPull;
 pub use loss::Loss;
+pub use misplacement::{Misplacement, Offer};
 pub use platform::*;
 pub use program::*;
 pub use pull::*;

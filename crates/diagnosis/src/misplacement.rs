@@ -1,0 +1,81 @@
+//! Why no node can run a pod.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Platform;
+
+/// An image, and what it is built for.
+pub type Offer = (String, Vec<Platform>);
+
+/// A pod that would never start, or would end in `exec format error`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Misplacement {
+    /// No platform has all of these images.
+    NoSharedPlatform(Vec<Offer>),
+    /// The images share platforms, but the nodes that the pod may use have others.
+    NoNode {
+        /// The images that rule those nodes out.
+        images: Vec<Offer>,
+        /// The platforms of the nodes.
+        nodes: Vec<Platform>,
+    },
+    /// A volume can be mounted only on a node that is lost.
+    VolumeOnLostNode {
+        /// The volume's claim.
+        claim: String,
+        /// The node.
+        node: String,
+    },
+}
+
+fn listed(platforms: &[Platform]) -> String {
+    platforms.iter().map(Platform::to_string).collect::<Vec<_>>().join(", ")
+}
+
+fn offers(images: &[Offer]) -> String {
+    let offer = |(image, platforms): &Offer| format!("{image} is built for {}", listed(platforms));
+    images.iter().map(offer).collect::<Vec<_>>().join("; ")
+}
+
+impl Misplacement {
+    /// What the user can do about it.
+    pub fn remedy(&self) -> String {
+        match self {
+            Self::NoSharedPlatform(_) => {
+                "use images that share a platform, or run them in different pods".into()
+            }
+            Self::NoNode { .. } => "use images built for one of the nodes' platforms, or add a \
+                node; if an autoscaler can, name its platform in `extra-platforms` in the \
+                ConfigMap `tekrun`"
+                .into(),
+            Self::VolumeOnLostNode { .. } => {
+                "bring the node back, or use a storage class that other nodes can mount".into()
+            }
+        }
+    }
+}
+
+impl fmt::Display for Misplacement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoSharedPlatform(images) => {
+                write!(f, "the pod's images share no platform: {}", offers(images))
+            }
+            Self::NoNode { images, nodes } => write!(
+                f,
+                "no node can run the pod: the nodes that it may use are {}, but {}",
+                listed(nodes),
+                offers(images)
+            ),
+            Self::VolumeOnLostNode { claim, node } => write!(
+                f,
+                "the task cannot be tried again, as the volume of the claim `{claim}` is tied to \
+                 the lost node {node}"
+            ),
+        }
+    }
+}
