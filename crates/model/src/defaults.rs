@@ -8,11 +8,11 @@ use crate::kubernetes::{ObjectMeta, ResourceRequirements};
 use crate::{
     Duration, ParamSpec, Pipeline, PipelineRun, PipelineSpec, PodTemplate, PropertySpec,
     StepAction, StepActionSpec, Task, TaskRef, TaskRun, TaskSpec, Value, ValueType,
+    WorkspaceBinding,
 };
 
 /// What a run gets where it sets nothing: the settings of Tekton's `config-defaults`.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Defaults {
     /// The timeout of a TaskRun, and of a whole PipelineRun.
     pub timeout: Duration,
@@ -22,12 +22,20 @@ pub struct Defaults {
     pub managed_by: String,
     /// What lies under the run's own pod template.
     pub pod_template: Option<PodTemplate>,
+    /// What a TaskRun's required workspaces are bound to if it binds them to nothing.
+    pub workspace: Option<WorkspaceBinding>,
+    /// The most combinations that a matrix may have.
+    pub max_combinations: usize,
+    /// The variables that a pod template may not set.
+    pub forbidden_env: Vec<String>,
     /// How long a node may keep trying to pull an image that is missing or denied.
     pub image_pull_backoff_timeout: SignedDuration,
     /// How long a node may keep trying to make a container that it cannot make.
     pub create_container_error_timeout: SignedDuration,
     /// The resources of containers that set none: by name, by `prefix-PREFIX`, or as `default`.
     pub container_resources: BTreeMap<String, ResourceRequirements>,
+    /// Whether runs get the first four of these.
+    fills_runs: bool,
 }
 
 impl Default for Defaults {
@@ -37,14 +45,23 @@ impl Default for Defaults {
             service_account: "default".to_owned(),
             managed_by: "tekton-pipelines".to_owned(),
             pod_template: None,
+            workspace: None,
+            max_combinations: 256,
+            forbidden_env: Vec::new(),
             image_pull_backoff_timeout: SignedDuration::ZERO,
             create_container_error_timeout: SignedDuration::ZERO,
             container_resources: BTreeMap::new(),
+            fills_runs: true,
         }
     }
 }
 
 impl Defaults {
+    /// For runs on their way to a cluster, which has defaults and limits of its own.
+    pub fn left_open() -> Self {
+        Self { fills_runs: false, max_combinations: usize::MAX, ..Self::default() }
+    }
+
     fn fill_pod(&self, service_account: &mut String, template: &mut Option<PodTemplate>) {
         if service_account.is_empty() {
             service_account.clone_from(&self.service_account);
@@ -148,13 +165,15 @@ impl TaskRun {
     /// Fills in what a new run leaves open, and drops the annotations of Tekton Chains.
     pub fn set_defaults(&mut self, defaults: &Defaults) {
         drop_signatures(&mut self.metadata);
-        let labels = self.metadata.labels.get_or_insert_default();
-        labels
-            .entry("app.kubernetes.io/managed-by".to_owned())
-            .or_insert_with(|| defaults.managed_by.clone());
         let spec = &mut self.spec;
-        spec.timeout.get_or_insert(defaults.timeout);
-        defaults.fill_pod(&mut spec.service_account_name, &mut spec.pod_template);
+        if defaults.fills_runs {
+            let labels = self.metadata.labels.get_or_insert_default();
+            labels
+                .entry("app.kubernetes.io/managed-by".to_owned())
+                .or_insert_with(|| defaults.managed_by.clone());
+            spec.timeout.get_or_insert(defaults.timeout);
+            defaults.fill_pod(&mut spec.service_account_name, &mut spec.pod_template);
+        }
         fill_kind(&mut spec.task_ref);
         spec.task_spec.iter_mut().for_each(TaskSpec::set_defaults);
     }
@@ -165,9 +184,11 @@ impl PipelineRun {
     pub fn set_defaults(&mut self, defaults: &Defaults) {
         drop_signatures(&mut self.metadata);
         let spec = &mut self.spec;
-        spec.timeouts.get_or_insert_default().pipeline.get_or_insert(defaults.timeout);
-        let template = &mut spec.task_run_template;
-        defaults.fill_pod(&mut template.service_account_name, &mut template.pod_template);
+        if defaults.fills_runs {
+            spec.timeouts.get_or_insert_default().pipeline.get_or_insert(defaults.timeout);
+            let template = &mut spec.task_run_template;
+            defaults.fill_pod(&mut template.service_account_name, &mut template.pod_template);
+        }
         spec.pipeline_spec.iter_mut().for_each(PipelineSpec::set_defaults);
     }
 }

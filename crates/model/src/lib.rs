@@ -22,6 +22,9 @@
 //! # Ok::<(), tekrun_model::Diagnostic>(())
 //! ```
 
+pub mod admission;
+pub mod config;
+mod convert;
 mod defaults;
 mod diagnostic;
 mod duration;
@@ -37,15 +40,16 @@ mod validate;
 pub mod variables;
 pub mod yaml;
 
+pub use convert::{Inconvertible, convert};
 pub use defaults::Defaults;
 pub use diagnostic::{Diagnostic, Severity};
 pub use duration::{Duration, InvalidDuration};
-pub use features::Features;
+pub use features::{Features, Stability};
 pub use matrix::Combination;
 pub use merge::merge_resources;
 pub use problem::{FieldPath, Problem, Segment, suggest};
 pub use quantity::magnitude;
-pub use read::{Document, Reading, Resource, read};
+pub use read::{Document, Reading, Resource, read, read_under};
 pub use source::Source;
 pub use types::*;
 
@@ -54,7 +58,9 @@ pub mod kubernetes {
     pub use k8s_openapi::ByteString;
     pub use k8s_openapi::api::core::v1::*;
     pub use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-    pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+    pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+        LabelSelector, ObjectMeta, OwnerReference, Time,
+    };
     pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
     pub use crate::validate::names::{is_data_key, is_dns_label, is_dns_subdomain};

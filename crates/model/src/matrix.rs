@@ -42,9 +42,6 @@ impl PipelineTask {
 }
 
 impl Matrix {
-    /// The most combinations that Tekton allows by default.
-    pub const MAX_COMBINATIONS: usize = 256;
-
     /// Whether one of the params has no values, so that nothing runs.
     pub fn has_empty_param(&self) -> bool {
         self.params.iter().any(|param| matches!(&param.value, Value::Array(all) if all.is_empty()))

@@ -17,12 +17,14 @@ use serde::de::DeserializeOwned;
 pub use document::{Document, Resource};
 use identify::{CoreKind, Header, Identity};
 use versions::Version;
+pub(crate) use versions::records;
 
 use crate::defaults::is_signature;
 use crate::validate::{self, Report};
 use crate::yaml::{self, Node};
 use crate::{
-    Defaults, Diagnostic, Kind, Pipeline, PipelineRun, Severity, Source, StepAction, Task, TaskRun,
+    Defaults, Diagnostic, Features, Kind, Pipeline, PipelineRun, Severity, Source, StepAction,
+    Task, TaskRun,
 };
 
 /// The most errors that one file gets, and likewise the most warnings.
@@ -47,10 +49,15 @@ impl Reading {
 
 /// Reads a file as `kubectl create` and Tekton's webhook would, with Tekton's own [`Defaults`].
 pub fn read(source: &Source) -> Reading {
+    read_under(source, &Defaults::default(), &Features::default())
+}
+
+/// Reads a file as a cluster with these settings would.
+pub fn read_under(source: &Source, defaults: &Defaults, features: &Features) -> Reading {
     let stream = yaml::parse(source);
     let mut reading = Reading { documents: Vec::new(), diagnostics: stream.diagnostics };
     for node in stream.documents {
-        add(&mut reading, source, node, None);
+        add(&mut reading, source, node, None, (defaults, features));
     }
     // An anchored value is met again at each of its aliases.
     let mut seen = HashSet::new();
@@ -65,20 +72,35 @@ pub fn read(source: &Source) -> Reading {
     reading
 }
 
+/// Reads a setting whose value is YAML. An empty one is none.
+pub(crate) fn read_value<T: DeserializeOwned>(key: &str, text: &str) -> Result<Option<T>, String> {
+    let source = Source::new(key, text).map_err(|error| error.to_string())?;
+    let yaml::Stream { documents, diagnostics: found } = yaml::parse(&source);
+    let mut reader = Reader { source: &source, version: Version::V1, is_secret: false, found };
+    let value = documents.first().and_then(|node| reader.decode(node));
+    reader.found.iter().find(|found| found.is_error()).map_or(Ok(value), |it| Err(it.to_string()))
+}
+
 /// `implied` is the header that a list such as `TaskList` gives to items that have none.
-fn add(reading: &mut Reading, source: &Source, mut node: Node, implied: Option<&Header>) {
+fn add(
+    reading: &mut Reading,
+    source: &Source,
+    mut node: Node,
+    implied: Option<&Header>,
+    settings @ (defaults, features): (&Defaults, &Features),
+) {
     let mut reader = Reader { source, version: Version::V1, is_secret: false, found: Vec::new() };
     let mut report = Report::default();
     let resource = match identify::identify(source, &node, implied) {
         Ok(Identity::List(implied)) => {
             for item in node.get("items").map(Node::items).unwrap_or_default() {
-                add(reading, source, item.clone(), implied.as_ref());
+                add(reading, source, item.clone(), implied.as_ref(), settings);
             }
             return;
         }
         Ok(Identity::Tekton(kind, version)) => {
             reader.version = version;
-            reader.tekton(kind, &mut node, &mut report)
+            reader.tekton(kind, &mut node, defaults, &mut report)
         }
         Ok(Identity::Core(kind)) => {
             reader.is_secret = kind == CoreKind::Secret;
@@ -92,6 +114,7 @@ fn add(reading: &mut Reading, source: &Source, mut node: Node, implied: Option<&
         Err(error) => return reading.diagnostics.push(error),
     };
     if let Some(resource) = resource {
+        validate::gates::check(&resource, defaults, features, &mut report);
         let document = Document::new(resource, source, node);
         reader.found.extend(locate_all(&document, report));
         if !reader.has_errors() {
@@ -135,7 +158,13 @@ impl Reader<'_> {
         self.found.iter().any(Diagnostic::is_error)
     }
 
-    fn tekton(&mut self, kind: Kind, node: &mut Node, report: &mut Report) -> Option<Resource> {
+    fn tekton(
+        &mut self,
+        kind: Kind,
+        node: &mut Node,
+        defaults: &Defaults,
+        report: &mut Report,
+    ) -> Option<Resource> {
         if matches!(kind, Kind::TaskRun | Kind::PipelineRun) {
             node.take_field("status");
             self.warn_of_signatures(node);
@@ -162,19 +191,20 @@ impl Reader<'_> {
             }
             Kind::TaskRun => {
                 let mut run: Box<TaskRun> = self.object(node)?;
-                run.set_defaults(&Defaults::default());
+                run.set_defaults(defaults);
                 run.check(report);
                 Resource::TaskRun(run)
             }
             Kind::PipelineRun => {
                 let mut run: Box<PipelineRun> = self.object(node)?;
-                run.set_defaults(&Defaults::default());
+                run.set_defaults(defaults);
                 run.check(report);
                 if self.version == Version::V1beta1 {
                     validate::propagated_workspaces(&run.spec, report);
                 }
                 Resource::PipelineRun(run)
             }
+            Kind::CustomRun => return None,
         })
     }
 

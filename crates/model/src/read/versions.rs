@@ -1,9 +1,15 @@
-//! How `v1beta1` differs from `v1`, and the rewriting of a tree from the one to the other.
+//! Rewrites a file's tree from `v1beta1` to `v1`.
 //!
 //! The same tables tell the author of either version what the other's field is called there.
 
+pub(crate) mod records;
+
 use std::sync::Arc;
 
+use self::records::{
+    IN_BOTH, OVERRIDE, PIPELINE_RUN, PIPELINE_TASK_RUN, Record, Removed, SIDECAR, STEP,
+    STEP_TEMPLATE, TASK_REF, TASK_RUN,
+};
 use super::Reader;
 use crate::yaml::{Content, Entry, Node};
 use crate::{Diagnostic, Kind};
@@ -14,125 +20,6 @@ pub(super) enum Version {
     V1,
     V1beta1,
 }
-
-/// A type that differs between the versions, or holds one that does.
-struct Record {
-    /// The name of the Rust type.
-    name: &'static str,
-    /// `v1beta1`'s name for a field, and `v1`'s, which may be one level further down.
-    renamed: &'static [(&'static str, &'static str)],
-    /// Fields that `v1beta1` takes and never passes to the pod.
-    ignored: &'static [&'static str],
-    /// A field that `v1beta1` still knows but refuses.
-    removed: Option<&'static Removed>,
-    /// Fields, by their names in `v1`, that hold other records or lists of them.
-    holds: &'static [(&'static str, &'static Record)],
-}
-
-struct Removed {
-    field: &'static str,
-    feature: &'static str,
-    remedy: &'static str,
-}
-
-const fn plain(name: &'static str) -> Record {
-    Record { name, renamed: &[], ignored: &[], removed: None, holds: &[] }
-}
-
-const PIPELINE_RESOURCES: Option<&Removed> = Some(&Removed {
-    field: "resources",
-    feature: "PipelineResources",
-    remedy: "pass files in workspaces, and values in params and results",
-});
-const BUNDLE: Option<&Removed> = Some(&Removed {
-    field: "bundle",
-    feature: "bundles that are named this way",
-    remedy: "use `resolver: bundles` with the params `bundle`, `name` and `kind`",
-});
-const COMPUTE_RESOURCES: &[(&str, &str)] = &[("resources", "computeResources")];
-const STEP_OVERRIDES: (&str, &str) = ("stepOverrides", "stepSpecs");
-const SIDECAR_OVERRIDES: (&str, &str) = ("sidecarOverrides", "sidecarSpecs");
-/// A step keeps the first of these, and its template none.
-const CONTAINER_FIELDS: &[&str] = &[
-    "name",
-    "ports",
-    "livenessProbe",
-    "readinessProbe",
-    "startupProbe",
-    "lifecycle",
-    "terminationMessagePath",
-    "terminationMessagePolicy",
-    "stdin",
-    "stdinOnce",
-    "tty",
-];
-
-static STEP: Record =
-    Record { renamed: COMPUTE_RESOURCES, ignored: CONTAINER_FIELDS.split_at(1).1, ..plain("Step") };
-static STEP_TEMPLATE: Record =
-    Record { renamed: COMPUTE_RESOURCES, ignored: CONTAINER_FIELDS, ..plain("StepTemplate") };
-static SIDECAR: Record = Record { renamed: COMPUTE_RESOURCES, ..plain("Sidecar") };
-static OVERRIDE: Record = Record { renamed: COMPUTE_RESOURCES, ..plain("ContainerOverride") };
-static TASK_REF: Record = Record { removed: BUNDLE, ..plain("TaskRef") };
-static PIPELINE_REF: Record = Record { removed: BUNDLE, ..plain("PipelineRef") };
-static TASK: Record = Record {
-    removed: PIPELINE_RESOURCES,
-    holds: &[("steps", &STEP), ("stepTemplate", &STEP_TEMPLATE), ("sidecars", &SIDECAR)],
-    ..plain("TaskSpec")
-};
-static PIPELINE: Record = Record {
-    removed: PIPELINE_RESOURCES,
-    holds: &[("tasks", &PIPELINE_TASK), ("finally", &PIPELINE_TASK)],
-    ..plain("PipelineSpec")
-};
-static PIPELINE_TASK: Record = Record {
-    removed: PIPELINE_RESOURCES,
-    holds: &[
-        ("taskRef", &TASK_REF),
-        ("taskSpec", &TASK),
-        ("pipelineRef", &PIPELINE_REF),
-        ("pipelineSpec", &PIPELINE),
-    ],
-    ..plain("PipelineTask")
-};
-static TASK_RUN: Record = Record {
-    renamed: &[STEP_OVERRIDES, SIDECAR_OVERRIDES],
-    removed: PIPELINE_RESOURCES,
-    holds: &[
-        ("taskRef", &TASK_REF),
-        ("taskSpec", &TASK),
-        ("stepSpecs", &OVERRIDE),
-        ("sidecarSpecs", &OVERRIDE),
-    ],
-    ..plain("TaskRunSpec")
-};
-static PIPELINE_RUN: Record = Record {
-    renamed: &[
-        ("serviceAccountName", "taskRunTemplate.serviceAccountName"),
-        ("podTemplate", "taskRunTemplate.podTemplate"),
-        ("timeout", "timeouts.pipeline"),
-    ],
-    removed: PIPELINE_RESOURCES,
-    holds: &[
-        ("pipelineRef", &PIPELINE_REF),
-        ("pipelineSpec", &PIPELINE),
-        ("taskRunSpecs", &PIPELINE_TASK_RUN),
-    ],
-    ..plain("PipelineRunSpec")
-};
-static PIPELINE_TASK_RUN: Record = Record {
-    renamed: &[
-        ("taskServiceAccountName", "serviceAccountName"),
-        ("taskPodTemplate", "podTemplate"),
-        STEP_OVERRIDES,
-        SIDECAR_OVERRIDES,
-    ],
-    holds: &[("stepSpecs", &OVERRIDE), ("sidecarSpecs", &OVERRIDE)],
-    ..plain("PipelineTaskRunSpec")
-};
-
-/// The one field that is the target of a renaming and yet exists in `v1beta1`.
-const IN_BOTH: &str = "timeouts";
 
 fn first_level(path: &str) -> &str {
     path.split_once('.').map_or(path, |(first, _)| first)
@@ -170,14 +57,7 @@ impl Version {
 impl Reader<'_> {
     /// Leaves only `v1`'s fields in an object's spec, and reports each that it takes away.
     pub(super) fn convert(&mut self, kind: Kind, object: &mut Node) {
-        let record = match kind {
-            Kind::Task => &TASK,
-            Kind::Pipeline => &PIPELINE,
-            Kind::TaskRun => &TASK_RUN,
-            Kind::PipelineRun => &PIPELINE_RUN,
-            Kind::StepAction => return,
-        };
-        if let Some(spec) = object.field_mut("spec") {
+        if let Some((record, spec)) = records::of_spec(kind).zip(object.field_mut("spec")) {
             self.convert_record(record, spec);
         }
     }

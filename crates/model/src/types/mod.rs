@@ -24,6 +24,7 @@ macro_rules! records {
     )*};
 }
 
+mod custom;
 mod lenient;
 mod object;
 mod pipeline;
@@ -33,6 +34,7 @@ mod step;
 mod task;
 mod value;
 
+pub use custom::*;
 pub use object::*;
 pub use pipeline::*;
 pub use run::*;

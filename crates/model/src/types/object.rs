@@ -6,8 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    PipelineRunSpec, PipelineRunStatus, PipelineSpec, StepActionSpec, TaskRunSpec, TaskRunStatus,
-    TaskSpec,
+    CustomRunSpec, CustomRunStatus, PipelineRunSpec, PipelineRunStatus, PipelineSpec,
+    StepActionSpec, TaskRunSpec, TaskRunStatus, TaskSpec,
 };
 use crate::kubernetes::ObjectMeta;
 
@@ -24,13 +24,14 @@ pub enum Kind {
     StepAction,
     TaskRun,
     PipelineRun,
+    CustomRun,
 }
 
 impl Kind {
     /// The version in which objects of this kind are held and written.
     pub const fn api_version(self) -> &'static str {
         match self {
-            Self::StepAction => "tekton.dev/v1beta1",
+            Self::StepAction | Self::CustomRun => "tekton.dev/v1beta1",
             _ => "tekton.dev/v1",
         }
     }
@@ -117,6 +118,8 @@ objects! {
     TaskRun in "taskruns" { spec: TaskRunSpec, status: TaskRunStatus }
     /// One run of a pipeline.
     PipelineRun in "pipelineruns" { spec: PipelineRunSpec, status: PipelineRunStatus }
+    /// One run of a task that another controller carries out.
+    CustomRun in "customruns" { spec: CustomRunSpec, status: CustomRunStatus }
 }
 
 /// Reads [`ObjectMeta`], in which every field is optional.

@@ -8,16 +8,11 @@ use super::texts::Texts;
 use super::{Report, each, params};
 use crate::diagnostic::quote;
 use crate::variables::Subscript;
-use crate::{FieldPath, Matrix, PipelineTask, ValueType};
+use crate::{FieldPath, PipelineTask, ValueType};
 
 pub(super) fn check(task: &PipelineTask, task_at: &FieldPath, report: &mut Report) {
     let Some(matrix) = task.fan_out() else { return };
     let at = task_at.field("matrix");
-    let (count, most) = (matrix.count(), Matrix::MAX_COMBINATIONS);
-    if count > most {
-        let cause = format!("the matrix has {count} combinations, and at most {most} are allowed");
-        report.refuse(at.clone(), cause, "split it over several tasks");
-    }
     params::distinct(&matrix.params, &at, report);
     for (include, at) in each(&matrix.include, &at, "include") {
         params::distinct(&include.params, &at, report);

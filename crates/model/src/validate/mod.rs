@@ -1,10 +1,11 @@
 //! The rules by which the API server and Tekton's webhook admit a new object.
 //!
-//! They expect defaults to be set, and take every alpha and beta feature to be on. What needs
+//! They expect defaults to be set, and but for `gates` take every feature to be on. What needs
 //! another object, such as whether a run gives all the params of its task, is not checked here.
 
 mod cel;
 pub(crate) mod config;
+pub(crate) mod gates;
 mod graph;
 mod matrix;
 mod mentions;

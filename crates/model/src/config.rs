@@ -1,0 +1,157 @@
+//! The keys of Tekton's ConfigMaps `config-defaults` and `feature-flags`.
+
+use jiff::SignedDuration;
+
+use crate::read::read_value;
+use crate::{Defaults, Duration, Features, Stability};
+
+/// What came of a key whose value is not wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// It is followed, or asks for nothing that tekrun does differently.
+    Followed,
+    /// It asks for something that tekrun does not do, as this says.
+    Unmet(&'static str),
+    /// There is no such key.
+    Unknown,
+}
+
+/// Go's spellings of a truth value.
+fn switch(value: &str) -> Result<bool, String> {
+    match value {
+        "true" | "True" | "TRUE" | "t" | "T" | "1" => Ok(true),
+        "false" | "False" | "FALSE" | "f" | "F" | "0" => Ok(false),
+        _ => Err(format!("{value:?} is neither \"true\" nor \"false\"")),
+    }
+}
+
+fn choice<T: Copy>(value: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(value));
+    found.map(|(_, it)| *it).ok_or_else(|| {
+        let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+        format!("{value:?} is not one of {names:?}")
+    })
+}
+
+fn number(value: &str) -> Result<u32, String> {
+    value.parse().map_err(|_| format!("{value:?} is not a whole number of 0 or more"))
+}
+
+fn words(value: &str) -> Vec<String> {
+    value.split(',').map(str::trim).filter(|it| !it.is_empty()).map(str::to_owned).collect()
+}
+
+/// Reads a setting that is a length of time.
+pub fn length_of_time(value: &str) -> Result<SignedDuration, String> {
+    match value.parse::<Duration>().map_err(|error| error.to_string())? {
+        Duration(length) if length.is_negative() => Err(format!("{value:?} is negative")),
+        Duration(length) => Ok(length),
+    }
+}
+
+fn unmet_if(is_asked: bool, what: &'static str) -> Effect {
+    if is_asked { Effect::Unmet(what) } else { Effect::Followed }
+}
+
+impl Defaults {
+    /// Takes one key of `config-defaults`. A value that is wrong changes nothing.
+    pub fn set(&mut self, key: &str, text: &str) -> Result<Effect, String> {
+        let value = text.trim();
+        match key {
+            "default-timeout-minutes" => {
+                self.timeout = Duration(SignedDuration::from_mins(number(value)?.into()));
+            }
+            "default-service-account" if !value.is_empty() => self.service_account = value.into(),
+            "default-managed-by-label-value" => self.managed_by = value.into(),
+            "default-pod-template" => self.pod_template = read_value(key, text)?,
+            "default-task-run-workspace-binding" => self.workspace = read_value(key, text)?,
+            "default-container-resource-requirements" => {
+                self.container_resources = read_value(key, text)?.unwrap_or_default();
+            }
+            "default-max-matrix-combinations-count" => {
+                self.max_combinations = number(value)? as usize;
+            }
+            "default-forbidden-env" => self.forbidden_env = words(value),
+            "default-imagepullbackoff-timeout" => {
+                self.image_pull_backoff_timeout = length_of_time(value)?;
+            }
+            "default-create-container-error-timeout" => {
+                self.create_container_error_timeout = length_of_time(value)?;
+            }
+            "default-cloud-events-sink" => {
+                return Ok(unmet_if(!value.is_empty(), "tekrun sends no CloudEvents"));
+            }
+            "default-resolver-type" => {
+                return Ok(unmet_if(!value.is_empty(), "tekrun has no resolvers"));
+            }
+            "default-service-account"
+            | "default-affinity-assistant-pod-template"
+            | "default-maximum-resolution-timeout"
+            | "default-sidecar-log-polling-interval"
+            | "default-step-ref-concurrency-limit" => {}
+            _ => return Ok(Effect::Unknown),
+        }
+        Ok(Effect::Followed)
+    }
+}
+
+impl Features {
+    /// Takes one key of `feature-flags`. A value that is wrong changes nothing.
+    pub fn set(&mut self, key: &str, text: &str) -> Result<Effect, String> {
+        let value = text.trim();
+        match key {
+            "enable-api-fields" => {
+                let all = [Stability::Stable, Stability::Beta, Stability::Alpha];
+                self.api_fields = choice(value, &all.map(|it| (it.name(), it)))?;
+            }
+            "enable-cel-in-whenexpression" => self.cel = switch(value)?,
+            "enable-param-enum" => self.param_enums = switch(value)?,
+            "enable-artifacts" => self.artifacts = switch(value)?,
+            "disable-inline-spec" => {
+                let kinds = ["pipeline", "pipelinerun", "taskrun"].map(|kind| (kind, kind));
+                let named =
+                    words(value).into_iter().map(|it| choice(&it, &kinds).map(String::from));
+                self.no_inline_specs = named.collect::<Result<_, _>>()?;
+            }
+            "await-sidecar-readiness" => self.await_sidecars = switch(value)?,
+            "keep-pod-on-cancel" => self.keep_pod_on_cancel = switch(value)?,
+            "disable-creds-init" => self.credentials = !switch(value)?,
+            "require-git-ssh-secret-known-hosts" => self.require_known_hosts = switch(value)?,
+            "enable-provenance-in-status" => self.provenance = switch(value)?,
+            "enforce-nonfalsifiability" => {
+                self.demands_spire =
+                    choice(value, &[("none", false), ("", false), ("spire", true)])?;
+                return Ok(unmet_if(self.demands_spire, "tekrun has no SPIRE, so runs will fail"));
+            }
+            "trusted-resources-verification-no-match-policy" => {
+                let policies = [("ignore", false), ("warn", false), ("fail", true)];
+                self.demands_verification = choice(value, &policies)?;
+                let unmet = "tekrun verifies no signatures, so runs will fail";
+                return Ok(unmet_if(self.demands_verification, unmet));
+            }
+            "coschedule" => {
+                let modes = ["workspaces", "disabled", "pipelineruns", "isolate-pipelinerun"];
+                let mode = choice(value, &modes.map(|mode| (mode, mode)))?;
+                self.coschedule = mode != "disabled";
+                let unmet = "only tasks that share a claim are kept on one node";
+                return Ok(unmet_if(mode.contains("pipelinerun"), unmet));
+            }
+            "running-in-environment-with-injected-sidecars"
+            | "send-cloudevents-for-runs"
+            | "results-from"
+            | "max-result-size"
+            | "set-security-context"
+            | "set-security-context-read-only-root-filesystem"
+            | "disable-affinity-assistant"
+            | "enable-concise-resolver-syntax"
+            | "enable-kubernetes-sidecar"
+            | "enable-step-actions"
+            | "enable-wait-exponential-backoff"
+            | "enable-termination-message-compression"
+            | "enable-tekton-oci-bundles"
+            | "enable-informer-cache-transforms" => {}
+            _ => return Ok(Effect::Unknown),
+        }
+        Ok(Effect::Followed)
+    }
+}
