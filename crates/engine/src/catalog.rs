@@ -1,9 +1,11 @@
 //! The objects that a run can refer to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tekrun_model::kubernetes::{ConfigMap, Secret, ServiceAccount};
-use tekrun_model::{FieldPath, Kind, Pipeline, Problem, StepAction, Task};
+use tekrun_model::kubernetes::{ConfigMap, LimitRange, Secret, ServiceAccount};
+use tekrun_model::{
+    FieldPath, Kind, Pipeline, PipelineRun, Problem, StepAction, Task, TaskRef, TaskRun,
+};
 
 /// The objects of a run's namespace, by name.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +22,60 @@ pub struct Catalog {
     pub secrets: BTreeMap<String, Secret>,
     /// ConfigMaps.
     pub config_maps: BTreeMap<String, ConfigMap>,
+    /// The namespace's LimitRanges.
+    pub limit_ranges: Vec<LimitRange>,
+    /// The names of the namespace's VerificationPolicies, but for those that only warn.
+    pub verification_policies: Vec<String>,
+}
+
+/// An object that a run needs, by name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[allow(missing_docs, reason = "each is the kind of the same name")]
+pub enum Wanted {
+    Task(String),
+    Pipeline(String),
+    StepAction(String),
+    ServiceAccount(String),
+    Secret(String),
+}
+
+fn wanted_task(reference: &TaskRef) -> Option<Wanted> {
+    reference.resolver.is_empty().then(|| Wanted::Task(reference.name.clone()))
+}
+
+/// A driver that fetches objects asks what is wanted, adds what exists, and asks again.
+impl Catalog {
+    /// What a TaskRun needs, as far as the objects that are here tell.
+    pub fn wanted_by_task(&self, run: &TaskRun) -> BTreeSet<Wanted> {
+        let (named, account) = (run.spec.task_ref.as_ref(), &run.spec.service_account_name);
+        let found = named.and_then(|it| Some(&self.tasks.get(&it.name)?.spec));
+        let steps = found.or(run.spec.task_spec.as_ref()).into_iter().flat_map(|it| &it.steps);
+        let actions =
+            steps.filter_map(|step| step.r#ref.as_ref().filter(|it| it.resolver.is_empty()));
+        let secrets = self.service_accounts.get(account).and_then(|it| it.secrets.clone());
+        let mut wanted = BTreeSet::from([Wanted::ServiceAccount(account.clone())]);
+        wanted.extend(named.and_then(wanted_task));
+        wanted.extend(actions.map(|it| Wanted::StepAction(it.name.clone())));
+        wanted.extend(secrets.into_iter().flatten().filter_map(|it| it.name.map(Wanted::Secret)));
+        wanted
+    }
+
+    /// What a PipelineRun needs for its graph, as far as the objects that are here tell.
+    pub fn wanted_by_pipeline(&self, run: &PipelineRun) -> BTreeSet<Wanted> {
+        let stored = run.status.pipeline_spec.as_ref();
+        let named = run.spec.pipeline_ref.as_ref().filter(|it| it.resolver.is_empty());
+        let mut wanted = BTreeSet::from_iter(
+            named.filter(|_| stored.is_none()).map(|it| Wanted::Pipeline(it.name.clone())),
+        );
+        // A param may choose the task, so the names are those of the pipeline as it will run.
+        for task in crate::pipeline::filled_in(run, self).iter().flat_map(|it| it.all_tasks()) {
+            wanted
+                .extend(task.task_ref.as_ref().filter(|_| !task.is_custom()).and_then(wanted_task));
+            let nested = task.pipeline_ref.as_ref().filter(|it| it.resolver.is_empty());
+            wanted.extend(nested.map(|it| Wanted::Pipeline(it.name.clone())));
+        }
+        wanted
+    }
 }
 
 /// Follows the reference at `at`, which has a name or a resolver.

@@ -22,6 +22,31 @@ pub const TASK_RUN: &str = "tekton.dev/taskRun";
 /// The UID of a pod's TaskRun.
 pub const TASK_RUN_UID: &str = "tekton.dev/taskRunUID";
 
+/// Joins the pods that must share a node because they share a claim.
+pub const CLAIM_GROUP: &str = "tekrun.dev/claim-group";
+
+/// As an annotation, `disabled` turns placement off. As a namespace's label, `enabled` turns it on
+/// for every pod there.
+pub const PLACEMENT: &str = "tekrun.dev/placement";
+/// The annotation that says how many lost attempts are retried, besides `retries`.
+pub const INFRA_RETRIES: &str = "tekrun.dev/infra-retries";
+/// What a pipeline has chosen for the tasks that share claims: in its status, and on its children.
+pub const CLAIMS: &str = "tekrun.dev/claims";
+
+/// The keys of `status.annotations`.
+pub mod status {
+    /// The UID of the attempt's pod. No other pod of that name counts.
+    pub const POD_UID: &str = "tekrun.dev/pod-uid";
+    /// What the cluster took from the attempt: its `node` or its `pod`.
+    pub const LOSS: &str = "tekrun.dev/loss";
+    /// The nodes that lost or refused the attempt's pods, separated by commas.
+    pub const LOST_NODES: &str = "tekrun.dev/lost-nodes";
+    /// How many of the attempt's pods were refused, and replaced.
+    pub const REPLACED_PODS: &str = "tekrun.dev/replaced-pods";
+    /// How many of a pipeline's `childReferences`, from the first, have been seen to exist.
+    pub const CHILDREN_MADE: &str = "tekrun.dev/children-made";
+}
+
 /// Tells a TaskRun that its pipeline lets a failure pass.
 pub(crate) const ON_ERROR: &str = "pipeline.tekton.dev/pipeline-task-on-error";
 /// The Pipelines that a nested run is inside, separated by commas.

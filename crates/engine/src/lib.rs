@@ -6,6 +6,7 @@
 //! can die at any point and carry on.
 
 mod catalog;
+mod claims;
 mod guard;
 mod invalid;
 pub mod labels;
@@ -18,7 +19,7 @@ mod run;
 mod settings;
 pub mod task;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, Wanted};
 pub use invalid::Invalid;
 pub use run::{Run, Status};
 pub use settings::Settings;

@@ -3,7 +3,9 @@
 use std::fmt::Write;
 
 use md5::{Digest, Md5};
-use tekrun_model::kubernetes::{ObjectMeta, PersistentVolumeClaimVolumeSource};
+use tekrun_model::kubernetes::{
+    ObjectMeta, PersistentVolumeClaim, PersistentVolumeClaimVolumeSource,
+};
 use tekrun_model::{Metadata, WorkspaceBinding};
 
 const LONGEST: usize = 63;
@@ -52,12 +54,10 @@ pub(crate) fn child_run(parent: &str, task: &str, index: usize, count: usize) ->
     format!("{}{ending}", head(&plain, LONGEST - format!("-{count}").len()))
 }
 
-/// The name of the pod of an attempt, counted from zero.
-pub(crate) fn pod(task_run: &str, attempt: usize) -> String {
-    match attempt {
-        0 => child(task_run, "-pod"),
-        retry => child(task_run, &format!("-pod-retry{retry}")),
-    }
+/// The name of an attempt's pod, after so many attempts and so many pods of its own.
+pub(crate) fn pod(task_run: &str, attempts: usize, replaced: usize) -> String {
+    let counted = |word, count| if count == 0 { String::new() } else { format!("-{word}{count}") };
+    child(task_run, &format!("-pod{}{}", counted("retry", attempts), counted("again", replaced)))
 }
 
 /// A short name for a volume, ending in `digits` digits of the 32-bit FNV-1a hash of `subject`.
@@ -67,12 +67,20 @@ pub(crate) fn volume(prefix: &str, subject: &str, digits: usize) -> String {
     format!("{prefix}-{hash:0<digits$.digits$}")
 }
 
+/// The name of the claim that `owner` gets from a workspace's template.
+pub(crate) fn claim(
+    template: &PersistentVolumeClaim,
+    workspace: &str,
+    owner: &ObjectMeta,
+) -> String {
+    let prefix = template.metadata.name.as_deref().unwrap_or("pvc");
+    format!("{prefix}-{}", head(&md5(&format!("{workspace}{}", owner.uid())), 10))
+}
+
 /// Binds a workspace that has a claim template to the claim that `owner` gets from it.
 pub(crate) fn bind_claim(binding: &mut WorkspaceBinding, owner: &ObjectMeta) {
     if let Some(template) = binding.volume_claim_template.take() {
-        let prefix = template.metadata.name.unwrap_or_else(|| "pvc".to_owned());
-        let identity = md5(&format!("{}{}", binding.name, owner.uid()));
-        let claim_name = format!("{prefix}-{}", head(&identity, 10));
+        let claim_name = claim(&template, &binding.name, owner);
         binding.persistent_volume_claim =
             Some(PersistentVolumeClaimVolumeSource { claim_name, read_only: None });
     }
@@ -90,8 +98,9 @@ mod tests {
         let task_run = child_run(run, "and-a-pipeline-task-with-a-long-name-too", 0, 1);
         assert_eq!(task_run, "a-pipeline-run-whose-name-takes039172919551cecc18ac9788713c8509");
         let first_pod = "a-pipeline-run-whose-name-t32b48b1920524bb0675645dd674f7696-pod";
-        assert_eq!(pod(&task_run, 0), first_pod);
-        assert_eq!(pod("short", 2), "short-pod-retry2");
+        assert_eq!(pod(&task_run, 0, 0), first_pod);
+        assert_eq!(pod("short", 2, 0), "short-pod-retry2");
+        assert_eq!(pod("short", 0, 1), "short-pod-again1");
     }
 
     #[test]

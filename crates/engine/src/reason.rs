@@ -1,4 +1,4 @@
-//! The reasons in a run's condition. All but [`INTERRUPTED`] are Tekton's own.
+//! The reasons in a run's condition. All but [`INTERRUPTED`] and [`DELETED`] are Tekton's own.
 #![allow(missing_docs, reason = "Tekton's documentation gives the meaning of each")]
 
 pub const RUNNING: &str = "Running";
@@ -7,6 +7,8 @@ pub const FAILED: &str = "Failed";
 pub const CLAIM_NOT_CREATED: &str = "CouldntCreateWorkspacePVC";
 /// The process that carried out a local run died.
 pub const INTERRUPTED: &str = "Interrupted";
+/// A pipeline's child was deleted before the pipeline ended.
+pub const DELETED: &str = "Deleted";
 
 /// The reasons of TaskRuns.
 pub mod task {
@@ -20,6 +22,13 @@ pub mod task {
     pub const IMAGE_PULL_FAILED: &str = "TaskRunImagePullFailed";
     pub const CONTAINER_CONFIG_ERROR: &str = "CreateContainerConfigError";
     pub const POD_CREATION_FAILED: &str = "PodCreationFailed";
+    pub const POD_ADMISSION_FAILED: &str = "PodAdmissionFailed";
+    pub const POD_EVICTED: &str = "PodEvicted";
+    pub const STEP_OUT_OF_MEMORY: &str = "StepOOM";
+    pub const EXCEEDED_QUOTA: &str = "ExceededResourceQuota";
+    pub const EXCEEDED_NODES: &str = "ExceededNodeResources";
+    pub const TO_BE_RETRIED: &str = "ToBeRetried";
+    pub const VERIFICATION_FAILED: &str = "ResourceVerificationFailed";
     pub const RESOLUTION_FAILED: &str = "TaskRunResolutionFailed";
     pub const VALIDATION_FAILED: &str = "TaskRunValidationFailed";
     pub const INVALID_PARAM_VALUE: &str = "InvalidParamValue";
@@ -54,6 +63,9 @@ pub mod pipeline {
     pub const CEL_FAILED: &str = "CELEvaluationFailed";
     pub const CREATE_RUN_FAILED: &str = "CreateRunFailed";
 }
+
+/// The reason of a CustomRun that was cancelled.
+pub const CUSTOM_RUN_CANCELLED: &str = "CustomRunCancelled";
 
 /// The reasons in a step's `terminationReason`.
 pub mod step {

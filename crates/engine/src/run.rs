@@ -1,17 +1,18 @@
-//! What TaskRuns and PipelineRuns have in common.
+//! What the kinds of run have in common.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use tekrun_diagnosis::Cause;
 use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::{
-    Condition, Duration, Kind, Param, PipelineRun, PipelineRunRequest, PipelineRunStatus, TaskRun,
-    TaskRunRequest, TaskRunStatus, Value, Verdict,
+    Condition, CustomRun, CustomRunStatus, Duration, Kind, Param, PipelineRun, PipelineRunRequest,
+    PipelineRunStatus, RUN_CANCELLED, TaskRun, TaskRunRequest, TaskRunStatus, Value, Verdict,
 };
 
-use crate::{reason, task};
+use crate::pipeline::Graph;
+use crate::{Catalog, Invalid, Settings, reason, task};
 
-/// Reads the status of either kind of run.
+/// Reads the status of any kind of run.
 pub trait Status {
     /// The `Succeeded` condition, once the run has been looked at.
     fn condition(&self) -> Option<&Condition>;
@@ -43,7 +44,7 @@ pub trait Status {
     }
 }
 
-/// Writes the status of either kind of run.
+/// Writes the status of any kind of run.
 pub(crate) trait Mark {
     /// Sets the condition, and with a final one the completion time.
     fn mark(&mut self, verdict: Verdict, reason: &str, message: String, now: Timestamp);
@@ -53,7 +54,7 @@ macro_rules! statuses {
     ($($type:ty),*) => {$(
         impl Status for $type {
             fn condition(&self) -> Option<&Condition> {
-                self.conditions.first()
+                self.conditions.iter().find(|condition| condition.r#type == "Succeeded")
             }
 
             fn started(&self) -> Option<Timestamp> {
@@ -83,7 +84,7 @@ macro_rules! statuses {
     )*};
 }
 
-statuses!(TaskRunStatus, PipelineRunStatus);
+statuses!(TaskRunStatus, PipelineRunStatus, CustomRunStatus);
 
 /// A cause as a condition's message: the facts, then the remedy on a line of its own.
 pub(crate) fn explain(cause: &Cause) -> String {
@@ -95,7 +96,7 @@ pub(crate) fn deadline(start: Option<Timestamp>, timeout: Option<Duration>) -> O
     start?.checked_add(timeout?.limit()?).ok()
 }
 
-/// A TaskRun or a PipelineRun.
+/// A run of any kind.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Run {
@@ -103,14 +104,17 @@ pub enum Run {
     Task(Box<TaskRun>),
     /// A PipelineRun.
     Pipeline(Box<PipelineRun>),
+    /// A CustomRun. Pipelines start and stop these, and another controller carries them out.
+    Custom(Box<CustomRun>),
 }
 
 impl Run {
-    /// Which of the two this is.
+    /// Which kind this is.
     pub fn kind(&self) -> Kind {
         match self {
             Self::Task(_) => Kind::TaskRun,
             Self::Pipeline(_) => Kind::PipelineRun,
+            Self::Custom(_) => Kind::CustomRun,
         }
     }
 
@@ -119,6 +123,7 @@ impl Run {
         match self {
             Self::Task(run) => &run.metadata,
             Self::Pipeline(run) => &run.metadata,
+            Self::Custom(run) => &run.metadata,
         }
     }
 
@@ -127,6 +132,7 @@ impl Run {
         match self {
             Self::Task(run) => &mut run.metadata,
             Self::Pipeline(run) => &mut run.metadata,
+            Self::Custom(run) => &mut run.metadata,
         }
     }
 
@@ -135,6 +141,7 @@ impl Run {
         match self {
             Self::Task(run) => &run.status,
             Self::Pipeline(run) => &run.status,
+            Self::Custom(run) => &run.status,
         }
     }
 
@@ -143,16 +150,19 @@ impl Run {
         match self {
             Self::Task(run) => &run.spec.params,
             Self::Pipeline(run) => &run.spec.params,
+            Self::Custom(run) => &run.spec.params,
         }
     }
 
     /// The results that it gave.
     pub fn results(&self) -> Vec<(&str, &Value)> {
+        fn pairs(results: &[Param]) -> Vec<(&str, &Value)> {
+            results.iter().map(|it| (&*it.name, &it.value)).collect()
+        }
         match self {
             Self::Task(run) => run.status.results.iter().map(|it| (&*it.name, &it.value)).collect(),
-            Self::Pipeline(run) => {
-                run.status.results.iter().map(|it| (&*it.name, &it.value)).collect()
-            }
+            Self::Pipeline(run) => pairs(&run.status.results),
+            Self::Custom(run) => pairs(&run.status.results),
         }
     }
 
@@ -160,7 +170,7 @@ impl Run {
     pub fn elapsed(&self, now: Timestamp) -> Option<SignedDuration> {
         let first_attempt = match self {
             Self::Task(run) => run.status.retries_status.first().and_then(Status::started),
-            Self::Pipeline(_) => None,
+            Self::Pipeline(_) | Self::Custom(_) => None,
         };
         let start = first_attempt.or(self.status().started())?;
         Some(self.status().ended().unwrap_or(now).duration_since(start))
@@ -177,6 +187,7 @@ impl Run {
                 }
             }
             Self::Pipeline(run) => run.spec.status = Some(PipelineRunRequest::Cancelled),
+            Self::Custom(run) => RUN_CANCELLED.clone_into(&mut run.spec.status),
         }
     }
 
@@ -185,19 +196,48 @@ impl Run {
         match self {
             Self::Task(run) => run.spec.status == Some(TaskRunRequest::Cancelled),
             Self::Pipeline(run) => run.spec.status == Some(PipelineRunRequest::Cancelled),
+            Self::Custom(run) => run.spec.status == RUN_CANCELLED,
+        }
+    }
+
+    /// Why the run would fail before anything of it starts, if it would.
+    pub fn doom(&self, catalog: &Catalog) -> Option<Invalid> {
+        match self {
+            _ if self.is_cancelled() => None,
+            Self::Task(run) => task::check(run, catalog).err(),
+            Self::Pipeline(run) => Graph::new(run, catalog, &Settings::default()).err(),
+            Self::Custom(_) => None,
+        }
+    }
+
+    /// The controller that the run asks for, if it names one.
+    pub fn managed_by(&self) -> Option<&str> {
+        match self {
+            Self::Task(run) => run.spec.managed_by.as_deref(),
+            Self::Pipeline(run) => run.spec.managed_by.as_deref(),
+            Self::Custom(_) => None,
         }
     }
 
     /// Ends a run whose driver is gone for good.
     pub fn interrupt(&mut self, now: Timestamp) {
-        let message = explain(&Cause::Interrupted);
+        self.fail(reason::INTERRUPTED, explain(&Cause::Interrupted), now);
+    }
+
+    /// Ends a run that its driver cannot carry on with, unless it has ended.
+    pub fn fail(&mut self, reason: &str, message: String, now: Timestamp) {
         match self {
             _ if self.status().is_done() => {}
-            Self::Task(run) => task::cut_short(&mut run.status, reason::INTERRUPTED, message, now),
-            Self::Pipeline(run) => {
-                run.status.mark(Verdict::Failed, reason::INTERRUPTED, message, now);
-            }
+            Self::Task(run) => task::cut_short(&mut run.status, reason, message, now),
+            Self::Pipeline(run) => run.status.mark(Verdict::Failed, reason, message, now),
+            Self::Custom(run) => run.status.mark(Verdict::Failed, reason, message, now),
         }
+    }
+}
+
+impl From<CustomRun> for Run {
+    fn from(run: CustomRun) -> Self {
+        Self::Custom(Box::new(run))
     }
 }
 

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use tekrun_engine::pipeline::Graph;
-use tekrun_engine::{Catalog, Invalid, Run, Settings, reason, task};
+use tekrun_engine::{Catalog, Invalid, Run, reason};
 use tekrun_model::kubernetes::{SecurityContext, Time, Volume};
 use tekrun_model::{
     FieldPath, Kind, Metadata, PipelineRef, PipelineRunRequest, PipelineSpec, PodTemplate, Problem,
@@ -55,12 +54,7 @@ pub fn admit(run: &Run, catalog: &Catalog, allow: Allow) -> Admission {
     if !review.refusals.is_empty() {
         return Admission::Refused(review.refusals);
     }
-    let invalid = match run {
-        _ if run.is_cancelled() => None,
-        Run::Task(run) => task::check(run, catalog).err(),
-        Run::Pipeline(run) => Graph::new(run, catalog, &Settings::default()).err(),
-    };
-    invalid.map_or(Admission::Admitted, Admission::Doomed)
+    run.doom(catalog).map_or(Admission::Admitted, Admission::Doomed)
 }
 
 /// Visits every spec that a run can reach.
@@ -103,6 +97,7 @@ impl Review<'_> {
                 self.pipeline(None, spec.pipeline_ref.as_ref(), spec.pipeline_spec.as_ref(), &at);
                 spec.status == Some(PipelineRunRequest::Pending)
             }
+            Run::Custom(_) => false,
         };
         if is_pending {
             let problem = Problem::new(at.field("status"), "a pending run would never start here");
@@ -137,6 +132,11 @@ impl Review<'_> {
         for (field, tasks) in [("tasks", &spec.tasks), ("finally", &spec.finally)] {
             for (index, task) in tasks.iter().enumerate() {
                 let at = at.field(field).index(index);
+                if task.is_custom() {
+                    let message = format!("`{}` is a custom task: {NO_CONTROLLER}", task.name);
+                    let problem = Problem::new(at.clone(), message);
+                    self.refuse(object, problem.help("replace it with a Task, or use `--cluster`"));
+                }
                 let embedded = task.task_spec.as_ref().map(|embedded| &embedded.task);
                 self.task(object, task.task_ref.as_ref(), embedded, &at);
                 self.pipeline(object, task.pipeline_ref.as_ref(), task.pipeline_spec.as_ref(), &at);
@@ -197,6 +197,8 @@ impl Review<'_> {
         }
     }
 }
+
+pub(crate) const NO_CONTROLLER: &str = "it needs its own controller, and so a cluster";
 
 /// A refusal and its remedy. Pods check again, so that it holds even for a run that was never admitted.
 pub(crate) const HOST_PATH: (&str, &str) = (

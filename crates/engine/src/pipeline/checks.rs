@@ -2,7 +2,7 @@
 
 use tekrun_model::variables::{Reference, ResultRef, Template, Variables, references};
 use tekrun_model::{
-    CONTINUE, FieldPath, Param, PipelineRun, PipelineSpec, PipelineTask, Problem, ValueType,
+    CONTINUE, FieldPath, Kind, Param, PipelineRun, PipelineSpec, PipelineTask, Problem, ValueType,
 };
 
 use super::{Graph, Node};
@@ -134,6 +134,9 @@ fn undeclared_result(graph: &Graph, reference: &ResultRef, at: &FieldPath) -> Op
         let tasks = graph.nodes().iter().map(|node| &*node.task.name);
         return Some(problem(format!("the pipeline has no task `{name}`")).suggesting(name, tasks));
     };
+    if producer.kind == Kind::CustomRun {
+        return None;
+    }
     let Some(interface) = &producer.interface else {
         let message =
             format!("the result `{result}` of the nested pipeline `{name}` cannot be used");

@@ -1,11 +1,11 @@
-//! The TaskRuns and PipelineRuns that carry out a pipeline's tasks.
+//! The runs that carry out a pipeline's tasks.
 
 use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::variables::{Template, references};
 use tekrun_model::{
-    CONTINUE, ChildReference, Kind, Matrix, Metadata, Param, PipelineRun, PipelineRunSpec,
-    PipelineTask, PipelineTaskRunSpec, Problem, TaskRun, TaskRunSpec, TaskRunTemplate, Timeouts,
-    Value, WorkspaceBinding, WorkspaceMapping,
+    CONTINUE, ChildReference, CustomRun, CustomRunSpec, Kind, Metadata, Param, PipelineRun,
+    PipelineRunSpec, PipelineTask, PipelineTaskRunSpec, Problem, TaskRun, TaskRunSpec,
+    TaskRunTemplate, Timeouts, Value, WorkspaceBinding, WorkspaceMapping,
 };
 
 use super::state::Board;
@@ -36,9 +36,10 @@ pub(super) fn runs(
     let make = |(index, params): (usize, Vec<Param>)| {
         let name = names::child_run(parent.metadata.name(), &task.name, index, count);
         let display_name = display_name(task, &params);
-        let run = match node.interface {
-            Some(_) => maker.task_run(name.clone(), params)?,
-            None => maker.pipeline_run(name.clone(), params)?,
+        let run = match node.kind {
+            Kind::PipelineRun => maker.pipeline_run(name.clone(), params)?,
+            Kind::CustomRun => maker.custom_run(name.clone(), params),
+            _ => maker.task_run(name.clone(), params)?,
         };
         let reference = ChildReference {
             api_version: run.kind().api_version().to_owned(),
@@ -62,7 +63,7 @@ fn param_sets(graph: &Graph, node: &Node, task: &PipelineTask) -> Result<Vec<Vec
         Problem::new(at.clone(), format!("the matrix param `{}` is not an array", param.name))
     });
     graph.origin.check(reason::INVALID_MATRIX_TYPES, problems)?;
-    let (count, most) = (matrix.count(), Matrix::MAX_COMBINATIONS);
+    let (count, most) = (matrix.count(), graph.settings.defaults.max_combinations);
     if count > most {
         let problem = Problem::new(at, format!("the matrix has {count} combinations"));
         let problem = problem.help(format!("split it, as the most is {most}"));
@@ -164,6 +165,9 @@ impl Maker<'_> {
         labels::set(&mut metadata.labels, labels::PIPELINE_RUN_UID, parent.uid());
         labels::set(&mut metadata.labels, labels::PIPELINE_TASK, &self.task.name);
         labels::set(&mut metadata.labels, labels::MEMBER_OF, section);
+        if let Some(chosen) = self.parent.status.annotations.get(labels::CLAIMS) {
+            labels::set(&mut metadata.annotations, labels::CLAIMS, chosen);
+        }
         if let Some(own) = &self.settings.metadata {
             metadata.labels.get_or_insert_default().extend(own.labels.clone());
             metadata.annotations.get_or_insert_default().extend(own.annotations.clone());
@@ -222,6 +226,20 @@ impl Maker<'_> {
         Ok(run.into())
     }
 
+    fn custom_run(&self, name: String, params: Vec<Param>) -> Run {
+        let spec = CustomRunSpec {
+            params,
+            custom_ref: self.task.task_ref.clone(),
+            custom_spec: self.task.task_spec.clone(),
+            retries: self.task.retries,
+            timeout: self.timeout(),
+            workspaces: self.workspaces.clone(),
+            service_account_name: self.settings.service_account_name.clone(),
+            ..CustomRunSpec::default()
+        };
+        CustomRun::new(self.metadata(name), spec).into()
+    }
+
     fn pipeline_run(&self, name: String, params: Vec<Param>) -> Result<Run, Invalid> {
         let mut metadata = self.metadata(name);
         labels::set(&mut metadata.annotations, labels::ANCESTORS, &self.ancestors()?);
@@ -248,7 +266,7 @@ impl Maker<'_> {
     fn ancestors(&self) -> Result<String, Invalid> {
         let outer = self.parent.metadata.annotation(labels::ANCESTORS).unwrap_or_default();
         let mut all: Vec<&str> = outer.split(',').filter(|name| !name.is_empty()).collect();
-        all.extend(self.graph.named.as_ref().map(Metadata::name));
+        all.extend(self.parent.spec.pipeline_ref.as_ref().map(|own| &*own.name));
         match &self.task.pipeline_ref {
             Some(nested) if all.contains(&&*nested.name) => {
                 let (path, name) = (all.join(" > "), &nested.name);

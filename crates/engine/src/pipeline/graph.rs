@@ -1,15 +1,16 @@
 //! A PipelineRun's pipeline, with its params filled in and its references followed.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 
 use tekrun_model::kubernetes::ObjectMeta;
-use tekrun_model::variables::{ResultRef, Template, Variables};
+use tekrun_model::variables::{ResultRef, Template};
 use tekrun_model::{
-    FieldPath, Kind, Metadata, PipelineRun, PipelineSpec, PipelineTask, Problem, TaskSpec, Value,
+    FieldPath, Kind, Metadata, PipelineRun, PipelineSpec, PipelineTask, Problem, TaskSpec,
     WorkspaceBinding,
 };
 
 use super::checks;
+use super::source::{context, find_pipeline, pipeline_name, with_params};
 use crate::catalog::follow;
 use crate::invalid::{Origin, quoted};
 use crate::params::{self, Params};
@@ -28,8 +29,8 @@ pub struct Graph {
     pub(super) origin: Origin,
     pub(super) bindings: Vec<WorkspaceBinding>,
     pub(super) settings: Settings,
-    /// The metadata of the Pipeline, if the run refers to one.
-    pub(super) named: Option<ObjectMeta>,
+    /// The metadata of the Pipeline, if the run refers to one and has not started.
+    named: Option<ObjectMeta>,
 }
 
 /// One task of a [`Graph`].
@@ -42,43 +43,48 @@ pub struct Node {
     pub(super) at: FieldPath,
     pub(super) parents: Vec<usize>,
     pub(super) needs: Vec<ResultRef>,
-    /// The params, results and workspaces of its task; none if it is a pipeline.
+    /// What carries it out.
+    pub(super) kind: Kind,
+    /// The params, results and workspaces of its task, if it has one and that is known.
     pub(super) interface: Option<TaskSpec>,
 }
 
 impl Graph {
     /// Resolves a run, or says why it would fail before any task starts.
+    ///
+    /// A run that has started goes on with the pipeline in its status, whatever has become of the
+    /// objects that it came from.
     pub fn new(run: &PipelineRun, catalog: &Catalog, settings: &Settings) -> Result<Self, Invalid> {
         let (written, origin, named) = find_pipeline(run, catalog)?;
-        let name = named.unwrap_or(&run.metadata).name();
-        origin.check(reason::VALIDATION_FAILED, written.validate(&origin.path))?;
+        let (name, has_started) = (pipeline_name(run), run.status.pipeline_spec.is_some());
         let at = FieldPath::spec().field("params");
         let given = Params { declared: &written.params, given: &run.spec.params, at: &at };
         let (values, unresolved) = given.values();
         let variables = params::variables(&values);
-        checks::run_fits_pipeline(run, name, written, given, &variables)?;
-        let unresolved = params::unresolved_defaults(&unresolved, origin.path.field("params"));
-        origin.check(reason::VALIDATION_FAILED, unresolved)?;
-
-        let context = context(run, name, written);
-        let mut spec = written.clone();
-        for task in spec.tasks.iter_mut().chain(&mut spec.finally) {
-            fill_in(task, &values, &variables, &context);
+        if !has_started {
+            origin.check(reason::VALIDATION_FAILED, written.validate(&origin.path))?;
+            checks::run_fits_pipeline(run, name, written, given, &variables)?;
+            let unresolved = params::unresolved_defaults(&unresolved, origin.path.field("params"));
+            origin.check(reason::VALIDATION_FAILED, unresolved)?;
         }
+
+        let (context, spec) = (context(run, written), with_params(run, written));
         let mut bindings = run.spec.workspaces.clone();
         bindings.substitute(&variables);
         bindings.substitute(&context);
         bindings.iter_mut().for_each(|binding| names::bind_claim(binding, &run.metadata));
 
         let positions = spec.all_tasks().map(|task| task.name.clone()).zip(0..).collect();
-        let nodes = nodes(&spec, &positions, &origin, catalog)?;
+        let nodes = nodes(&spec, &positions, &origin, catalog, has_started)?;
         let order = order(&nodes).map_err(|stuck| {
             let message = format!("the tasks {} wait for each other in a cycle", quoted(stuck));
             origin.invalid(reason::INVALID_GRAPH, Problem::new(origin.path.field("tasks"), message))
         })?;
         let (named, settings) = (named.cloned(), settings.clone());
         let graph = Self { spec, nodes, order, positions, origin, bindings, settings, named };
-        checks::tasks_fit_pipeline(&graph, written)?;
+        if !has_started {
+            checks::tasks_fit_pipeline(&graph, written)?;
+        }
         Ok(graph)
     }
 
@@ -117,79 +123,20 @@ impl Graph {
     }
 }
 
-fn find_pipeline<'a>(
-    run: &'a PipelineRun,
-    catalog: &'a Catalog,
-) -> Result<(&'a PipelineSpec, Origin, Option<&'a ObjectMeta>), Invalid> {
-    if let Some(spec) = &run.spec.pipeline_spec {
-        return Ok((spec, Origin::embedded("pipelineSpec"), None));
-    }
-    let reference = run.spec.pipeline_ref.clone().unwrap_or_default();
-    let (target, at) = ((&*reference.name, &*reference.resolver), FieldPath::spec());
-    let pipeline = follow(&catalog.pipelines, Kind::Pipeline, target, &at.field("pipelineRef"))
-        .map_err(|problem| Origin::run().invalid(reason::NO_PIPELINE, problem))?;
-    Ok((&pipeline.spec, Origin::named(Kind::Pipeline, &reference.name), Some(&pipeline.metadata)))
-}
-
-fn context(run: &PipelineRun, pipeline_name: &str, spec: &PipelineSpec) -> Variables {
-    let mut context = Variables::from_iter([
-        ("context.pipeline.name", pipeline_name),
-        ("context.pipelineRun.name", run.metadata.name()),
-        ("context.pipelineRun.namespace", run.metadata.namespace()),
-        ("context.pipelineRun.uid", run.metadata.uid()),
-    ]);
-    let declared = spec.workspaces.iter().map(|workspace| (&workspace.name, "false"));
-    let bound = run.spec.workspaces.iter().map(|binding| (&binding.name, "true"));
-    for (name, is_bound) in declared.chain(bound) {
-        context.set_text(format!("workspaces.{name}.bound"), is_bound);
-    }
-    context
-}
-
-/// Replaces the pipeline's variables in one of its tasks.
-fn fill_in(
-    task: &mut PipelineTask,
-    values: &BTreeMap<String, Value>,
-    params: &Variables,
-    context: &Variables,
-) {
-    task.substitute(params);
-    task.substitute(context);
-    let propagated = propagated(task, values);
-    task.display_name.substitute(if task.fan_out().is_some() { &propagated } else { params });
-    task.display_name.substitute(context);
-    task.task_spec.substitute(&propagated);
-    task.task_spec.substitute(context);
-}
-
-/// The pipeline's params that an embedded task sees. One that the task is given hides the
-/// pipeline's of the same name, but an object hides only the keys that it has.
-fn propagated(task: &PipelineTask, values: &BTreeMap<String, Value>) -> Variables {
-    let given = |name: &str| task.all_params().find(|param| param.name == name);
-    let mut variables = params::variables(values.iter().filter(|(name, _)| given(name).is_none()));
-    for (name, value) in values {
-        if let (Value::Object(all), Some(Value::Object(own))) =
-            (value, given(name).map(|it| &it.value))
-        {
-            for (key, text) in all.iter().filter(|(key, _)| !own.contains_key(*key)) {
-                variables.set_text(format!("params.{name}.{key}"), text);
-            }
-        }
-    }
-    variables
-}
-
 fn nodes(
     spec: &PipelineSpec,
     positions: &HashMap<String, usize>,
     origin: &Origin,
     catalog: &Catalog,
+    has_started: bool,
 ) -> Result<Vec<Node>, Invalid> {
     let mut nodes = Vec::new();
     for (field, tasks) in [("tasks", &spec.tasks), ("finally", &spec.finally)] {
         for (index, task) in tasks.iter().enumerate() {
             let at = origin.path.field(field).index(index);
             let interface = interface(task, &at, catalog)
+                // If a Task is gone by now, its own run says so.
+                .or_else(|missing| if has_started { Ok(None) } else { Err(missing) })
                 .map_err(|(reason, problem)| origin.invalid(reason, problem))?;
             let parents =
                 task.dependencies().into_iter().filter_map(|it| positions.get(&it).copied());
@@ -199,11 +146,20 @@ fn nodes(
                 at,
                 parents: parents.collect(),
                 needs: task.result_refs(),
+                kind: kind_of_run(task),
                 interface,
             });
         }
     }
     Ok(nodes)
+}
+
+fn kind_of_run(task: &PipelineTask) -> Kind {
+    match task {
+        _ if task.is_custom() => Kind::CustomRun,
+        PipelineTask { task_ref: None, task_spec: None, .. } => Kind::PipelineRun,
+        _ => Kind::TaskRun,
+    }
 }
 
 fn interface(
@@ -212,9 +168,7 @@ fn interface(
     catalog: &Catalog,
 ) -> Result<Option<TaskSpec>, (&'static str, Problem)> {
     if task.is_custom() {
-        let message = format!("`{}` is a custom task, which needs its own controller", task.name);
-        let problem = Problem::new(at.clone(), message).help("replace it with a Task");
-        return Err((reason::VALIDATION_FAILED, problem));
+        return Ok(None);
     }
     if let Some(nested) = &task.pipeline_ref {
         let target = (&*nested.name, &*nested.resolver);

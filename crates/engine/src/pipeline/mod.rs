@@ -6,7 +6,9 @@ mod clock;
 mod graph;
 mod inputs;
 mod outcome;
+mod record;
 mod results;
+mod source;
 mod state;
 
 use std::collections::BTreeMap;
@@ -16,6 +18,8 @@ use tekrun_model::{Metadata, PipelineRun, PipelineRunRequest, Verdict};
 
 use self::clock::Clock;
 pub use self::graph::{Graph, Node};
+pub use self::record::{is_starting, made, note_made, previews, stand_in, wait_to_start};
+pub(crate) use self::source::filled_in;
 use self::state::{Board, State};
 use crate::invalid::check_claim_templates;
 use crate::reason::pipeline as reason;
@@ -73,16 +77,18 @@ impl Stop {
     /// Writes the request into the child's spec.
     pub fn apply(&self, child: &mut Run) {
         child.cancel(self.motive == Motive::CancelledGracefully);
-        if let Run::Task(run) = child {
-            let event = if self.motive == Motive::TimedOut { "timed out" } else { "was cancelled" };
-            run.spec.status_message = format!("Its PipelineRun {event}.");
+        let event = if self.motive == Motive::TimedOut { "timed out" } else { "was cancelled" };
+        match child {
+            Run::Task(run) => run.spec.status_message = format!("Its PipelineRun {event}."),
+            Run::Custom(run) => run.spec.status_message = format!("Its PipelineRun {event}."),
+            Run::Pipeline(_) => {}
         }
     }
 }
 
 /// Brings a PipelineRun up to date with its children, and decides what comes next.
 ///
-/// `graph` is what [`Graph::new`] gives for this run. It never changes, so a driver may keep it.
+/// `graph` is what [`Graph::new`] gives for this run. A driver may keep it.
 pub fn advance(
     run: &mut PipelineRun,
     graph: Result<&Graph, &Invalid>,
@@ -143,6 +149,7 @@ fn proceed(
     if run.status.pipeline_spec.is_none() {
         graph.label(&mut run.metadata);
         run.status.pipeline_spec = Some(graph.spec().clone());
+        run.status.provenance = graph.settings.features.provenance();
         checks::written_guards(graph)?;
         check_claim_templates(&run.spec.workspaces)?;
     }

@@ -5,6 +5,7 @@ use tekrun_model::{CONTINUE, Metadata, PipelineRun, PipelineRunRequest, Verdict}
 use super::Node;
 use super::clock::Clock;
 use super::state::{Board, Runs, Skip, State};
+use crate::Status;
 use crate::reason::{self, pipeline, task};
 
 #[derive(Default)]
@@ -17,6 +18,8 @@ struct Tally<'a> {
     skipped_for_time: usize,
     incomplete: usize,
     unresolvable: Vec<&'a str>,
+    /// A deleted child is not there to speak for itself.
+    deleted: Vec<&'a str>,
 }
 
 impl<'a> Tally<'a> {
@@ -37,9 +40,14 @@ impl<'a> Tally<'a> {
         tally
     }
 
-    fn add_started(&mut self, node: &Node, runs: &Runs<'_>, clock: &Clock) {
+    fn add_started(&mut self, node: &Node, runs: &Runs<'a>, clock: &Clock) {
+        let deleted =
+            runs.seen.iter().map(|run| run.status()).filter(|it| it.reason() == reason::DELETED);
+        self.deleted.extend(deleted.map(Status::message));
         let mut reasons = runs.seen.iter().map(|run| run.status().reason());
-        let was_cancelled = reasons.any(|it| it == task::CANCELLED || it == pipeline::CANCELLED);
+        let was_cancelled = reasons.any(|it| {
+            matches!(it, task::CANCELLED | pipeline::CANCELLED | reason::CUSTOM_RUN_CANCELLED)
+        });
         let count = match runs.verdict() {
             Verdict::Open => &mut self.incomplete,
             Verdict::Succeeded => &mut self.succeeded,
@@ -67,7 +75,7 @@ impl<'a> Tally<'a> {
             "Tasks Completed: {completed} (Failed: {failed}, Cancelled {cancelled}),{incomplete} \
              Skipped: {skipped}"
         );
-        [&[&*counts], &self.unresolvable[..]].concat().join("\n")
+        [&[&*counts], &self.unresolvable[..], &self.deleted[..]].concat().join("\n")
     }
 }
 

@@ -125,7 +125,7 @@ impl<'a> Board<'a> {
         Ok(board)
     }
 
-    fn of_started(run: &PipelineRun, graph: &'a Graph, children: &'a Children) -> Self {
+    pub(super) fn of_started(run: &PipelineRun, graph: &'a Graph, children: &'a Children) -> Self {
         let mut all: Vec<Option<Runs<'a>>> = graph.nodes().iter().map(|_| None).collect();
         for reference in &run.status.child_references {
             let Some(position) = graph.position(&reference.pipeline_task_name) else { continue };

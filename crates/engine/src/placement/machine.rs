@@ -1,4 +1,4 @@
-//! Which of an image's platforms runs.
+//! Which of an image's platforms runs on one machine.
 
 use tekrun_diagnosis::{Cause, Platform};
 

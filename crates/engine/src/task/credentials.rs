@@ -1,10 +1,11 @@
 //! Which of a service account's Secrets a pod gets, and what for.
 
 use tekrun_model::kubernetes::{Secret, ServiceAccount};
-use tekrun_model::{Metadata, PodTemplate};
+use tekrun_model::{Features, FieldPath, Metadata, PodTemplate, Problem};
 use tekrun_step::{Credential, CredentialUsage};
 
-use crate::Catalog;
+use crate::invalid::Origin;
+use crate::{Catalog, Invalid, reason};
 
 /// The values of the annotations `PREFIX0`, `PREFIX1` and so on, sorted.
 fn servers(secret: &Secret, prefix: &str) -> impl Iterator<Item = String> + use<> {
@@ -31,17 +32,35 @@ fn usages(secret: &Secret) -> Vec<CredentialUsage> {
 }
 
 /// The git and Docker logins among the account's Secrets. One that does not exist is passed over.
-pub(super) fn for_steps(account: Option<&ServiceAccount>, catalog: &Catalog) -> Vec<Credential> {
+pub(super) fn for_steps(
+    account: Option<&ServiceAccount>,
+    catalog: &Catalog,
+    features: &Features,
+) -> Result<Vec<Credential>, Invalid> {
+    let account = account.filter(|_| features.credentials);
     let listed = account.into_iter().flat_map(|account| account.secrets.iter().flatten());
     let mut credentials: Vec<Credential> = Vec::new();
     for secret in listed.filter_map(|entry| catalog.secrets.get(entry.name.as_deref()?)) {
         let name = secret.metadata.name();
+        if features.require_known_hosts {
+            Origin::run().check(reason::task::POD_CREATION_FAILED, unknown_hosts(secret))?;
+        }
         if credentials.iter().all(|known| known.secret != name) {
             let credential = |usage| Credential { secret: name.to_owned(), usage };
             credentials.extend(usages(secret).into_iter().map(credential));
         }
     }
-    credentials
+    Ok(credentials)
+}
+
+fn unknown_hosts(secret: &Secret) -> Option<Problem> {
+    let is_ssh = usages(secret).iter().any(|usage| matches!(usage, CredentialUsage::GitSsh(_)));
+    let has_hosts = secret.data.as_ref().is_some_and(|data| data.contains_key("known_hosts"));
+    (is_ssh && !has_hosts).then(|| {
+        let message = format!("the Secret `{}` has no `known_hosts`", secret.metadata.name());
+        Problem::new(FieldPath::spec().field("serviceAccountName"), message)
+            .help("add that key, which `require-git-ssh-secret-known-hosts` asks for")
+    })
 }
 
 /// The pull secrets of both the pod template and the account. Kubernetes would use only the first.

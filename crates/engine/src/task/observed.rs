@@ -18,6 +18,17 @@ pub struct Observed {
     pub sidecars: Vec<Progress>,
     /// What keeps the pod from going on, for good.
     pub obstacle: Option<Obstacle>,
+    /// What holds it up on a cluster. The engine decides whether that is for good.
+    pub setback: Option<Setback>,
+}
+
+/// An obstacle that may yet clear.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setback {
+    /// What it is.
+    pub obstacle: Obstacle,
+    /// When it began.
+    pub since: Timestamp,
 }
 
 /// How far one container has come.
@@ -40,6 +51,12 @@ pub struct Obstacle {
     pub cause: Cause,
 }
 
+impl From<Cause> for Obstacle {
+    fn from(cause: Cause) -> Self {
+        Self { container: None, cause }
+    }
+}
+
 impl Observed {
     /// A pod in which nothing has happened yet.
     pub fn new(plan: &Plan) -> Self {
@@ -48,6 +65,7 @@ impl Observed {
             steps: vec![Progress::default(); plan.steps.len()],
             sidecars: vec![Progress::default(); plan.sidecars.len()],
             obstacle: None,
+            setback: None,
         }
     }
 }

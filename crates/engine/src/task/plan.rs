@@ -4,20 +4,18 @@ mod container;
 mod internal;
 mod resources;
 
-use std::collections::BTreeMap;
-
-use tekrun_diagnosis::Platform;
-use tekrun_model::kubernetes::{Container, ObjectMeta, Volume};
+use tekrun_model::kubernetes::{Container, ObjectMeta, ResourceRequirements, Volume};
 use tekrun_model::variables::Variables;
-use tekrun_model::{FieldPath, Kind, Metadata, PodTemplate, Problem, Task, TaskRun};
-use tekrun_step::{Ending, Instructions};
+use tekrun_model::{Kind, Metadata, PodTemplate, Task, TaskRun};
+use tekrun_step::{Ending, File, Instructions};
 
-pub use self::internal::{File, FileContent, INTERNAL_VOLUME};
+pub use self::internal::INTERNAL_VOLUME;
+pub use self::resources::INIT_CONTAINER;
 use super::resolve::Resolved;
 use super::{credentials, pod_rules};
 use crate::invalid::{Origin, check_claim_templates};
 use crate::reason::task as reason;
-use crate::{Catalog, Invalid, labels};
+use crate::{Catalog, Invalid, Settings, labels};
 
 /// A pod: its steps run in order once its sidecars are ready, and the sidecars stop after them.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,18 +36,8 @@ pub struct Plan {
     pub steps: Vec<PlannedStep>,
     /// The sidecars.
     pub sidecars: Vec<Container>,
-    /// For each step that has no command, by its container's name: what its image runs on each
-    /// platform that the pod may land on. It is empty until the pod is placed among nodes.
-    pub image_commands: BTreeMap<String, Vec<ImageCommand>>,
-}
-
-/// What comes before a step's `args` on one platform.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ImageCommand {
-    /// The node's platform.
-    pub platform: Platform,
-    /// The command and its first arguments.
-    pub command: Vec<String>,
+    /// For the container that prepares the pod, on a cluster.
+    pub init_resources: Option<ResourceRequirements>,
 }
 
 /// One step of a [`Plan`].
@@ -95,6 +83,7 @@ pub(super) fn plan(
     run: &TaskRun,
     resolved: Resolved<'_>,
     catalog: &Catalog,
+    settings: &Settings,
     pod_name: String,
 ) -> Result<Plan, Invalid> {
     let origin = &resolved.origin;
@@ -103,11 +92,10 @@ pub(super) fn plan(
     let name = ObjectMeta { name: Some("task".to_owned()), ..ObjectMeta::default() };
     Origin::run()
         .check(reason::POD_CREATION_FAILED, Task::new(name, resolved.spec.clone()).validate())?;
-    Origin::run().check(reason::POD_CREATION_FAILED, unkept_promise(run))?;
 
     let mut template = pod_template(run, &resolved.params);
     let account = catalog.service_accounts.get(&run.spec.service_account_name);
-    let credentials = credentials::for_steps(account, catalog);
+    let credentials = credentials::for_steps(account, catalog, &settings.features)?;
     let builder = container::Builder {
         run,
         resolved: &resolved,
@@ -125,7 +113,7 @@ pub(super) fn plan(
     let mut metadata = labels::child_of(Kind::TaskRun, &run.metadata, pod_name);
     labels::set(&mut metadata.labels, labels::TASK_RUN, run.metadata.name());
     labels::set(&mut metadata.labels, labels::TASK_RUN_UID, run.metadata.uid());
-    let plan = Plan {
+    let mut plan = Plan {
         metadata,
         service_account: run.spec.service_account_name.clone(),
         pull_secrets: credentials::for_pulls(account, &template),
@@ -134,19 +122,11 @@ pub(super) fn plan(
         files: internal::files(&resolved.spec),
         steps,
         sidecars: builder.sidecars(),
-        image_commands: BTreeMap::new(),
+        init_resources: None,
     };
+    resources::fill_in(&mut plan, &settings.defaults, &catalog.limit_ranges);
     origin.check(reason::POD_CREATION_FAILED, pod_rules::broken_rules(&plan, &origin.path))?;
     Ok(plan)
-}
-
-/// Running such a task as an ordinary one would hide that it had the network.
-fn unkept_promise(run: &TaskRun) -> Option<Problem> {
-    const EXECUTION_MODE: &str = "experimental.tekton.dev/execution-mode";
-    (run.metadata.annotation(EXECUTION_MODE) == Some("hermetic")).then(|| {
-        let at = FieldPath::default().field("metadata").field("annotations").field(EXECUTION_MODE);
-        Problem::new(at, "tekrun does not run steps hermetically").help("remove the annotation")
-    })
 }
 
 /// The run's pod template, in which params may stand in any string or key.

@@ -3,7 +3,7 @@
 use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::variables::{Template, Variables};
 use tekrun_model::{
-    ContainerOverride, FieldPath, Kind, Metadata, Problem, Step, TaskRun, TaskSpec,
+    ContainerOverride, Defaults, FieldPath, Kind, Metadata, Problem, Step, TaskRun, TaskSpec,
 };
 use tekrun_step::layout;
 
@@ -37,7 +37,7 @@ impl Resolved<'_> {
 
 /// The task of a run with its variables filled in, or why the run would fail before it has a pod.
 pub fn check(run: &TaskRun, catalog: &Catalog) -> Result<TaskSpec, Invalid> {
-    resolve(run, catalog).map(|resolved| resolved.spec)
+    resolve(run, catalog, &Defaults::default()).map(|resolved| resolved.spec)
 }
 
 /// The name that a step goes by, even if it was given none.
@@ -45,7 +45,11 @@ pub(super) fn step_name(step: &Step, index: usize) -> String {
     if step.name.is_empty() { format!("unnamed-{index}") } else { step.name.clone() }
 }
 
-pub(super) fn resolve<'a>(run: &TaskRun, catalog: &'a Catalog) -> Result<Resolved<'a>, Invalid> {
+pub(super) fn resolve<'a>(
+    run: &TaskRun,
+    catalog: &'a Catalog,
+    defaults: &Defaults,
+) -> Result<Resolved<'a>, Invalid> {
     let (mut spec, origin, named) = match &run.spec.task_ref {
         Some(reference) => {
             let at = FieldPath::spec().field("taskRef");
@@ -75,7 +79,7 @@ pub(super) fn resolve<'a>(run: &TaskRun, catalog: &'a Catalog) -> Result<Resolve
     Origin::run().check(reason::INVALID_PARAM_VALUE, given.unlisted())?;
     let past_the_end = params::out_of_range(&spec.texts(), &params, &at);
     Origin::run().check(reason::VALIDATION_FAILED, past_the_end)?;
-    let workspaces = Workspaces::bind(run, &mut spec, &params)?;
+    let workspaces = Workspaces::bind(run, &mut spec, &params, defaults.workspace.as_ref())?;
     Origin::run().check(reason::VALIDATION_FAILED, stray_overrides(run, &spec))?;
 
     // Each pass sees what those before it brought in, but not what it brings in itself.

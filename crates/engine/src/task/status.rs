@@ -1,17 +1,19 @@
 //! From what is observed of a pod to a TaskRun's status.
 
 use jiff::Timestamp;
-use tekrun_diagnosis::Cause;
+use tekrun_diagnosis::{Cause, Loss};
 use tekrun_model::{
     CONTINUE, Metadata, Running, SidecarState, Step, StepState, TaskRun, TaskRunStatus, TaskSpec,
     Terminated, Verdict, Waiting,
 };
 use tekrun_step::Ending;
 
-use super::{Observed, Obstacle, Plan, Progress, outputs};
-use crate::labels;
+use super::{Observed, Obstacle, Plan, Progress, outputs, retry};
 use crate::reason::{self, step, task};
 use crate::run::{Mark, explain};
+use crate::{Status, labels};
+
+const STARTING: &str = "The pod is starting";
 
 fn waiting() -> Option<Waiting> {
     Some(Waiting { reason: "PodInitializing".to_owned(), message: String::new() })
@@ -37,7 +39,15 @@ pub(super) fn begin(status: &mut TaskRunStatus, plan: &Plan, now: Timestamp) {
             ..SidecarState::default()
         })
         .collect();
-    status.mark(Verdict::Open, task::POD_PENDING, "The pod is starting".to_owned(), now);
+    status.mark(Verdict::Open, task::POD_PENDING, STARTING.to_owned(), now);
+}
+
+/// Undoes [`begin`], for a pod in which nothing has happened.
+pub(super) fn forget_pod(status: &mut TaskRunStatus) {
+    status.pod_name.clear();
+    status.steps.clear();
+    status.sidecars.clear();
+    status.annotations.remove(labels::status::POD_UID);
 }
 
 fn terminated(
@@ -133,16 +143,39 @@ pub(super) fn update(run: &mut TaskRun, observed: &Observed, now: Timestamp) {
         (state.waiting, state.running, state.terminated) = container_state(progress, false);
     }
     let failure = record_steps(&mut status.steps, &spec, observed);
-    if status.steps.iter().all(|step| step.terminated.is_some()) {
-        let misfit = outputs::collect(status, &spec, observed).err();
+    let has_ended = status.steps.iter().all(|step| step.terminated.is_some());
+    let misfit = has_ended.then(|| outputs::collect(status, &spec, observed).err());
+    status.task_spec = Some(spec);
+    if let Some(misfit) = misfit {
         conclude(status, failure, misfit, ignores_failure, now);
+        observed.obstacle.iter().for_each(|obstacle| blame_memory(status, obstacle, now));
     } else if let Some(obstacle) = &observed.obstacle {
-        give_up(status, &spec, obstacle, now);
+        give_up(status, obstacle, now);
+    } else if observed.setback.is_some() {
+        // The condition is for whatever becomes of the setback.
     } else if observed.steps.iter().chain(&observed.sidecars).any(|it| it.started.is_some()) {
         let message = "Not all Steps in the Task have finished executing".to_owned();
         status.mark(Verdict::Open, reason::RUNNING, message, now);
+    } else {
+        status.mark(Verdict::Open, task::POD_PENDING, STARTING.to_owned(), now);
     }
-    status.task_spec = Some(spec);
+}
+
+/// A step that failed for want of memory gets that as its cause, in place of its exit code.
+fn blame_memory(status: &mut TaskRunStatus, obstacle: &Obstacle, now: Timestamp) {
+    let is_the_one = |step: &&mut StepState| {
+        Some(&step.container) == obstacle.container.as_ref()
+            && step.termination_reason == step::ERROR
+    };
+    if let Cause::OutOfMemory { .. } = obstacle.cause
+        && let Some(ended) =
+            status.steps.iter_mut().find(is_the_one).and_then(|it| it.terminated.as_mut())
+    {
+        (ended.exit_code, ended.reason) = (137, "OOMKilled".to_owned());
+        let is_ignored = status.reason() == task::FAILURE_IGNORED;
+        let reason = if is_ignored { task::FAILURE_IGNORED } else { task::STEP_OUT_OF_MEMORY };
+        status.mark(Verdict::Failed, reason, describe(obstacle), now);
+    }
 }
 
 fn conclude(
@@ -176,23 +209,34 @@ fn conclude(
     status.mark(Verdict::Failed, reason, lines.join("\n"), now);
 }
 
-fn give_up(status: &mut TaskRunStatus, spec: &TaskSpec, obstacle: &Obstacle, now: Timestamp) {
-    let container = obstacle.container.as_deref();
-    let message = match container.and_then(|container| container.split_once('-')) {
+pub(super) fn describe(obstacle: &Obstacle) -> String {
+    match obstacle.container.as_ref().and_then(|container| container.split_once('-')) {
         Some((role, name)) => format!("{role} `{name}`: {}", explain(&obstacle.cause)),
         None => explain(&obstacle.cause),
-    };
+    }
+}
+
+pub(super) fn give_up(status: &mut TaskRunStatus, obstacle: &Obstacle, now: Timestamp) {
+    let (container, message) = (obstacle.container.as_deref(), describe(obstacle));
+    let steps = status.task_spec.iter().flat_map(TaskSpec::merged_steps);
     // Tekton itself reads the image of a step that has no command, before it makes the pod.
-    let lacks_command = (status.steps.iter().zip(spec.merged_steps()))
+    let lacks_command = (status.steps.iter().zip(steps))
         .filter(|(state, _)| Some(&*state.container) == container)
         .any(|(_, step)| step.command.is_empty() && step.script.is_empty());
-    let reason = match obstacle.cause {
+    let reason = match &obstacle.cause {
         Cause::Pull(_) if lacks_command => task::POD_CREATION_FAILED,
-        Cause::Pull(_) | Cause::ForeignPlatform { .. } => {
+        Cause::Pull(_) | Cause::ClusterPull(_) | Cause::ForeignPlatform { .. } => {
             return cut_short(status, task::IMAGE_PULL_FAILED, message, now);
         }
         Cause::MissingObject { .. } | Cause::MissingKey { .. } | Cause::Configuration { .. } => {
             task::CONTAINER_CONFIG_ERROR
+        }
+        Cause::NodeSetback(_) => task::POD_CREATION_FAILED,
+        Cause::Lost(loss) => {
+            retry::record_loss(status, loss);
+            let is_eviction = matches!(loss, Loss::Evicted { .. });
+            let reason = if is_eviction { task::POD_EVICTED } else { reason::FAILED };
+            return cut_short(status, reason, message, now);
         }
         _ => return cut_short(status, reason::FAILED, message, now),
     };

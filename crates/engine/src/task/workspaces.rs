@@ -26,6 +26,7 @@ impl Workspaces {
         run: &TaskRun,
         spec: &mut TaskSpec,
         params: &Variables,
+        default: Option<&WorkspaceBinding>,
     ) -> Result<Self, Invalid> {
         let mut bound = Self(Vec::new());
         for mut binding in run.spec.workspaces.iter().cloned() {
@@ -36,6 +37,14 @@ impl Workspaces {
             names::bind_claim(&mut binding, &run.metadata);
             binding.substitute(params);
             bound.add(binding);
+        }
+        for declared in spec.workspaces.iter().filter(|declared| !declared.optional) {
+            if let Some(default) = default.filter(|_| bound.get(&declared.name).is_none()) {
+                let mut binding =
+                    WorkspaceBinding { name: declared.name.clone(), ..default.clone() };
+                names::bind_claim(&mut binding, &run.metadata);
+                bound.add(binding);
+            }
         }
         Origin::run().check(reason::VALIDATION_FAILED, bound.mismatches(&spec.workspaces))?;
         Ok(bound)

@@ -1,9 +1,10 @@
 //! The pod that a TaskRun gets.
 
 use serde_json::json;
-use tekrun_engine::task::{FileContent, Plan, sidecar_command};
+use tekrun_engine::task::{Plan, sidecar_command};
 use tekrun_model::kubernetes::Container;
 use tekrun_step::CredentialUsage;
+use tekrun_step::FileContent;
 
 use crate::world::run;
 

@@ -99,6 +99,5 @@ fn pipeline_runs() {
         ("pipelineSpec: {tasks: [{name: a, OBEY}, {name: b, OBEY, runAfter: [a], when: [{cel: '1 + 1'}]}]}", "CELEvaluationFailed", "when[0]"),
         (r#"pipelineSpec: {tasks: [{name: a, OBEY}, {name: b, OBEY, when: [{cel: "int('$(tasks.a.results.word)') > 1"}]}]}"#,
             "CELEvaluationFailed", "before its variables"),
-        ("pipelineSpec: {tasks: [{name: a, taskRef: {apiVersion: x.test/v1, kind: Wait}}]}", invalid, "custom task"),
     ]);
 }

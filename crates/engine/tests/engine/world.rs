@@ -132,7 +132,7 @@ impl World {
         let runs = self.runs.iter().map(|(name, run)| format!("{name} {}", run.status().reason()));
         let skipped = match &self.runs["run"] {
             Run::Pipeline(run) => &run.status.skipped_tasks[..],
-            Run::Task(_) => &[],
+            Run::Task(_) | Run::Custom(_) => &[],
         };
         runs.chain(skipped.iter().map(|it| format!("{}: {}", it.name, it.reason))).collect()
     }
@@ -172,6 +172,7 @@ impl World {
                     assert!(twin.is_none(), "{} started twice", run.status.pod_name);
                 }
             }
+            Run::Custom(_) => {}
             Run::Pipeline(run) => {
                 let graph = Graph::new(run, &self.catalog, &Settings::default());
                 let decision = pipeline::advance(run, graph.as_ref(), children, self.now);

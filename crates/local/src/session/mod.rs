@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tekrun_diagnosis::Platform;
 use tekrun_engine::pipeline::Stop;
-use tekrun_engine::{Catalog, Run};
+use tekrun_engine::{Catalog, Run, reason};
 use tekrun_image::Rewrite;
 use tekrun_model::Metadata;
 use tekrun_sandbox::Sandbox;
@@ -21,6 +21,7 @@ use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 
 pub(crate) use self::context::Context;
+use crate::admission::NO_CONTROLLER;
 use crate::store::door::Door;
 use crate::{Allow, Error, Reporter, Store};
 
@@ -171,6 +172,10 @@ fn spawn(
         match run {
             Run::Task(_) => task::drive(&context, &catalog, &mut run, inbox).await?,
             Run::Pipeline(_) => pipeline::drive(&context, &catalog, &mut run, inbox).await?,
+            Run::Custom(_) => {
+                run.fail(reason::FAILED, NO_CONTROLLER.to_owned(), Timestamp::now());
+                context.save([&run]).await?;
+            }
         }
         context.close_inbox(run.metadata().uid());
         Ok(run)

@@ -2,7 +2,7 @@
 
 use tekrun_model::TaskSpec;
 use tekrun_model::kubernetes::{EmptyDirVolumeSource, SecretVolumeSource, Volume, VolumeMount};
-use tekrun_step::{Credential, layout};
+use tekrun_step::{Credential, File, FileContent, layout};
 
 use crate::names;
 use crate::task::resolve::step_name;
@@ -14,26 +14,6 @@ const CREDENTIALS_VOLUME: &str = "tekton-internal-creds";
 
 const WRITABLE: [&str; 4] = [layout::WORKSPACE, layout::HOME, layout::RESULTS, layout::ARTIFACTS];
 const READ_ONLY: [&str; 3] = [layout::SCRIPTS, layout::STEPS, layout::RUN];
-
-/// An entry of [`INTERNAL_VOLUME`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct File {
-    /// The path inside the volume.
-    pub path: String,
-    /// What is there.
-    pub content: FileContent,
-}
-
-/// What a [`File`] is.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum FileContent {
-    /// A folder that every user can write.
-    Folder,
-    /// Text that every user can execute.
-    Script(String),
-    /// A symbolic link to this path in the container.
-    Link(String),
-}
 
 /// Where a path of the container is kept in [`INTERNAL_VOLUME`].
 fn in_volume(path: &str) -> String {

@@ -1,9 +1,16 @@
-//! What a run changes in its containers' requests and limits.
+//! What a run, its cluster and its namespace change in the containers' requests and limits.
 
 use std::collections::BTreeMap;
 
-use tekrun_model::kubernetes::{Quantity, ResourceRequirements};
-use tekrun_model::{ContainerOverride, magnitude, merge_resources};
+use tekrun_model::kubernetes::{LimitRange, Quantity, ResourceRequirements};
+use tekrun_model::{ContainerOverride, Defaults, magnitude, merge_resources};
+
+use super::Plan;
+
+/// The name of the container that prepares a pod, in Tekton too.
+pub const INIT_CONTAINER: &str = "prepare";
+/// The resources that every container has, unlike a GPU.
+const BASIC: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
 type Amounts = BTreeMap<String, Quantity>;
 
@@ -43,4 +50,71 @@ fn divided(total: &Amounts, parts: usize) -> Amounts {
         Some((name.clone(), Quantity(format!("{}{suffix}", units.floor()))))
     };
     total.iter().filter_map(part).collect()
+}
+
+/// Gives containers that set no resources the cluster's defaults, and steps their part of the
+/// namespace's default requests.
+pub(super) fn fill_in(plan: &mut Plan, defaults: &Defaults, ranges: &[LimitRange]) {
+    let steps = plan.steps.iter_mut().map(|step| &mut step.container);
+    for container in steps.chain(&mut plan.sidecars).filter(|it| it.resources.is_none()) {
+        container.resources = configured(&container.name, defaults);
+    }
+    // It runs alone, so this asks nothing more of a node, and it satisfies any quota.
+    let like_first_step = plan.steps.first().and_then(|step| step.container.resources.as_ref());
+    let basic = |amounts: &Option<Amounts>| {
+        let mut amounts = amounts.clone()?;
+        amounts.retain(|name, _| BASIC.contains(&&**name));
+        Some(amounts)
+    };
+    plan.init_resources = configured(INIT_CONTAINER, defaults).or_else(|| {
+        let step = like_first_step?;
+        Some(ResourceRequirements {
+            requests: basic(&step.requests),
+            limits: basic(&step.limits),
+            claims: None,
+        })
+    });
+    let share = default_requests(ranges, plan.steps.len());
+    for (name, amount) in &share {
+        for step in &mut plan.steps {
+            let resources = step.container.resources.get_or_insert_default();
+            let limit = resources.limits.as_ref().and_then(|limits| limits.get(name));
+            let amount = limit.filter(|limit| size(limit) < size(amount)).unwrap_or(amount).clone();
+            resources.requests.get_or_insert_default().entry(name.clone()).or_insert(amount);
+        }
+    }
+}
+
+/// By the container's name, else by its longest prefix, else for all.
+fn configured(container: &str, defaults: &Defaults) -> Option<ResourceRequirements> {
+    let all = &defaults.container_resources;
+    let by_prefix = all.iter().rfind(|(key, _)| {
+        key.strip_prefix("prefix-").is_some_and(|prefix| container.starts_with(prefix))
+    });
+    all.get(container).or(by_prefix.map(|(_, it)| it)).or_else(|| all.get("default")).cloned()
+}
+
+fn size(amount: &Quantity) -> f64 {
+    magnitude(amount).unwrap_or_default()
+}
+
+/// Kubernetes would give each step the whole default request, though they run one at a time.
+fn default_requests(ranges: &[LimitRange], steps: usize) -> Amounts {
+    let items = ranges.iter().flat_map(|range| &range.spec).flat_map(|spec| &spec.limits);
+    let (mut shares, mut floors) = (Amounts::new(), Vec::new());
+    for item in items.filter(|item| item.type_ == "Container") {
+        for (name, part) in item.default_request.iter().flat_map(|it| divided(it, steps)) {
+            shares.extend(
+                shares.get(&name).is_none_or(|it| size(&part) < size(it)).then_some((name, part)),
+            );
+        }
+        floors.extend(item.min.iter().flatten());
+    }
+    for (name, floor) in floors {
+        if shares.get(name).is_none_or(|share| size(share) < size(floor)) {
+            shares.insert(name.clone(), floor.clone());
+        }
+    }
+    shares.retain(|name, amount| BASIC.contains(&&**name) && size(amount) > 0.0);
+    shares
 }

@@ -1,0 +1,67 @@
+//! What a PipelineRun settles before its first task, and remembers of its children, on a cluster.
+
+use jiff::Timestamp;
+use tekrun_model::kubernetes::ObjectMeta;
+use tekrun_model::{
+    ChildReference, CustomRun, Kind, PipelineRun, PipelineRunRequest, TaskRun, Verdict,
+};
+
+use super::state::Board;
+use super::{Children, Graph, child};
+use crate::labels::status::CHILDREN_MADE;
+use crate::run::Mark;
+use crate::{Run, Status, reason};
+
+/// A matrix seldom has more different images than this.
+const PREVIEWS_PER_TASK: usize = 16;
+
+/// Whether the next [`advance`](super::advance) starts the run.
+pub fn is_starting(run: &PipelineRun) -> bool {
+    let is_withheld = matches!(
+        run.spec.status,
+        Some(PipelineRunRequest::Pending | PipelineRunRequest::Cancelled)
+    );
+    !run.status.is_done() && run.status.pipeline_spec.is_none() && !is_withheld
+}
+
+/// Says why a run has not started, such as a quota with no room for its claims.
+pub fn wait_to_start(run: &mut PipelineRun, message: String, now: Timestamp) {
+    run.status.mark(Verdict::Open, reason::pipeline::HELD, message, now);
+}
+
+/// The children that the run may come to have, as far as they can be told without any result.
+pub fn previews(run: &PipelineRun, graph: &Graph) -> Vec<Run> {
+    let none = Children::new();
+    let board = Board::of_started(run, graph, &none);
+    let of_each =
+        graph.in_order().filter_map(|node| child::runs(run, &board, node, &node.task).ok());
+    of_each.flat_map(|runs| runs.into_iter().take(PREVIEWS_PER_TASK).map(|(_, it)| it)).collect()
+}
+
+/// The children that are known to have existed. One of these that is absent was deleted.
+pub fn made(run: &PipelineRun) -> &[ChildReference] {
+    let count = run.status.annotations.get(CHILDREN_MADE).and_then(|it| it.parse().ok());
+    run.status.child_references.get(..count.unwrap_or(0)).unwrap_or_default()
+}
+
+/// Adds the children that have been seen to those that are [`made`].
+pub fn note_made(run: &mut PipelineRun, children: &Children) {
+    let references = run.status.child_references.iter();
+    let count = references.take_while(|it| children.contains_key(&it.name)).count();
+    if count > made(run).len() {
+        run.status.annotations.insert(CHILDREN_MADE.to_owned(), count.to_string());
+    }
+}
+
+/// What takes the place of a deleted child, so that its task fails and is not run again unasked.
+pub fn stand_in(reference: &ChildReference, now: Timestamp) -> Run {
+    let metadata = ObjectMeta { name: Some(reference.name.clone()), ..ObjectMeta::default() };
+    let mut run: Run = match reference.kind {
+        Some(Kind::PipelineRun) => PipelineRun::new(metadata, Default::default()).into(),
+        Some(Kind::CustomRun) => CustomRun::new(metadata, Default::default()).into(),
+        _ => TaskRun::new(metadata, Default::default()).into(),
+    };
+    let message = format!("the {} `{}` was deleted", run.kind(), reference.name);
+    run.fail(reason::DELETED, message, now);
+    run
+}

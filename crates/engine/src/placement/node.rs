@@ -1,0 +1,112 @@
+//! Nodes, and which of them a pod's own selectors and tolerations allow.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use tekrun_diagnosis::Platform;
+use tekrun_model::Metadata;
+use tekrun_model::kubernetes::{
+    self, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, PodSpec, Taint, Toleration,
+};
+
+pub(super) const OS: &str = "kubernetes.io/os";
+pub(super) const ARCHITECTURE: &str = "kubernetes.io/arch";
+
+/// Taints that say how a node is doing, and not what it is for.
+const PASSING_TAINTS: [&str; 4] = [
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/",
+];
+
+/// What decisions need of a node. It stays the same from one heartbeat to the next.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    /// Its name.
+    pub name: String,
+    /// Its labels, among them its platform.
+    pub labels: BTreeMap<String, String>,
+    /// Its taints.
+    pub taints: Vec<Taint>,
+    /// When it stopped being ready, unless it is.
+    pub unready_since: Option<Timestamp>,
+}
+
+impl From<kubernetes::Node> for Node {
+    fn from(node: kubernetes::Node) -> Self {
+        let mut conditions = node.status.into_iter().flat_map(|it| it.conditions).flatten();
+        let unready = conditions.find(|it| it.type_ == "Ready" && it.status != "True");
+        Self {
+            name: node.metadata.name().to_owned(),
+            labels: node.metadata.labels.unwrap_or_default(),
+            taints: node.spec.and_then(|spec| spec.taints).unwrap_or_default(),
+            unready_since: unready.and_then(|it| it.last_transition_time).map(|time| time.0),
+        }
+    }
+}
+
+impl Node {
+    /// The platform in its labels.
+    pub fn platform(&self) -> Option<Platform> {
+        Some(Platform::new(self.labels.get(OS)?, self.labels.get(ARCHITECTURE)?, None))
+    }
+
+    pub(super) fn is_one_of(&self, platforms: &[Platform]) -> bool {
+        self.platform().is_some_and(|own| platforms.contains(&own))
+    }
+
+    /// Whether the pod could come here once the node is well and has room.
+    pub(super) fn admits(&self, pod: &PodSpec) -> bool {
+        let mut wanted = pod.node_selector.iter().flatten();
+        let affinity = pod.affinity.as_ref().and_then(|it| it.node_affinity.as_ref());
+        let required =
+            affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
+        let bars = |taint: &Taint| {
+            taint.effect != "PreferNoSchedule"
+                && !PASSING_TAINTS.iter().any(|prefix| taint.key.starts_with(prefix))
+                && !pod.tolerations.iter().flatten().any(|it| tolerates(it, taint))
+        };
+        wanted.all(|(key, value)| self.labels.get(key) == Some(value))
+            && required.is_none_or(|selector| self.matches(selector))
+            && !self.taints.iter().any(bars)
+    }
+
+    pub(super) fn matches(&self, selector: &NodeSelector) -> bool {
+        selector.node_selector_terms.iter().filter(|term| !is_empty(term)).any(|term| {
+            let label = |it: &NodeSelectorRequirement| holds(it, self.labels.get(&it.key));
+            term.match_expressions.iter().flatten().all(label)
+                && term.match_fields.iter().flatten().all(|it| holds(it, Some(&self.name)))
+        })
+    }
+}
+
+/// Such a term matches no node.
+pub(super) fn is_empty(term: &NodeSelectorTerm) -> bool {
+    term.match_expressions.iter().chain(&term.match_fields).all(Vec::is_empty)
+}
+
+fn holds(requirement: &NodeSelectorRequirement, value: Option<&String>) -> bool {
+    let values = requirement.values.as_deref().unwrap_or_default();
+    let number = |text: Option<&String>| text?.parse::<i64>().ok();
+    let numbers = number(value).zip(number(values.first()));
+    match &*requirement.operator {
+        "In" => value.is_some_and(|value| values.contains(value)),
+        "NotIn" => value.is_none_or(|value| !values.contains(value)),
+        "Exists" => value.is_some(),
+        "DoesNotExist" => value.is_none(),
+        "Gt" => numbers.is_some_and(|(own, bound)| own > bound),
+        "Lt" => numbers.is_some_and(|(own, bound)| own < bound),
+        _ => false,
+    }
+}
+
+fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+    let covers =
+        |own: &Option<String>, other| own.as_ref().is_none_or(|it| it.is_empty() || it == other);
+    let value = |value: &Option<String>| value.clone().unwrap_or_default();
+    covers(&toleration.key, &taint.key)
+        && covers(&toleration.effect, &taint.effect)
+        && (toleration.operator.as_deref() == Some("Exists")
+            || value(&toleration.value) == value(&taint.value))
+}

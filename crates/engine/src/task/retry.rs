@@ -1,0 +1,87 @@
+//! What follows a failed attempt: another attempt, another pod for the same one, or nothing.
+
+use std::collections::BTreeSet;
+use std::mem;
+
+use tekrun_diagnosis::Loss;
+use tekrun_model::{FieldPath, Metadata, Problem, TaskRun, TaskRunRequest, TaskRunStatus, Verdict};
+
+use crate::Status;
+use crate::labels::{INFRA_RETRIES, status as recorded};
+
+/// A run that got no pod is not retried past this, as nothing changes between such attempts.
+const MAX_FUTILE_RETRIES: usize = 100;
+/// How often a pod that started no step is replaced.
+const MAX_REPLACEMENTS: usize = 3;
+
+/// The values of [`recorded::LOSS`].
+pub(super) const OF_NODE: &str = "node";
+const OF_POD: &str = "pod";
+
+/// How many losses the run's annotation lets it retry.
+pub(super) fn infra_retries(run: &TaskRun) -> Result<usize, Problem> {
+    let Some(text) = run.metadata.annotation(INFRA_RETRIES) else { return Ok(0) };
+    text.parse().map_err(|_| {
+        let at = FieldPath::default().field("metadata").field("annotations").field(INFRA_RETRIES);
+        Problem::new(at, format!("{text:?} is not a number of retries"))
+            .help("write one, as in \"2\"")
+    })
+}
+
+/// Files a failed attempt away and leaves the status clear for the next, if there is to be one.
+pub(super) fn begin_next(run: &mut TaskRun) {
+    let was_lost = |attempt: &&TaskRunStatus| attempt.annotations.contains_key(recorded::LOSS);
+    let earlier = &run.status.retries_status;
+    let losses = earlier.iter().chain([&run.status]).filter(was_lost).count();
+    let excused = losses.min(infra_retries(run).unwrap_or(0));
+    if run.status.verdict() == Verdict::Failed
+        && run.spec.status != Some(TaskRunRequest::Cancelled)
+        && earlier.len() < usize::try_from(run.spec.retries).unwrap_or(0) + excused
+        && (earlier.len() < MAX_FUTILE_RETRIES || !run.status.pod_name.is_empty())
+    {
+        let mut attempts = mem::take(&mut run.status.retries_status);
+        attempts.push(mem::take(&mut run.status));
+        run.status = TaskRunStatus { retries_status: attempts, ..TaskRunStatus::default() };
+    }
+}
+
+pub(super) fn record_loss(status: &mut TaskRunStatus, loss: &Loss) {
+    let is_of_node = matches!(loss, Loss::NodeUnready { .. } | Loss::NodeRemoved { .. });
+    let kind = if is_of_node { OF_NODE } else { OF_POD };
+    status.annotations.insert(recorded::LOSS.to_owned(), kind.to_owned());
+    record_node(status, loss);
+}
+
+fn record_node(status: &mut TaskRunStatus, loss: &Loss) {
+    if let Some(node) = loss.node().filter(|node| !node.is_empty()) {
+        let nodes = status.annotations.entry(recorded::LOST_NODES.to_owned()).or_default();
+        *nodes = if nodes.is_empty() { node.to_owned() } else { format!("{nodes},{node}") };
+    }
+}
+
+pub(crate) fn lost_nodes(status: &TaskRunStatus) -> BTreeSet<&str> {
+    let attempts = status.retries_status.iter().chain([status]);
+    let lists = attempts.filter_map(|attempt| attempt.annotations.get(recorded::LOST_NODES));
+    lists.flat_map(|list| list.split(',')).collect()
+}
+
+/// How many pods this attempt had before its present one.
+pub(super) fn replacements(status: &TaskRunStatus) -> usize {
+    status.annotations.get(recorded::REPLACED_PODS).and_then(|it| it.parse().ok()).unwrap_or(0)
+}
+
+/// Lets the attempt have another pod, if this one provably started no step. Says whether it did.
+///
+/// A kubelet that restarts may also refuse a pod that it has been running.
+pub(super) fn replace_pod(status: &mut TaskRunStatus, loss: &Loss) -> bool {
+    let is_untouched = status.steps.iter().all(|step| step.waiting.is_some())
+        && status.sidecars.iter().all(|sidecar| sidecar.waiting.is_some());
+    let count = replacements(status);
+    let may = matches!(loss, Loss::Refused { .. }) && is_untouched && count < MAX_REPLACEMENTS;
+    if may {
+        status.annotations.insert(recorded::REPLACED_PODS.to_owned(), (count + 1).to_string());
+        record_node(status, loss);
+        super::status::forget_pod(status);
+    }
+    may
+}

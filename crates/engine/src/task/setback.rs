@@ -1,0 +1,125 @@
+//! What holds a pod up on a cluster, and how long that is borne.
+
+use jiff::{SignedDuration, Timestamp};
+use tekrun_diagnosis::{Cause, Loss, PullCause};
+use tekrun_model::{TaskRun, TaskRunStatus, Verdict};
+
+use super::{Obstacle, Setback, retry, status};
+use crate::reason::{self, task};
+use crate::run::Mark;
+use crate::{Settings, Status};
+
+/// How long the controller tries a registry that does not answer, for a step with no command.
+const REGISTRY_OUTAGE: SignedDuration = SignedDuration::from_mins(1);
+
+/// How long until the attempt fails. Nothing means until the run's own timeout.
+fn patience(obstacle: &Obstacle, settings: &Settings) -> Option<SignedDuration> {
+    let defaults = &settings.defaults;
+    match &obstacle.cause {
+        Cause::Lost(Loss::NodeUnready { .. }) => Some(settings.node_loss_grace),
+        Cause::ClusterPull(pull) => match pull.failure.cause {
+            PullCause::Throttled { .. } => None,
+            PullCause::Unreachable { .. } => pull.node.is_none().then_some(REGISTRY_OUTAGE),
+            PullCause::BadReference { .. } | PullCause::NotCached { .. } => {
+                Some(SignedDuration::ZERO)
+            }
+            _ => Some(defaults.image_pull_backoff_timeout),
+        },
+        Cause::NodeSetback(_) if obstacle.container.is_some() => {
+            Some(defaults.create_container_error_timeout).filter(SignedDuration::is_positive)
+        }
+        Cause::NodeSetback(_) | Cause::Unschedulable(_) | Cause::Quota(_) | Cause::Delayed(_) => {
+            None
+        }
+        _ => Some(SignedDuration::ZERO),
+    }
+}
+
+/// What becomes of a setback.
+enum Ruling {
+    Wait(Option<Timestamp>),
+    GiveUp,
+}
+
+fn rule(setback: &Setback, settings: &Settings, now: Timestamp) -> Ruling {
+    match patience(&setback.obstacle, settings) {
+        // The clock that gave `since` may be ahead of this one.
+        Some(SignedDuration::ZERO) => Ruling::GiveUp,
+        patience => match patience.and_then(|it| setback.since.checked_add(it).ok()) {
+            Some(end) if end <= now => Ruling::GiveUp,
+            end => Ruling::Wait(end),
+        },
+    }
+}
+
+fn say_what_is_awaited(status: &mut TaskRunStatus, obstacle: &Obstacle, now: Timestamp) {
+    let reason = match &obstacle.cause {
+        Cause::Quota(_) => task::EXCEEDED_QUOTA,
+        Cause::Unschedulable(words) if words.contains("Insufficient") => task::EXCEEDED_NODES,
+        _ if status.steps.iter().any(|step| step.waiting.is_none()) => reason::RUNNING,
+        _ => task::POD_PENDING,
+    };
+    let message = match &obstacle.cause {
+        Cause::Lost(Loss::NodeUnready { node, since }) => {
+            format!("the node {node} has not been ready since {since}, and may yet come back")
+        }
+        _ => status::describe(obstacle),
+    };
+    status.mark(Verdict::Open, reason, message, now);
+}
+
+/// Waits a pod's setback out, replaces the pod, or fails the attempt. Gives when to look again.
+pub(super) fn bear(
+    status: &mut TaskRunStatus,
+    setback: &Setback,
+    settings: &Settings,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    match (rule(setback, settings, now), &setback.obstacle.cause) {
+        (Ruling::Wait(end), _) => {
+            say_what_is_awaited(status, &setback.obstacle, now);
+            return end;
+        }
+        (_, Cause::Lost(loss)) if retry::replace_pod(status, loss) => {}
+        (Ruling::GiveUp, _) => status::give_up(status, &setback.obstacle, now),
+    }
+    None
+}
+
+/// Takes back the start of an attempt whose pod cannot be made, and gives when to ask again.
+///
+/// `before` is the status as it was stored. A driver should also ask again whenever the obstacle
+/// may have cleared.
+pub fn hold_back(
+    run: &mut TaskRun,
+    before: &TaskRunStatus,
+    obstacle: Obstacle,
+    settings: &Settings,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    let status = &mut run.status;
+    status::forget_pod(status);
+    let setback = Setback { obstacle, since: status.start_time.unwrap_or(now) };
+    let cause = &setback.obstacle.cause;
+    if let Ruling::Wait(end) = rule(&setback, settings, now) {
+        // So that a wait that goes on as it was is no change.
+        status.conditions.clone_from(&before.conditions);
+        say_what_is_awaited(status, &setback.obstacle, now);
+        // As in Tekton, a quota is a queue: the run's time starts when it leaves it.
+        status.start_time.take_if(|_| matches!(cause, Cause::Quota(_)));
+        return end;
+    }
+    let reason = match cause {
+        Cause::PodRejected(words) if words.contains("PodSecurity") => task::POD_ADMISSION_FAILED,
+        _ => task::POD_CREATION_FAILED,
+    };
+    status.mark(Verdict::Failed, reason, status::describe(&setback.obstacle), now);
+    if !matches!(cause, Cause::Misplaced(_)) {
+        retry::begin_next(run);
+    }
+    if run.status.is_done() {
+        return None;
+    }
+    run.status.mark(Verdict::Open, task::TO_BE_RETRIED, "The last attempt failed".to_owned(), now);
+    Some(now)
+}
