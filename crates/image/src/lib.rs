@@ -1,7 +1,7 @@
 //! Registries, logins, platforms and the layer cache.
 //!
 //! [`Images`] turns a [`Reference`] into folders that an overlay can stack. [`Client`] reads what
-//! a registry says about an image and touches no disk. This crate mounts nothing, runs no image,
+//! a registry says about an image, or pushes a [`Layout`], and touches no disk. This crate mounts nothing, runs no image,
 //! and prints nothing: callers draw the [`Progress`] and report the errors.
 //!
 //! ```no_run
@@ -24,6 +24,7 @@ mod digest;
 mod error;
 mod images;
 mod layer;
+mod layout;
 mod login;
 mod manifest;
 mod progress;
@@ -38,9 +39,10 @@ pub use describe::Description;
 pub use digest::{Digest, InvalidDigest};
 pub use error::{CacheError, Error};
 pub use images::{Image, Images, Options, Policy};
+pub use layout::{InvalidLayout, Layout};
 pub use login::{InvalidPullSecret, Logins};
 pub use manifest::Config;
 pub use progress::Progress;
 pub use reference::Reference;
-pub use registry::{Client, Patience};
+pub use registry::{Client, InvalidNetwork, Network, Patience};
 pub use rewrite::{InvalidRewrite, Rewrite};

@@ -2,7 +2,7 @@
 //!
 //! Only the fields that a pull needs are read, so that an oddity in another cannot fail it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Deserializer};
 use tekrun_diagnosis::{Platform, PullCause};
@@ -49,6 +49,9 @@ pub struct Config {
     /// The folder to start in.
     #[serde(deserialize_with = "or_empty")]
     pub working_dir: String,
+    /// What its builder says about it.
+    #[serde(deserialize_with = "or_empty")]
+    pub labels: BTreeMap<String, String>,
 }
 
 /// Go writes an empty list or map as `null`.
@@ -65,7 +68,7 @@ where
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Descriptor {
     #[serde(default)]
-    media_type: String,
+    pub(crate) media_type: String,
     pub(crate) digest: Digest,
     pub(crate) size: u64,
     #[serde(default, deserialize_with = "or_empty")]
@@ -123,7 +126,7 @@ pub(crate) enum Manifest {
 
 pub(crate) struct ImageManifest {
     pub(crate) config: Box<Descriptor>,
-    layers: Vec<Descriptor>,
+    pub(crate) layers: Vec<Descriptor>,
 }
 
 impl Manifest {

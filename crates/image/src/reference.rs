@@ -53,6 +53,12 @@ impl Reference {
         self.digest.as_ref()
     }
 
+    /// The same name and tag, pinned to a digest.
+    #[must_use]
+    pub fn pinned(&self, digest: Digest) -> Self {
+        Self { digest: Some(digest), ..self.clone() }
+    }
+
     /// What to ask the registry for.
     pub(crate) fn version(&self) -> String {
         self.digest.as_ref().map(Digest::to_string).or_else(|| self.tag.clone()).unwrap_or_default()

@@ -109,7 +109,7 @@ impl TokenService {
                 .finish();
             let form_type = HeaderValue::from_static("application/x-www-form-urlencoded");
             request.headers.insert(CONTENT_TYPE, form_type);
-            (request.method, request.body) = (Method::POST, Some(form));
+            (request.method, request.body) = (Method::POST, Some(form.into()));
         } else {
             request.url.query_pairs_mut().extend_pairs(&self.parameters);
         }

@@ -1,7 +1,9 @@
-//! The pulling half of the OCI distribution protocol.
+//! The OCI distribution protocol.
 
 mod blob;
 mod challenge;
+mod network;
+mod push;
 mod repository;
 mod retry;
 mod transport;
@@ -11,6 +13,7 @@ use std::sync::Arc;
 use tekrun_diagnosis::{Platform, PullCause, PullFailure};
 
 pub(crate) use self::blob::Blob;
+pub use self::network::{InvalidNetwork, Network};
 pub(crate) use self::repository::Repository;
 pub use self::retry::Patience;
 use self::transport::Connections;
@@ -27,7 +30,26 @@ pub struct Client(Arc<Connections>);
 impl Client {
     /// A client that waits out failures for as long as `patience` says.
     pub fn new(patience: Patience) -> Self {
-        Self(Arc::new(Connections::new(patience)))
+        Self::over(Network::default(), patience)
+    }
+
+    /// The same, with more authorities or another proxy than the environment gives.
+    pub fn over(network: Network, patience: Patience) -> Self {
+        Self(Arc::new(Connections::new(patience, network)))
+    }
+
+    /// The digest that a reference points at. Registries do not count this as a pull.
+    ///
+    /// # Errors
+    ///
+    /// If the registry does not give it.
+    pub async fn digest(
+        &self,
+        reference: &Reference,
+        logins: &Logins,
+    ) -> Result<Digest, PullFailure> {
+        let resolved = self.resolve(reference, logins, &|_| {}).await;
+        resolved.map(|(_, root)| root).map_err(|cause| reference.failure(cause))
     }
 
     /// The digest that a reference points at, and the platforms it offers.

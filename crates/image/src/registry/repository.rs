@@ -1,4 +1,4 @@
-//! One repository, as one pull sees it.
+//! One repository, as one pull or push sees it.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -54,7 +54,7 @@ impl<'a> Repository<'a> {
         }
     }
 
-    fn request(&self, collection: &str, name: &str) -> Request {
+    pub(super) fn request(&self, collection: &str, name: &str) -> Request {
         let mut url = self.link.api.clone();
         url.set_path(&format!("/v2/{}/{collection}/{name}", self.reference.repository()));
         Request::get(url)
@@ -96,7 +96,7 @@ impl<'a> Repository<'a> {
     }
 
     /// Sends a request, and logs in if it is asked to: at first, and whenever a token has expired.
-    async fn send(&self, request: &Request) -> Result<Response, PullCause> {
+    pub(super) async fn send(&self, request: &Request) -> Result<Response, PullCause> {
         let passes = self.access().passes.clone();
         let mut response = self.link.send(request, &passes).await?;
         if self.is_refused_here(&response) {

@@ -4,13 +4,16 @@ use std::error::Error;
 use std::fs::File;
 use std::net::IpAddr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::SystemTime;
 
+use bytes::Bytes;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION};
-use reqwest::{Method, Response, StatusCode, Url, redirect};
+use reqwest::{Method, Response, StatusCode, Url};
 use tekrun_diagnosis::PullCause;
 use tokio::sync::{OnceCell, Semaphore};
 
+use super::Network;
 use super::retry::{Backoff, Patience, Setback, retry_after, unreachable};
 use crate::progress::Report;
 use crate::reference::{DOCKER_HUB, DOCKER_HUB_API};
@@ -24,6 +27,7 @@ const MAX_PENDING_REQUESTS: usize = 32;
 #[derive(Debug)]
 pub(super) struct Connections {
     patience: Patience,
+    network: Arc<Network>,
     remote: OnceCell<reqwest::Client>,
     /// Ignores the proxy variables, as Docker does for this machine's own addresses.
     loopback: OnceCell<reqwest::Client>,
@@ -32,14 +36,20 @@ pub(super) struct Connections {
 
 impl Default for Connections {
     fn default() -> Self {
-        Self::new(Patience::default())
+        Self::new(Patience::default(), Network::default())
     }
 }
 
 impl Connections {
-    pub(super) fn new(patience: Patience) -> Self {
+    pub(super) fn new(patience: Patience, network: Network) -> Self {
         let pending = Semaphore::new(MAX_PENDING_REQUESTS);
-        Self { patience, remote: OnceCell::new(), loopback: OnceCell::new(), pending }
+        Self {
+            patience,
+            network: Arc::new(network),
+            remote: OnceCell::new(),
+            loopback: OnceCell::new(),
+            pending,
+        }
     }
 
     /// Finds a registry's API: on HTTPS, or on HTTP for a loopback address that speaks no TLS.
@@ -67,8 +77,8 @@ impl Connections {
         let Request { method, url, headers, body } = request;
         let direct = is_loopback(url);
         let pool = if direct { &self.loopback } else { &self.remote };
-        let patience = self.patience;
-        let pool = pool.get_or_try_init(|| blocking(move || new_pool(patience, direct))).await;
+        let (patience, network) = (self.patience, self.network.clone());
+        let pool = pool.get_or_try_init(|| blocking(move || network.pool(patience, direct))).await;
         let pool = pool.map_err(|error| Failure::Lasting(unreachable(&host(url), why(&error))))?;
 
         let mut builder = pool.request(method.clone(), url.clone()).headers(headers.clone());
@@ -86,22 +96,6 @@ impl Connections {
     }
 }
 
-fn new_pool(patience: Patience, direct: bool) -> reqwest::Result<reqwest::Client> {
-    // It fails only if the program has a provider already, and that one serves as well.
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but cross-builds easily")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = || {
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!("tekrun/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .connect_timeout(patience.stall / 2)
-            .read_timeout(patience.stall);
-        if direct { builder.no_proxy() } else { builder }
-    };
-    // With no root certificates on the machine, HTTP still works and HTTPS gets its true cause.
-    builder().build().or_else(|_| builder().tls_certs_only([]).build())
-}
-
 enum Failure {
     Passing(Setback),
     Lasting(PullCause),
@@ -112,7 +106,7 @@ pub(super) struct Request {
     pub(super) method: Method,
     pub(super) url: Url,
     pub(super) headers: HeaderMap,
-    pub(super) body: Option<String>,
+    pub(super) body: Option<Bytes>,
 }
 
 impl Request {

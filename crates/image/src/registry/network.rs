@@ -1,0 +1,89 @@
+//! Whom a client trusts, and which way it goes.
+
+use reqwest::{Certificate, NoProxy, Proxy, redirect};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use super::Patience;
+
+/// What is added to the machine's authorities and put in place of its proxy. The default is nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Network {
+    authorities: Vec<CertificateDer<'static>>,
+    /// Its URL, and the hosts to reach without it.
+    proxy: Option<(String, String)>,
+}
+
+/// A setting from which no [`Network`] can be made.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidNetwork(String);
+
+impl Network {
+    /// Trusts these authorities too.
+    pub fn trust(&mut self, authorities: impl IntoIterator<Item = CertificateDer<'static>>) {
+        self.authorities.extend(authorities);
+    }
+
+    /// Trusts the authorities of a PEM file too.
+    ///
+    /// # Errors
+    ///
+    /// If it holds none, or a broken one. Nothing is added then.
+    pub fn trust_pem(&mut self, pem: &[u8]) -> Result<(), InvalidNetwork> {
+        let is_usable =
+            |it: &CertificateDer<'_>| rustls::RootCertStore::empty().add(it.clone()).is_ok();
+        match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
+            Ok(all) if !all.is_empty() && all.iter().all(is_usable) => {
+                self.trust(all);
+                Ok(())
+            }
+            _ => Err(InvalidNetwork("it is not a series of certificates in PEM".to_owned())),
+        }
+    }
+
+    /// Goes through a proxy, but for the hosts in `exceptions`, which reads as `NO_PROXY` does.
+    ///
+    /// # Errors
+    ///
+    /// If `url` is not a proxy's. The message does not quote it, as it may hold a password.
+    pub fn use_proxy(&mut self, url: &str, exceptions: &str) -> Result<(), InvalidNetwork> {
+        Proxy::all(url)
+            .map_err(|_| InvalidNetwork("it is not a URL such as http://proxy:3128".to_owned()))?;
+        self.proxy = Some((url.to_owned(), exceptions.to_owned()));
+        Ok(())
+    }
+
+    /// This reads every root certificate, so it blocks.
+    pub(super) fn pool(
+        &self,
+        patience: Patience,
+        direct: bool,
+    ) -> reqwest::Result<reqwest::Client> {
+        // It fails only if the program has a provider already, and that one serves as well.
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but cross-builds easily"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let builder = || {
+            let builder = reqwest::Client::builder()
+                .user_agent(concat!("tekrun/", env!("CARGO_PKG_VERSION")))
+                .redirect(redirect::Policy::none())
+                .connect_timeout(patience.stall / 2)
+                .read_timeout(patience.stall);
+            reqwest::Result::Ok(match &self.proxy {
+                _ if direct => builder.no_proxy(),
+                Some((url, but)) => {
+                    builder.proxy(Proxy::all(url)?.no_proxy(NoProxy::from_string(but)))
+                }
+                None => builder,
+            })
+        };
+        let added = self.authorities.iter().map(|der| Certificate::from_der(der));
+        let added = added.collect::<reqwest::Result<Vec<_>>>()?;
+        // With no root certificates on the machine, HTTP still works and HTTPS gets its true cause.
+        let merged = builder()?.tls_certs_merge(added.clone()).build();
+        merged.or_else(|_| builder()?.tls_certs_only(added).build())
+    }
+}
