@@ -1,0 +1,111 @@
+//! Static programs for each architecture.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+/// A processor, under each of its names.
+pub(crate) struct Architecture {
+    /// In images and on nodes.
+    pub(crate) name: &'static str,
+    /// In the targets of Rust and GCC.
+    gnu: &'static str,
+    debian: &'static str,
+}
+
+pub(crate) const ARCHITECTURES: [Architecture; 4] = [
+    Architecture { name: "amd64", gnu: "x86_64", debian: "amd64" },
+    Architecture { name: "arm64", gnu: "aarch64", debian: "arm64" },
+    Architecture { name: "s390x", gnu: "s390x", debian: "s390x" },
+    Architecture { name: "ppc64le", gnu: "powerpc64le", debian: "ppc64el" },
+];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Program {
+    Step,
+    Controller { debug: bool },
+}
+
+fn succeeds(command: &mut Command) -> bool {
+    command.output().is_ok_and(|output| output.status.success())
+}
+
+impl Architecture {
+    pub(crate) fn is_host(&self) -> bool {
+        cfg!(all(target_os = "linux", target_env = "gnu"))
+            && self.gnu.starts_with(std::env::consts::ARCH)
+    }
+
+    fn compiler(&self) -> String {
+        format!("{}-linux-gnu-gcc", self.gnu)
+    }
+
+    /// This comes before any build, which takes minutes.
+    pub(crate) fn check_compiler(&self) -> Result<()> {
+        ensure!(
+            self.is_host() || succeeds(Command::new(self.compiler()).arg("--version")),
+            "there is no {}; on Debian or Ubuntu, install gcc-{}-linux-gnu and libc6-dev-{}-cross",
+            self.compiler(),
+            self.gnu.replace('_', "-"),
+            self.debian,
+        );
+        Ok(())
+    }
+
+    /// Builds a program, and gives its path.
+    pub(crate) fn build(&self, program: Program) -> Result<PathBuf> {
+        let (name, profile) = match program {
+            Program::Step => ("tekrun-step", "step"),
+            Program::Controller { debug: true } => ("tekrun", "dev"),
+            Program::Controller { debug: false } => ("tekrun", "release"),
+        };
+        eprintln!("building {name} for {}", self.name);
+        let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        cargo.args(["rustc", "--locked", "--package", name, "--bin", name, "--profile", profile]);
+        // `cargo run` set these to describe xtask, and build scripts start over when they change.
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        for name in
+            names.filter(|it| it.starts_with("CARGO_PKG_") || it.starts_with("CARGO_MANIFEST_"))
+        {
+            cargo.env_remove(name);
+        }
+        cargo.arg("--message-format=json-render-diagnostics");
+        if !self.is_host() {
+            self.cross(&mut cargo)?;
+        }
+        // Given to the last crate alone, these leave the others as an ordinary build has them.
+        cargo.args(["--", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"]);
+        let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+        ensure!(output.status.success(), "{name} does not build for {}", self.name);
+        let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+        let built = messages.filter_map(|it| Some(PathBuf::from(it.ok()?["executable"].as_str()?)));
+        built.last().context("cargo names no program")
+    }
+
+    fn cross(&self, cargo: &mut Command) -> Result<()> {
+        let target = format!("{}-unknown-linux-gnu", self.gnu);
+        let variable = target.replace('-', "_");
+        cargo.args(["--target", &target]);
+        cargo.env(format!("CARGO_TARGET_{}_LINKER", variable.to_uppercase()), self.compiler());
+        cargo.env(format!("CC_{variable}"), self.compiler());
+
+        let sysroot = Command::new("rustc").args(["--print", "sysroot"]).output()?.stdout;
+        let libraries = Path::new(String::from_utf8(sysroot)?.trim()).join("lib/rustlib");
+        if libraries.join(&target).exists()
+            || succeeds(Command::new("rustup").args(["target", "add", &target]))
+        {
+            return Ok(());
+        }
+        let source = libraries.join("src/rust");
+        ensure!(
+            source.exists(),
+            "Rust has no standard library for {target}, and rustup cannot add it; put the \
+             `rust-src` of this version of Rust at {}",
+            source.display(),
+        );
+        cargo.env("RUSTC_BOOTSTRAP", "1").arg("-Zbuild-std=std,panic_abort");
+        Ok(())
+    }
+}
