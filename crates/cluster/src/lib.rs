@@ -4,5 +4,23 @@
 //! runs in a cluster. It decides nothing about a run: a rule of Tekton's belongs in the model or
 //! the engine.
 
+mod api;
+mod catalog;
+pub mod client;
+mod controller;
+mod error;
+mod images;
+pub mod install;
+mod monitoring;
 pub mod names;
-pub mod settings;
+mod nodes;
+mod pod;
+mod runs;
+mod server;
+mod settings;
+mod webhook;
+
+pub use api::Connection;
+pub use error::Error;
+pub use images::StepImage;
+pub use server::{Options, serve};

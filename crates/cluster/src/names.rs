@@ -24,3 +24,13 @@ pub const MONITORING_PORT: u16 = 9090;
 pub const STEP_PROGRAM: &str = "/tekrun-step";
 /// Where it holds the controller, on the platforms that have one.
 pub const CONTROLLER_PROGRAM: &str = "/tekrun";
+/// The label of each platform's image that says whether it has one.
+pub const HAS_CONTROLLER: &str = "dev.tekrun.controller";
+
+/// The label of every pod that tekrun makes for a run: its attempt, counted from zero.
+pub const ATTEMPT: &str = "tekrun.dev/attempt";
+/// The scheduling gate that holds a pod until its run has recorded it.
+pub const GATE: &str = "tekrun.dev/recorded";
+
+/// The version that tekrun tells `tkn`, and the tag of its image.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,154 @@
+//! The way to the API server.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt, future};
+use kube::api::{
+    ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams,
+};
+use kube::config::KubeConfigOptions;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, Config, Resource};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tekrun_model::kubernetes::ObjectMeta;
+
+use crate::{Error, names};
+
+/// A page of runs with large results is held in memory at once.
+const PAGE: u32 = 100;
+/// A watch that is silent for this long is made anew, so that a dead connection is not relied on.
+const WATCH_SECONDS: u32 = 120;
+
+/// Which cluster, and which of its namespaces.
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
+    /// A context of the kubeconfig, in place of its current one.
+    pub context: Option<String>,
+    /// A namespace, in place of the context's.
+    pub namespace: Option<String>,
+}
+
+impl Connection {
+    /// With no kubeconfig, a pod uses its own service account.
+    pub(crate) async fn open(&self) -> Result<Client, Error> {
+        let absent = |error: &dyn std::error::Error| Error::NoCluster(error.to_string());
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        let mut config = match Config::from_kubeconfig(&options).await {
+            Ok(config) => config,
+            Err(error) if self.context.is_some() => return Err(absent(&error)),
+            Err(error) => Config::incluster().map_err(|_| absent(&error))?,
+        };
+        config.connect_timeout = Some(Duration::from_secs(10));
+        config.default_namespace = self.namespace.clone().unwrap_or(config.default_namespace);
+        Client::try_from(config).map_err(|error| absent(&error))
+    }
+}
+
+/// A kind that tekrun has no type for.
+pub(crate) fn resource(api_version: &str, kind: &str) -> ApiResource {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
+}
+
+/// Where an object with `apiVersion`, `kind` and perhaps a namespace belongs.
+pub(crate) fn for_object(client: &Client, object: &Value) -> Api<DynamicObject> {
+    let text = |field: &str| object[field].as_str().unwrap_or_default();
+    let kind = resource(text("apiVersion"), text("kind"));
+    match object["metadata"]["namespace"].as_str() {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind),
+        None => Api::all_with(client.clone(), &kind),
+    }
+}
+
+/// Applies an object on the server. With `force`, fields that others have set are taken over.
+pub(crate) async fn apply(
+    api: &Api<DynamicObject>,
+    object: &Value,
+    force: bool,
+) -> Result<(), Error> {
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    let params = PatchParams { force, ..PatchParams::apply(names::APP) };
+    Ok(api.patch(name, &params, &Patch::Apply(object)).await.map(drop)?)
+}
+
+/// Lists in pages, so that neither side holds everything at once.
+pub(crate) async fn list_each(
+    api: &Api<DynamicObject>,
+    params: ListParams,
+    mut each: impl FnMut(DynamicObject),
+) -> Result<(), Error> {
+    let mut params = params.limit(PAGE * 5);
+    loop {
+        let page = api.list(&params).await?;
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        page.items.into_iter().for_each(&mut each);
+        if params.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+pub(crate) fn as_tekrun() -> PostParams {
+    PostParams { dry_run: false, field_manager: Some(names::APP.to_owned()) }
+}
+
+pub(crate) fn everything() -> watcher::Config {
+    watcher::Config::default().page_size(PAGE).timeout(WATCH_SECONDS)
+}
+
+/// This also serves a role that may see one object of its kind alone.
+pub(crate) fn only(name: &str) -> watcher::Config {
+    everything().fields(&format!("metadata.name={name}"))
+}
+
+/// Lists and then watches, for ever. After a failure it waits, and carries on or lists again.
+pub(crate) fn watch<K>(api: Api<K>, config: watcher::Config) -> impl Stream<Item = Event<K>> + Send
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let url = api.resource_url().to_owned();
+    let slim = |object: &mut K| object.meta_mut().managed_fields = None;
+    watcher::watcher(api, config).default_backoff().modify(slim).filter_map(move |event| {
+        let note = |error| tracing::warn!(url, %error, "a watch failed, and will be made again");
+        future::ready(event.map_err(note).ok())
+    })
+}
+
+/// Each state of one object, or its absence.
+pub(crate) fn watch_one<K>(api: Api<K>, name: &str) -> impl Stream<Item = Option<K>> + Send + use<K>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let mut listed = None;
+    watch(api, only(name)).filter_map(move |event| {
+        future::ready(match event {
+            Event::Apply(object) => Some(Some(object)),
+            Event::Delete(_) => Some(None),
+            Event::InitDone => Some(listed.take()),
+            Event::Init => listed.take().and(None),
+            Event::InitApply(object) => listed.replace(object).and(None),
+        })
+    })
+}
+
+/// Whether a watch's word of an object is news to one who holds `known`, which may be the answer to
+/// their own write. Versions that are not numbers count as news, which costs at most a conflict.
+pub(crate) fn is_newer(seen: &ObjectMeta, known: &ObjectMeta) -> bool {
+    let number = |it: &ObjectMeta| it.resource_version.as_ref()?.parse::<u128>().ok();
+    let differs = seen.resource_version != known.resource_version;
+    number(seen).zip(number(known)).map_or(differs, |(seen, known)| seen > known)
+}
+
+/// The waits between tries of something that fails.
+#[derive(Default)]
+pub(crate) struct Backoff(u32);
+
+impl Backoff {
+    pub(crate) fn next(&mut self) -> Duration {
+        self.0 = (self.0 + 1).min(8);
+        Duration::from_millis(100 << self.0)
+    }
+}

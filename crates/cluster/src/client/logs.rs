@@ -1,0 +1,139 @@
+//! What a container printed, without the report that may follow it.
+
+use std::pin::pin;
+
+use futures_util::AsyncReadExt;
+use kube::Api;
+use kube::api::LogParams;
+use tekrun_engine::Run;
+use tekrun_model::Metadata;
+use tekrun_model::kubernetes::Pod;
+use tekrun_step::pod::LogFilter;
+use tokio::sync::mpsc;
+
+use super::Cluster;
+use crate::api::Backoff;
+use crate::error::Fault;
+use crate::{Error, pod};
+
+const CHUNK: usize = 64 << 10;
+/// How many chunks may wait for a slow reader.
+const BACKLOG: usize = 16;
+/// Enough to reach past the largest ordinary report.
+const TAIL_LINES: i64 = 1000;
+
+/// One container of one pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LogAddress {
+    namespace: String,
+    pod: String,
+    container: String,
+}
+
+/// How much of a log is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// Its last lines.
+    Tail,
+    /// All that there is now.
+    SoFar,
+    /// All, until the container ends.
+    Follow,
+}
+
+impl LogAddress {
+    /// A container of one of a TaskRun's attempts, counted from zero.
+    pub fn of(run: &Run, attempt: usize, container: &str) -> Option<Self> {
+        let Run::Task(run) = run else { return None };
+        let pod =
+            run.status.retries_status.iter().chain([&run.status]).nth(attempt)?.pod_name.clone();
+        Some(Self {
+            namespace: run.metadata.namespace().to_owned(),
+            pod,
+            container: container.to_owned(),
+        })
+    }
+}
+
+impl Cluster {
+    /// Reads a log in the background, until the receiver is dropped. An error comes last.
+    pub fn log(
+        &self,
+        address: LogAddress,
+        extent: Extent,
+    ) -> mpsc::Receiver<Result<Vec<u8>, Error>> {
+        let (sender, receiver) = mpsc::channel(BACKLOG);
+        let api = Api::namespaced(self.client.clone(), &address.namespace);
+        tokio::spawn(async move {
+            let mut copy = Copy {
+                api,
+                address,
+                extent,
+                sender: &sender,
+                filter: LogFilter::default(),
+                offset: 0,
+            };
+            let outcome = tokio::select! {
+                outcome = copy.whole() => outcome,
+                () = sender.closed() => return,
+            };
+            let _ = sender.send(outcome.map(|()| copy.filter.finish())).await;
+        });
+        receiver
+    }
+}
+
+struct Copy<'a> {
+    api: Api<Pod>,
+    address: LogAddress,
+    extent: Extent,
+    sender: &'a mpsc::Sender<Result<Vec<u8>, Error>>,
+    filter: LogFilter,
+    /// How many bytes of the log have been read.
+    offset: u64,
+}
+
+impl Copy<'_> {
+    /// Proxies cut quiet connections, so a stream that ends before its container does is taken up.
+    async fn whole(&mut self) -> Result<(), Error> {
+        let mut backoff = Backoff::default();
+        loop {
+            let outcome = match self.rest().await {
+                // The container never started.
+                Err(Error::Api(kube::Error::Api(status))) if status.code == 400 => Ok(()),
+                Err(error) if error.fault() == Fault::Absent && self.offset == 0 => {
+                    return Err(Error::PodGone(self.address.pod.clone()));
+                }
+                outcome => outcome,
+            };
+            let is_final = outcome.as_ref().is_err_and(|error| error.fault() == Fault::Refused);
+            if self.extent != Extent::Follow || is_final {
+                return outcome;
+            }
+            match self.api.get_opt(&self.address.pod).await {
+                Ok(None) => return Ok(()),
+                Ok(Some(pod)) if !pod::may_print(&pod, &self.address.container) => return outcome,
+                _ => tokio::time::sleep(backoff.next()).await,
+            }
+        }
+    }
+
+    async fn rest(&mut self) -> Result<(), Error> {
+        let params = LogParams {
+            container: Some(self.address.container.clone()),
+            follow: self.extent == Extent::Follow,
+            tail_lines: (self.extent == Extent::Tail).then_some(TAIL_LINES),
+            ..LogParams::default()
+        };
+        let mut stream = pin!(self.api.log_stream(&self.address.pod, &params).await?);
+        let broken = |error: std::io::Error| Error::Late(format!("the log broke off: {error}"));
+        let seen = (&mut stream).take(self.offset);
+        futures_util::io::copy(seen, &mut futures_util::io::sink()).await.map_err(broken)?;
+        let mut chunk = vec![0; CHUNK];
+        while let length @ 1.. = stream.read(&mut chunk).await.map_err(broken)? {
+            self.offset += length as u64;
+            let _ = self.sender.send(Ok(self.filter.push(&chunk[..length]))).await;
+        }
+        Ok(())
+    }
+}

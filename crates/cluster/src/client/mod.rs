@@ -1,0 +1,142 @@
+//! The runs of a cluster, for its users.
+
+mod family;
+mod logs;
+
+use std::collections::BTreeSet;
+
+use kube::Client;
+use kube::api::{DeleteParams, ListParams, Preconditions};
+use serde_json::Value;
+use tekrun_engine::{Catalog, Run, Wanted};
+use tekrun_model::kubernetes::is_dns_subdomain;
+use tekrun_model::{Kind, Metadata};
+
+pub use self::family::Family;
+pub use self::logs::{Extent, LogAddress};
+use crate::catalog::Shelf;
+use crate::error::Fault;
+use crate::runs::{self, Id, Runs};
+use crate::{Connection, Error, api};
+
+const OWN_KINDS: [Kind; 2] = [Kind::PipelineRun, Kind::TaskRun];
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Cluster {
+    client: Client,
+}
+
+/// The API server says no more than "not found" of a kind that it does not have.
+fn of_kind(error: Error) -> Error {
+    match &error {
+        Error::Api(kube::Error::Api(status))
+            if status.code == 404 && !status.message.starts_with("namespaces") =>
+        {
+            Error::InTheWay(
+                "this cluster has no Tekton kinds; `tekrun install` adds them".to_owned(),
+            )
+        }
+        _ => error,
+    }
+}
+
+/// Each of these fails if the cluster refuses, or is out of reach.
+impl Cluster {
+    /// Reads the kubeconfig. Nothing is sent yet.
+    pub async fn open(connection: &Connection) -> Result<Self, Error> {
+        Ok(Self { client: connection.open().await? })
+    }
+
+    /// The namespace of everything that names none.
+    pub fn namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// The namespace's PipelineRuns and TaskRuns, newest first.
+    pub async fn runs(&self) -> Result<Vec<Run>, Error> {
+        let mut all = Vec::new();
+        for kind in OWN_KINDS {
+            let api = Runs::new(&self.client, kind, self.namespace()).api;
+            let each = |run| all.push(runs::decode(kind, run).run);
+            api::list_each(&api, ListParams::default(), each).await.map_err(of_kind)?;
+        }
+        all.sort_by_key(|run| run.metadata().creation_timestamp.as_ref().map(|time| time.0));
+        all.reverse();
+        Ok(all)
+    }
+
+    /// The PipelineRun, or else the TaskRun, of exactly this name.
+    pub async fn run(&self, name: &str) -> Result<Option<Run>, Error> {
+        for kind in OWN_KINDS.into_iter().filter(|_| is_dns_subdomain(name)) {
+            if let Some(found) = Runs::new(&self.client, kind, self.namespace()).get(name).await? {
+                return Ok(Some(found.run));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Adds the Tasks, Pipelines and StepActions that a run needs and the catalog lacks.
+    pub async fn complete(&self, catalog: &mut Catalog, run: &Run) -> Result<(), Error> {
+        let namespace = run.metadata().namespace.as_deref().unwrap_or(self.namespace());
+        let mut shelf = Shelf::new(&self.client, namespace);
+        shelf.catalog = std::mem::take(catalog);
+        let lacking = |catalog: &Catalog| -> BTreeSet<Wanted> {
+            let mut wanted = match run {
+                Run::Task(run) => catalog.wanted_by_task(run),
+                Run::Pipeline(run) => catalog.wanted_by_pipeline(run),
+                Run::Custom(_) => BTreeSet::new(),
+            };
+            wanted.retain(|wanted| match wanted {
+                Wanted::Task(name) => !catalog.tasks.contains_key(name),
+                Wanted::Pipeline(name) => !catalog.pipelines.contains_key(name),
+                Wanted::StepAction(name) => !catalog.step_actions.contains_key(name),
+                Wanted::ServiceAccount(_) | Wanted::Secret(_) => false,
+            });
+            wanted
+        };
+        let filled = shelf.fill(lacking).await;
+        *catalog = shelf.catalog;
+        filled
+    }
+
+    /// Creates or updates an object. Unless it `overwrites`, a value that someone else set stays,
+    /// and that is an error.
+    pub async fn apply(&self, object: &Value, overwrites: bool) -> Result<(), Error> {
+        api::apply(&api::for_object(&self.client, object), object, overwrites)
+            .await
+            .map_err(of_kind)
+    }
+
+    /// Starts a run, and gives it as it was stored.
+    pub async fn create(&self, run: &Run) -> Result<Run, Error> {
+        Runs::of(&self.client, run).create(run).await.map_err(of_kind)
+    }
+
+    /// Asks a run to stop, as [`Run::cancel`] does. One that has just ended is left as it is.
+    pub async fn cancel(&self, run: &Run, graceful: bool) -> Result<(), Error> {
+        let (runs, mut run) = (Runs::of(&self.client, run), run.clone());
+        run.cancel(graceful);
+        let Err(error) = runs.request(&run).await else { return Ok(()) };
+        let is_over =
+            runs.get(run.metadata().name()).await?.is_none_or(|it| it.run.status().is_done());
+        if is_over { Ok(()) } else { Err(error) }
+    }
+
+    /// Deletes a run. Its children, pods and claims follow.
+    pub async fn delete(&self, run: &Run) -> Result<(), Error> {
+        let preconditions =
+            Preconditions { uid: run.metadata().uid.clone(), resource_version: None };
+        let params = DeleteParams::background().preconditions(preconditions);
+        let deleted = Runs::of(&self.client, run).api.delete(run.metadata().name(), &params).await;
+        match deleted.map_err(Error::from) {
+            Err(error) if !matches!(error.fault(), Fault::Absent | Fault::Stale) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Whether a pipeline started this run.
+pub fn is_child(run: &Run) -> bool {
+    Id::of_owner(Kind::PipelineRun, run.metadata()).is_some()
+}

@@ -1,0 +1,268 @@
+//! Carries out the engine's decisions about one TaskRun.
+
+use std::collections::{BTreeMap, HashMap};
+
+use futures_util::AsyncReadExt;
+use jiff::Timestamp;
+use kube::Api;
+use kube::api::LogParams;
+use tekrun_diagnosis::{Cause, Loss};
+use tekrun_engine::labels::status::POD_UID;
+use tekrun_engine::placement::Node;
+use tekrun_engine::task::{self, Decision, Observed, Setback};
+use tekrun_engine::{Catalog, Run, Settings, Status, reason};
+use tekrun_model::kubernetes::{self, Pod, Time};
+use tekrun_model::{Metadata, TaskRun};
+use tekrun_step::Ending;
+use tekrun_step::pod::{Outcome, Overflow};
+
+use super::driver::Next;
+use super::{Context, attempt, store};
+use crate::Error;
+use crate::api::is_newer;
+use crate::catalog::Shelf;
+use crate::pod::{self, Sighting, steer};
+use crate::runs::Id;
+
+/// Lines that were still in the pipe of standard error may come among a report's.
+const STRAY_LINES: usize = 2000;
+/// A log may lag behind its container's status, so one that looks cut is read this many times.
+const LOG_READS: usize = 4;
+
+/// What is known of a TaskRun's pods.
+#[derive(Default)]
+pub(super) struct TaskState {
+    /// By UID. One that is gone stays as it was last seen, with its deletion time.
+    pods: BTreeMap<String, Pod>,
+    /// Whether a deletion may have been missed.
+    is_in_doubt: bool,
+    /// These three are of the pod with this UID.
+    current: String,
+    from_logs: HashMap<String, Outcome>,
+    cut_reads: usize,
+    warning: Option<String>,
+}
+
+impl TaskState {
+    pub(super) fn hear_of_pod(&mut self, mut pod: Pod, is_gone: bool) -> bool {
+        if is_gone {
+            pod.metadata.deletion_timestamp.get_or_insert(Time(Timestamp::now()));
+            pod.metadata.deletion_grace_period_seconds = Some(0);
+        }
+        let known = self.pods.get(pod.metadata.uid());
+        let is_news = is_gone || known.is_none_or(|known| is_newer(&pod.metadata, &known.metadata));
+        if is_news {
+            self.pods.insert(pod.metadata.uid().to_owned(), pod);
+        }
+        is_news
+    }
+
+    pub(super) fn hear_warning(&mut self, pod: String, words: String) -> bool {
+        let is_news = pod == self.current;
+        self.warning = is_news.then_some(words).or(self.warning.take());
+        is_news
+    }
+
+    pub(super) fn doubt(&mut self) {
+        self.is_in_doubt = true;
+    }
+
+    pub(super) async fn turn(
+        &mut self,
+        context: &Context,
+        id: &Id,
+        stored: &mut Run,
+        now: Timestamp,
+    ) -> Result<Next, Error> {
+        let (settings, mut next) = (context.settings.borrow().clone(), Next::default());
+        if let Run::Task(before) = &*stored
+            && !before.status.is_done()
+        {
+            let mut run = (**before).clone();
+            next = self.decide(context, id, before, &mut run, &settings.engine, now).await?;
+            let mut run = Run::from(run);
+            if next.is_blocked && run.metadata().deletion_timestamp.is_some() {
+                run.fail(reason::DELETED, "the run is being deleted".to_owned(), now);
+            }
+            store::save(context, stored, run, now).await?;
+        }
+        if let Run::Task(run) = stored {
+            self.steer(context, id, run, &settings.engine).await?;
+        }
+        Ok(next)
+    }
+
+    async fn decide(
+        &mut self,
+        context: &Context,
+        id: &Id,
+        before: &TaskRun,
+        run: &mut TaskRun,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Result<Next, Error> {
+        let (observed, is_blocked) = self.observe(context, id, before, now).await?;
+        let mut decision =
+            task::advance(run, &Catalog::default(), settings, observed.as_ref(), now);
+        // Most turns need no other object. One that did is taken again, with them.
+        if decision.used_catalog {
+            let mut shelf = Shelf::new(&context.client, &id.namespace);
+            shelf.fill(|catalog| catalog.wanted_by_task(before)).await?;
+            shelf.add_policies().await?;
+            run.clone_from(before);
+            if shelf.is_worth_a_wait(&run.metadata, now)
+                || run.metadata.deletion_timestamp.is_some()
+            {
+                return Ok(Next::BLOCKED);
+            }
+            decision = task::advance(run, &shelf.catalog, settings, observed.as_ref(), now);
+        }
+        let Decision { start, wake_at, .. } = decision;
+        let Some(plan) = start else { return Ok(Next { wake_at, is_blocked }) };
+        match attempt::make_pod(context, id, run, plan, settings).await {
+            Ok(pod) => {
+                run.status.annotations.insert(POD_UID.to_owned(), pod.metadata.uid().to_owned());
+                self.current = pod.metadata.uid().to_owned();
+                (self.from_logs, self.cut_reads, self.warning) = Default::default();
+                self.hear_of_pod(pod, false);
+                Ok(Next::at(wake_at))
+            }
+            Err(obstacle) => {
+                let end = task::hold_back(run, &before.status, obstacle, settings, now);
+                Ok(Next { wake_at: wake_at.into_iter().chain(end).min(), is_blocked: true })
+            }
+        }
+    }
+
+    /// The recorded pod, and whether a log of it has to be read again.
+    async fn observe(
+        &mut self,
+        context: &Context,
+        id: &Id,
+        run: &TaskRun,
+        now: Timestamp,
+    ) -> Result<(Option<Observed>, bool), Error> {
+        let (attempt, api) = (&run.status, context.api::<Pod>(&id.namespace));
+        if attempt.pod_name.is_empty() {
+            return Ok((None, false));
+        }
+        let ended_by = |cause: Cause| {
+            let setback = Some(Setback { obstacle: cause.into(), since: now });
+            let pod = attempt.pod_name.clone();
+            Ok((
+                Some(Observed {
+                    pod,
+                    steps: Vec::new(),
+                    sidecars: Vec::new(),
+                    obstacle: None,
+                    setback,
+                }),
+                false,
+            ))
+        };
+        let Some(uid) = attempt.annotations.get(POD_UID) else {
+            let problem = format!("another controller started the pod {}", attempt.pod_name);
+            return ended_by(Cause::configuration(problem, "start the run again"));
+        };
+        self.current.clone_from(uid);
+        if self.is_in_doubt || !self.pods.contains_key(uid) {
+            let found =
+                api.get_opt(&attempt.pod_name).await?.filter(|pod| pod.metadata.uid() == uid);
+            let (is_gone, last_seen) =
+                (found.is_none(), found.or_else(|| self.pods.get(uid).cloned()));
+            last_seen.map(|pod| self.hear_of_pod(pod, is_gone));
+            self.is_in_doubt = false;
+        }
+        let Some(pod) = self.pods.get(uid) else {
+            return ended_by(Cause::Lost(Loss::PodDeleted { pod: attempt.pod_name.clone() }));
+        };
+
+        let node = node_of(context, pod).await?;
+        let mut trouble = None;
+        for (container, overflow) in pod::overflows(pod) {
+            if !self.from_logs.contains_key(container)
+                && node.as_ref().is_some_and(|it| it.unready_since.is_none())
+            {
+                match read_outcome(&api, pod, container, &overflow, &mut self.cut_reads, now).await
+                {
+                    Ok(outcome) => drop(self.from_logs.insert(container.to_owned(), outcome)),
+                    Err(error) => {
+                        trouble = Some(format!(
+                            "the results in the log of {container} cannot be read yet: {error}"
+                        ))
+                    }
+                }
+            }
+        }
+        let (from_logs, warning) = (&self.from_logs, self.warning.as_deref());
+        let mut observed =
+            pod::observe(attempt, &Sighting { pod, node: node.as_ref(), from_logs, warning }, now);
+        let delay = trouble
+            .clone()
+            .map(|words| Setback { obstacle: Cause::Delayed(words).into(), since: now });
+        observed.setback = observed.setback.or(delay);
+        Ok((Some(observed), trouble.is_some()))
+    }
+
+    /// Brings each pod into line with the run as it is stored.
+    async fn steer(
+        &mut self,
+        context: &Context,
+        id: &Id,
+        run: &TaskRun,
+        settings: &Settings,
+    ) -> Result<(), Error> {
+        let api = context.api::<Pod>(&id.namespace);
+        let (awaits, image) =
+            (settings.features.await_sidecars, &context.options.step_image.reference);
+        let mut changed = Vec::new();
+        for (uid, pod) in
+            self.pods.iter().filter(|(_, it)| it.metadata.deletion_grace_period_seconds != Some(0))
+        {
+            let disposal = task::disposal(run, pod.metadata.name(), uid, settings);
+            if let Some(action) = steer::next(pod, disposal, awaits, image) {
+                let after = steer::apply(&api, pod, action).await?;
+                changed.push(after.map_or_else(|| (pod.clone(), true), |after| (after, false)));
+            }
+        }
+        changed.into_iter().for_each(|(pod, is_gone)| _ = self.hear_of_pod(pod, is_gone));
+        Ok(())
+    }
+}
+
+/// A node that is new may not have come through its watch yet, so its absence is checked.
+async fn node_of(context: &Context, pod: &Pod) -> Result<Option<Node>, Error> {
+    let Some(name) = pod::node_name(pod) else { return Ok(None) };
+    let watched = context.nodes.borrow().iter().find(|node| node.name == name).cloned();
+    if watched.is_some() {
+        return Ok(watched);
+    }
+    Ok(Api::<kubernetes::Node>::all(context.client.clone()).get_opt(name).await?.map(Node::from))
+}
+
+async fn read_outcome(
+    api: &Api<Pod>,
+    pod: &Pod,
+    container: &str,
+    overflow: &Overflow,
+    cut_reads: &mut usize,
+    now: Timestamp,
+) -> Result<Outcome, Error> {
+    // A step can write its own message, so what that asks for is bounded.
+    const MOST_BYTES: u64 = 48 << 20;
+    let lines = overflow.lines().saturating_add(STRAY_LINES).try_into().unwrap_or(i64::MAX);
+    let params = LogParams {
+        container: Some(container.to_owned()),
+        tail_lines: Some(lines),
+        ..LogParams::default()
+    };
+    let (stream, mut log) = (api.log_stream(pod.metadata.name(), &params).await?, Vec::new());
+    let read = Box::pin(stream).take(MOST_BYTES).read_to_end(&mut log).await;
+    read.map_err(|error| Error::Late(error.to_string()))?;
+    overflow.read(&log).or_else(|cut| {
+        *cut_reads += 1;
+        let report = Ending::Failed(format!("{cut}\npass large data through a workspace")).into();
+        let failure = Outcome { started: now.as_second(), stopped: false, report };
+        if *cut_reads < LOG_READS { Err(Error::Late(cut.to_string())) } else { Ok(failure) }
+    })
+}

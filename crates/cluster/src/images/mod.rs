@@ -1,0 +1,138 @@
+//! What registries say of a pod's images, to whoever holds that pod's logins.
+
+mod access;
+mod memory;
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tekrun_diagnosis::{Offer, Platform, PullCause, PullFailure};
+use tekrun_image::{Client, Config, Digest, Network, Patience, Reference, Rewrite};
+
+pub(crate) use self::access::Access;
+use self::memory::Memory;
+use crate::settings::{LiveSettings, Settings};
+
+/// Longer waits are the engine's to decide on, and to show in the run.
+const PATIENCE: Patience = Patience {
+    stall: Duration::from_secs(8),
+    first_wait: Duration::from_millis(250),
+    total: Duration::from_secs(4),
+};
+/// How long a registry that did not answer is left alone. Without this, a controller that cannot
+/// reach it would hold up every pod.
+const OUTAGE: Duration = Duration::from_secs(15);
+/// What a digest stands for never changes, but a login's access to it may.
+const ACCESS: Duration = Duration::from_mins(10);
+const CLUSTER_AUTHORITY: &str = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
+
+/// tekrun's own image, from which each pod gets the step program.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StepImage {
+    /// Where nodes pull it from.
+    pub reference: String,
+    /// The platforms that it has.
+    pub platforms: Vec<Platform>,
+}
+
+impl StepImage {
+    pub(crate) fn offer(&self) -> Offer {
+        (self.reference.clone(), self.platforms.clone())
+    }
+}
+
+/// An image that could be read.
+#[derive(Clone, Debug)]
+pub(crate) struct Image {
+    /// Where it was read, which may be a mirror, pinned.
+    source: Reference,
+    pub(crate) digest: Digest,
+    pub(crate) platforms: Vec<Platform>,
+}
+
+/// A reference that is pinned, and the logins that it was read with.
+type Key = (Reference, access::Fingerprint);
+
+pub(crate) struct Images {
+    settings: LiveSettings,
+    client: Mutex<Option<(Network, Client)>>,
+    platforms: Memory<Key, Vec<Platform>>,
+    configs: Memory<(Key, Platform), Config>,
+    outages: Memory<Key, PullCause>,
+}
+
+impl Images {
+    pub(crate) fn new(settings: LiveSettings) -> Self {
+        Self {
+            settings,
+            client: Mutex::default(),
+            platforms: Memory::new(ACCESS),
+            configs: Memory::new(ACCESS),
+            outages: Memory::new(OUTAGE),
+        }
+    }
+
+    /// The controller's image holds no authorities, so the public ones are built in.
+    fn client(&self, settings: &Settings) -> Client {
+        let mut current = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        current.take_if(|(network, _)| *network != settings.network);
+        let (_, client) = current.get_or_insert_with(|| {
+            self.outages.clear();
+            let mut network = settings.network.clone();
+            network.trust(webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned());
+            let _ = std::fs::read(CLUSTER_AUTHORITY).map(|pem| network.trust_pem(&pem));
+            (settings.network.clone(), Client::over(network, PATIENCE))
+        });
+        client.clone()
+    }
+
+    fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().clone()
+    }
+
+    /// A tag is looked up every time, since the task before may just have moved it.
+    pub(crate) async fn read(&self, image: &str, access: &Access) -> Result<Image, PullFailure> {
+        let settings = self.settings();
+        let (client, source) =
+            (self.client(&settings), Rewrite::apply(&settings.mirrors, &image.parse()?)?);
+        let asked = (source.clone(), access.fingerprint);
+        if let Some(cause) = self.outages.get(&asked) {
+            return Err(PullFailure { image: source.to_string(), cause });
+        }
+        let read = async {
+            let digest = match source.digest() {
+                Some(digest) => digest.clone(),
+                None => client.digest(&source, &access.logins).await?,
+            };
+            let source = source.pinned(digest.clone());
+            let fetch = async { Ok(client.platforms(&source, &access.logins).await?.1) };
+            let platforms =
+                self.platforms.get_or(&(source.clone(), access.fingerprint), fetch).await;
+            platforms.map(|platforms| Image { source, digest, platforms })
+        };
+        read.await.inspect_err(|failure: &PullFailure| {
+            if matches!(failure.cause, PullCause::Unreachable { .. } | PullCause::Throttled { .. })
+            {
+                self.outages.put(asked, failure.cause.clone());
+            }
+        })
+    }
+
+    /// How an image asks to be run on the nodes of one platform.
+    pub(crate) async fn config(
+        &self,
+        image: &Image,
+        platform: &Platform,
+        access: &Access,
+    ) -> Result<Config, PullFailure> {
+        let client = self.client(&self.settings());
+        // A node's labels do not say which generations of its processor it runs.
+        let is_kin =
+            |it: &&Platform| (&it.os, &it.architecture) == (&platform.os, &platform.architecture);
+        let wanted = image.platforms.iter().filter(is_kin).min().unwrap_or(platform);
+        let fetch =
+            async { Ok(client.describe(&image.source, wanted, &access.logins).await?.config) };
+        let key = ((image.source.clone(), access.fingerprint), platform.clone());
+        self.configs.get_or(&key, fetch).await
+    }
+}

@@ -1,0 +1,70 @@
+//! Tekton's kinds.
+//!
+//! The schemas take anything, and the webhook judges. A schema would prune in silence whatever it
+//! does not know, such as a field of an object that a newer Tekton stored.
+
+use serde_json::{Value, json};
+use tekrun_model::GROUP;
+
+use super::hooks::client_config;
+use super::manifests::global;
+use crate::webhook;
+
+/// The CRDs whose versions differ, and so call the conversion webhook.
+pub(crate) const CONVERTED_KINDS: [&str; 4] =
+    ["tasks.tekton.dev", "pipelines.tekton.dev", "taskruns.tekton.dev", "pipelineruns.tekton.dev"];
+
+pub(super) fn all() -> [Value; 7] {
+    const BOTH: &[&str] = &["v1", "v1beta1"];
+    [
+        crd("Task", "tasks", BOTH, &[]),
+        crd("Pipeline", "pipelines", BOTH, &[]),
+        crd("TaskRun", "taskruns", BOTH, &["tr", "trs"]),
+        crd("PipelineRun", "pipelineruns", BOTH, &["pr", "prs"]),
+        crd("StepAction", "stepactions", &["v1beta1", "v1alpha1"], &[]),
+        crd("CustomRun", "customruns", &["v1beta1"], &[]),
+        crd("VerificationPolicy", "verificationpolicies", &["v1alpha1"], &[]),
+    ]
+}
+
+/// The first of the versions is stored.
+fn crd(kind: &str, plural: &str, versions: &[&str], short_names: &[&str]) -> Value {
+    let name = format!("{plural}.{GROUP}");
+    let version = |(position, name): (usize, &&str)| {
+        let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        json!({
+            "name": name, "served": true, "storage": position == 0,
+            "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": open, "status": open}}},
+            "subresources": {"status": {}},
+            "additionalPrinterColumns": kind.ends_with("Run").then(columns).unwrap_or_default(),
+        })
+    };
+    let conversion = match CONVERTED_KINDS.contains(&&*name) {
+        true => json!({
+            "strategy": "Webhook",
+            "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client_config(webhook::CONVERT)},
+        }),
+        false => json!({"strategy": "None"}),
+    };
+    let spec = json!({
+        "group": GROUP,
+        "scope": "Namespaced",
+        "names": {
+            "kind": kind, "plural": plural, "singular": kind.to_lowercase(),
+            "shortNames": short_names, "categories": ["tekton", "tekton-pipelines"],
+        },
+        "versions": Vec::from_iter(versions.iter().enumerate().map(version)),
+        "conversion": conversion,
+    });
+    global("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name, json!({"spec": spec}))
+}
+
+fn columns() -> Vec<Value> {
+    let condition = |field| format!(".status.conditions[?(@.type==\"Succeeded\")].{field}");
+    vec![
+        json!({"name": "Succeeded", "type": "string", "jsonPath": condition("status")}),
+        json!({"name": "Reason", "type": "string", "jsonPath": condition("reason")}),
+        json!({"name": "StartTime", "type": "date", "jsonPath": ".status.startTime"}),
+        json!({"name": "CompletionTime", "type": "date", "jsonPath": ".status.completionTime"}),
+    ]
+}

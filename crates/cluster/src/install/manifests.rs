@@ -1,0 +1,151 @@
+//! The objects of an installation.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use tekrun_diagnosis::Platform;
+
+use super::{Release, access, crds, hooks};
+use crate::names::{self, APP, NAMESPACE};
+
+pub(super) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub(super) const SELECTOR: &str = "app.kubernetes.io/name";
+/// Where `tkn version` looks.
+pub(super) const INFO: &str = "pipelines-info";
+/// Kubernetes would leave the controller on a dead node for five minutes.
+const DEAD_NODE_SECONDS: u8 = 20;
+
+/// What an operator has chosen.
+#[derive(Clone, Debug)]
+pub struct Installation {
+    /// The image.
+    pub release: Release,
+    /// The labels of the nodes that the controller may run on.
+    pub node_selector: BTreeMap<String, String>,
+    /// Whether Tekton keeps its CRDs, its settings and the runs that do not ask for tekrun.
+    pub beside_tekton: bool,
+}
+
+/// An object of the whole cluster's.
+pub(super) fn global(api_version: &str, kind: &str, name: &str, mut body: Value) -> Value {
+    (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());
+    body["metadata"]["name"] = name.into();
+    body["metadata"]["labels"][MANAGED_BY] = APP.into();
+    body
+}
+
+/// An object of tekrun's namespace.
+pub(super) fn local(api_version: &str, kind: &str, name: &str, body: Value) -> Value {
+    let mut object = global(api_version, kind, name, body);
+    object["metadata"]["namespace"] = NAMESPACE.into();
+    object
+}
+
+impl Installation {
+    /// Every object, each after those that it needs.
+    ///
+    /// None holds what the operator or the controller fills in, so applying them again loses nothing.
+    pub fn manifests(&self) -> Vec<Value> {
+        let empty = |kind, name| local("v1", kind, name, json!({}));
+        let mut namespace = global("v1", "Namespace", NAMESPACE, json!({}));
+        let mut all = Vec::from([empty("ServiceAccount", APP), empty("ConfigMap", APP)]);
+        all.push(empty("Secret", names::CERTIFICATES));
+        all.extend(access::of_controller(self.beside_tekton));
+        if !self.beside_tekton {
+            namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] =
+                "restricted".into();
+            let version = json!({"data": {"version": format!("v{}+tekrun", names::VERSION)}});
+            all.extend(
+                [names::DEFAULTS, names::FEATURE_FLAGS].map(|name| empty("ConfigMap", name)),
+            );
+            all.push(local("v1", "ConfigMap", INFO, version));
+            all.extend(access::of_users());
+            all.extend(crds::all());
+        }
+        all.insert(0, namespace);
+        all.push(service());
+        all.extend(hooks::all(self.beside_tekton));
+        all.push(self.deployment());
+        all
+    }
+
+    fn deployment(&self) -> Value {
+        let labels = json!({SELECTOR: APP});
+        let leave = |taint| {
+            json!({
+                "key": format!("node.kubernetes.io/{taint}"), "operator": "Exists",
+                "effect": "NoExecute", "tolerationSeconds": DEAD_NODE_SECONDS,
+            })
+        };
+        let architectures: Vec<&str> =
+            self.release.controller_platforms.iter().map(|it| &*it.architecture).collect();
+        let pod = json!({
+            "serviceAccountName": APP,
+            "enableServiceLinks": false,
+            "nodeSelector": self.node_selector,
+            "tolerations": [leave("not-ready"), leave("unreachable")],
+            "affinity": {
+                "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{
+                    "matchExpressions": [
+                        {"key": "kubernetes.io/os", "operator": "In", "values": ["linux"]},
+                        {"key": "kubernetes.io/arch", "operator": "In", "values": architectures},
+                    ],
+                }]}},
+                "podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{
+                    "weight": 100,
+                    "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}},
+                }]},
+            },
+            "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+            "containers": [self.container()],
+        });
+        let spec = json!({
+            "selector": {"matchLabels": labels},
+            "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        });
+        local("apps/v1", "Deployment", APP, json!({"metadata": {"labels": labels}, "spec": spec}))
+    }
+
+    fn container(&self) -> Value {
+        let image = &self.release.image;
+        let platforms: Vec<String> = image.platforms.iter().map(Platform::to_string).collect();
+        let mut args = vec![
+            "controller".to_owned(),
+            format!("--step-image={}", image.reference),
+            format!("--step-platforms={}", platforms.join(",")),
+        ];
+        args.extend(self.beside_tekton.then(|| "--beside-tekton".to_owned()));
+        json!({
+            "name": "controller",
+            "image": image.reference,
+            "command": [names::CONTROLLER_PROGRAM],
+            "args": args,
+            "env": [{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
+            "ports": [
+                {"name": "webhooks", "containerPort": names::WEBHOOK_PORT},
+                {"name": "metrics", "containerPort": names::MONITORING_PORT},
+            ],
+            "readinessProbe": {"httpGet": {"path": "/readyz", "port": "metrics"}, "periodSeconds": 2, "timeoutSeconds": 5},
+            "livenessProbe": {"httpGet": {"path": "/healthz", "port": "metrics"}, "timeoutSeconds": 10},
+            "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}},
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {
+                "allowPrivilegeEscalation": false,
+                "capabilities": {"drop": ["ALL"]},
+                "readOnlyRootFilesystem": true,
+            },
+        })
+    }
+}
+
+fn service() -> Value {
+    let spec = json!({
+        "selector": {SELECTOR: APP},
+        "ports": [
+            {"name": "https-webhook", "port": 443, "targetPort": "webhooks"},
+            {"name": "http-metrics", "port": names::MONITORING_PORT, "targetPort": "metrics"},
+        ],
+    });
+    local("v1", "Service", APP, json!({"metadata": {"labels": {SELECTOR: APP}}, "spec": spec}))
+}

@@ -1,0 +1,105 @@
+//! Whether the controller can run, and whether it does.
+
+use std::time::Duration;
+
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::api::{DynamicObject, ListParams, PostParams};
+use kube::{Api, Client};
+use serde_json::json;
+use tekrun_diagnosis::Cause;
+use tekrun_engine::placement::{self, Node};
+use tekrun_model::Kind;
+use tekrun_model::kubernetes::{self, Pod, PodSpec};
+use tokio::time::{Instant, sleep};
+
+use super::Installation;
+use super::manifests::SELECTOR;
+use crate::Error;
+use crate::names::{APP, NAMESPACE};
+use crate::pod::complaints;
+use crate::runs::{self, Runs};
+
+const PATIENCE: Duration = Duration::from_mins(5);
+const PAUSE: Duration = Duration::from_millis(300);
+
+pub(super) async fn check_nodes(client: &Client, installation: &Installation) -> Result<(), Error> {
+    let listed = Api::<kubernetes::Node>::all(client.clone()).list(&ListParams::default()).await?;
+    let nodes: Vec<Node> = listed.into_iter().map(Node::from).collect();
+    let mut pod =
+        PodSpec { node_selector: Some(installation.node_selector.clone()), ..PodSpec::default() };
+    let controller =
+        ("the controller".to_owned(), installation.release.controller_platforms.clone());
+    placement::confine(&mut pod, &[controller], &nodes, &[]).map(drop).map_err(|why| {
+        Error::InTheWay(format!(
+            "{why}; build it for every architecture with `cargo xtask image --all`"
+        ))
+    })
+}
+
+pub(super) async fn wait(client: &Client) -> Result<(), Error> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let awaited = match is_rolled_out(client).await {
+            Ok(true) => match try_a_run(client).await {
+                Ok(()) => return Ok(()),
+                Err(error) => format!("no run is admitted: {error}"),
+            },
+            Ok(false) => state_of_pods(client).await?,
+            Err(error) => error.to_string(),
+        };
+        if Instant::now() > deadline {
+            let minutes = PATIENCE.as_secs() / 60;
+            return Err(Error::Late(format!(
+                "the controller is not ready after {minutes} minutes: {awaited}"
+            )));
+        }
+        sleep(PAUSE).await;
+    }
+}
+
+async fn is_rolled_out(client: &Client) -> Result<bool, Error> {
+    let Deployment { metadata, status, .. } =
+        Api::namespaced(client.clone(), NAMESPACE).get(APP).await?;
+    Ok(status.is_some_and(|it| {
+        it.observed_generation >= metadata.generation
+            && it.available_replicas > Some(0)
+            && it.updated_replicas == it.replicas
+    }))
+}
+
+/// Nothing is stored.
+async fn try_a_run(client: &Client) -> Result<(), Error> {
+    let mut run = DynamicObject::new("tekrun-trial", &runs::resource(Kind::TaskRun));
+    run.data = json!({"spec": {"taskSpec": {"steps": [{"image": "trial"}]}}});
+    let trial = PostParams { dry_run: true, field_manager: None };
+    Runs::new(client, Kind::TaskRun, NAMESPACE).api.create(&trial, &run).await?;
+    Ok(())
+}
+
+/// What the controller's pods are waiting for. An image that no node will get is an error.
+async fn state_of_pods(client: &Client) -> Result<String, Error> {
+    let own = ListParams::default().labels(&format!("{SELECTOR}={APP}"));
+    let pods = Api::<Pod>::namespaced(client.clone(), NAMESPACE).list(&own).await?;
+    let wanted = Api::<Deployment>::namespaced(client.clone(), NAMESPACE).get(APP).await?.spec;
+    let image_of = |spec: Option<&PodSpec>| spec?.containers.first()?.image.clone();
+    let image = image_of(wanted.as_ref().and_then(|it| it.template.spec.as_ref()));
+    let mut state = format!("see `kubectl -n {NAMESPACE} logs deployment/{APP}`");
+    for pod in pods.iter().filter(|pod| image_of(pod.spec.as_ref()) == image) {
+        let status = pod.status.clone().unwrap_or_default();
+        let unscheduled =
+            status.conditions.into_iter().flatten().find(|it| it.type_ == "PodScheduled");
+        let waiting =
+            status.container_statuses.into_iter().flatten().find_map(|it| it.state?.waiting);
+        let cause = waiting.and_then(|it| complaints::cause(&it, image.as_deref()?, pod, None));
+        match cause.or(unscheduled.and_then(|it| it.message).map(Cause::Unschedulable)) {
+            Some(cause @ Cause::ClusterPull(_)) => {
+                return Err(Error::InTheWay(format!(
+                    "{cause}; every namespace's pods pull this image, so put it where nodes need no pull secret"
+                )));
+            }
+            Some(cause) => state = cause.to_string(),
+            None => {}
+        }
+    }
+    Ok(state)
+}

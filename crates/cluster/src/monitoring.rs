@@ -1,0 +1,208 @@
+//! Metrics and probes. The metrics of runs have Tekton's names, so that dashboards keep working.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::routing::get;
+use jiff::Timestamp;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+use tekrun_engine::{Run, labels, reason};
+use tekrun_model::{Metadata, Verdict};
+
+const BUCKETS: [f64; 12] =
+    [10., 30., 60., 300., 900., 1800., 3600., 5400., 10800., 21600., 43200., 86400.];
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type Labels = Vec<(&'static str, String)>;
+type Durations = Family<Labels, Histogram, fn() -> Histogram>;
+
+/// Those that each kind of run has.
+struct OfKind {
+    total: Family<Labels, Counter>,
+    duration: Durations,
+    running: Gauge,
+}
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    task_runs: OfKind,
+    pipeline_runs: OfKind,
+    child_duration: Durations,
+    waiting_for_quota: Family<Labels, Gauge>,
+    waiting_for_node: Family<Labels, Gauge>,
+    lost_attempts: Counter,
+    errors: Counter,
+    pub(crate) leads: Gauge,
+    pub(crate) is_ready: AtomicBool,
+}
+
+fn add<M: prometheus_client::registry::Metric + Clone>(
+    to: &mut Registry,
+    name: &str,
+    help: &str,
+    metric: M,
+) -> M {
+    to.register(name, help, metric.clone());
+    metric
+}
+
+fn durations() -> Durations {
+    Family::new_with_constructor(|| Histogram::new(BUCKETS))
+}
+
+impl OfKind {
+    fn new(registry: &mut Registry, kind: &str) -> Self {
+        Self {
+            total: add(registry, kind, "Runs that have ended", Family::default()),
+            duration: add(
+                registry,
+                &format!("{kind}_duration_seconds"),
+                "How long they took",
+                durations(),
+            ),
+            running: add(registry, &format!("running_{kind}s"), "Runs under way", Gauge::default()),
+        }
+    }
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        let mut registry = Registry::default();
+        let own = registry.sub_registry_with_prefix("tekrun");
+        let lost_attempts =
+            add(own, "lost_attempts", "Attempts that the cluster took away", Counter::default());
+        let errors =
+            add(own, "errors", "Turns that failed and were taken again", Counter::default());
+        let leads = add(own, "leader", "Whether this replica leads", Gauge::default());
+        let tekton = registry.sub_registry_with_prefix("tekton_pipelines_controller");
+        let mut throttled = |by: &str| {
+            add(
+                tekton,
+                &format!("running_taskruns_throttled_by_{by}"),
+                "TaskRuns that wait for room",
+                Family::default(),
+            )
+        };
+        let (waiting_for_quota, waiting_for_node) = (throttled("quota"), throttled("node"));
+        let name = "pipelinerun_taskrun_duration_seconds";
+        Self {
+            child_duration: add(tekton, name, "How long the tasks of pipelines took", durations()),
+            task_runs: OfKind::new(tekton, "taskrun"),
+            pipeline_runs: OfKind::new(tekton, "pipelinerun"),
+            is_ready: AtomicBool::new(false),
+            registry,
+            waiting_for_quota,
+            waiting_for_node,
+            lost_attempts,
+            errors,
+            leads,
+        }
+    }
+
+    fn of(&self, run: &Run) -> &OfKind {
+        if matches!(run, Run::Pipeline(_)) { &self.pipeline_runs } else { &self.task_runs }
+    }
+
+    pub(crate) fn count_error(&self) {
+        self.errors.inc();
+    }
+
+    pub(crate) fn count_ending(&self, run: &Run) {
+        let (status, metadata) = (run.status(), run.metadata());
+        let word = match (status.verdict(), status.reason()) {
+            (Verdict::Succeeded, _) => "success",
+            (_, reason::task::CANCELLED | reason::pipeline::CANCELLED) => "cancelled",
+            _ => "failed",
+        };
+        let mut tags = vec![("status", word.to_owned())];
+        self.of(run).total.get_or_create(&tags).inc();
+
+        // An embedded spec is named after its run, which would make a series of every run.
+        let label = |key| metadata.label(key).unwrap_or("anonymous").to_owned();
+        let mut durations = &self.of(run).duration;
+        tags.push(("namespace", metadata.namespace().to_owned()));
+        match run {
+            Run::Pipeline(run) if run.spec.pipeline_ref.is_some() => {
+                tags.push(("pipeline", label(labels::PIPELINE)))
+            }
+            Run::Task(run) => {
+                let attempts = run.status.retries_status.iter().chain([&run.status]);
+                let lost = attempts.filter(|it| it.annotations.contains_key(labels::status::LOSS));
+                self.lost_attempts.inc_by(lost.count() as u64);
+                let task = metadata.label(labels::TASK).map(str::to_owned);
+                tags.push(("task", task.unwrap_or_else(|| label(labels::PIPELINE_TASK))));
+                if let Some(parent) = metadata.label(labels::PIPELINE_RUN) {
+                    let pipeline = Some(label(labels::PIPELINE)).filter(|name| name != parent);
+                    tags.push(("pipeline", pipeline.unwrap_or_else(|| "anonymous".to_owned())));
+                    durations = &self.child_duration;
+                }
+            }
+            _ => tags.push(("pipeline", "anonymous".to_owned())),
+        }
+        let took = run.elapsed(Timestamp::now()).unwrap_or_default();
+        durations.get_or_create(&tags).observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn gauge_for_run(self: &Arc<Self>) -> RunGauge {
+        RunGauge { metrics: self.clone(), raised: Vec::new() }
+    }
+
+    pub(crate) fn routes(self: Arc<Self>) -> Router {
+        let metrics = async |State(metrics): State<Arc<Self>>| {
+            let mut text = String::new();
+            let encoded = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);
+            encoded
+                .map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
+                .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+        };
+        let ready =
+            async |State(metrics): State<Arc<Self>>| match metrics.is_ready.load(Ordering::Relaxed)
+            {
+                true => StatusCode::OK,
+                false => StatusCode::SERVICE_UNAVAILABLE,
+            };
+        (Router::new().route("/metrics", get(metrics)).route("/readyz", get(ready)))
+            .route("/healthz", get(StatusCode::OK))
+            .with_state(self)
+    }
+}
+
+/// One run's part in the gauges, for as long as it is held.
+pub(crate) struct RunGauge {
+    metrics: Arc<Metrics>,
+    raised: Vec<Gauge>,
+}
+
+impl RunGauge {
+    pub(crate) fn set(&mut self, run: &Run) {
+        self.lower();
+        let (metrics, namespace) =
+            (&self.metrics, vec![("namespace", run.metadata().namespace().to_owned())]);
+        let waiting = match run.status().reason() {
+            reason::task::HELD | reason::pipeline::HELD => return,
+            reason::task::EXCEEDED_QUOTA => Some(&metrics.waiting_for_quota),
+            reason::task::EXCEEDED_NODES => Some(&metrics.waiting_for_node),
+            _ => None,
+        };
+        self.raised.push(metrics.of(run).running.clone());
+        self.raised.extend(waiting.map(|family| family.get_or_create_owned(&namespace)));
+        self.raised.iter().for_each(|gauge| _ = gauge.inc());
+    }
+
+    fn lower(&mut self) {
+        self.raised.drain(..).for_each(|gauge| _ = gauge.dec());
+    }
+}
+
+impl Drop for RunGauge {
+    fn drop(&mut self) {
+        self.lower();
+    }
+}

@@ -1,0 +1,114 @@
+//! The changes that are made to a pod after it exists. Each is on condition of its UID.
+
+use kube::Api;
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use serde_json::{Value, json};
+use tekrun_engine::task::Disposal;
+use tekrun_model::Metadata;
+use tekrun_model::kubernetes::{Container, ContainerStatus, Pod};
+
+use super::observe::died;
+use super::{READY, has_ended, is_step, statuses};
+use crate::error::Fault;
+use crate::{Error, names};
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Action {
+    Patch(Value),
+    /// With no time for the node to stop it, if that is `true`.
+    Delete(bool),
+}
+
+pub(crate) fn is_gated(pod: &Pod) -> bool {
+    let mut gates = pod.spec.iter().flat_map(|spec| &spec.scheduling_gates).flatten();
+    gates.any(|gate| gate.name == names::GATE)
+}
+
+/// Also those that another webhook has added.
+fn sidecars(pod: &Pod) -> impl Iterator<Item = (&Container, Option<&ContainerStatus>)> {
+    let all = pod.spec.iter().flat_map(|spec| &spec.containers).filter(|it| !is_step(&it.name));
+    all.map(|sidecar| (sidecar, statuses(pod).find(|status| status.name == sidecar.name)))
+}
+
+fn is_over(status: &ContainerStatus) -> bool {
+    status.state.as_ref().is_some_and(|state| state.terminated.is_some())
+}
+
+/// What is still to be done to a pod, if anything.
+pub(crate) fn next(
+    pod: &Pod,
+    disposal: Disposal,
+    awaits_sidecars: bool,
+    step_image: &str,
+) -> Option<Action> {
+    let has_begun = pod.status.as_ref().is_some_and(|status| status.start_time.is_some());
+    let patch = match disposal {
+        Disposal::Abandon if !has_ended(pod) => return Some(Action::Delete(true)),
+        _ if has_ended(pod) || pod.metadata.deletion_timestamp.is_some() => return None,
+        Disposal::Keep => let_run(pod, awaits_sidecars)?,
+        Disposal::Finish if !statuses(pod).any(died) => stop_sidecars(pod, step_image)?,
+        // A deadline counts from when a node took the pod, so until then it would stop nothing.
+        Disposal::Finish | Disposal::Stop if has_begun => {
+            pod.spec.as_ref().filter(|spec| spec.active_deadline_seconds != Some(1))?;
+            json!({"spec": {"activeDeadlineSeconds": 1}})
+        }
+        _ => return Some(Action::Delete(false)),
+    };
+    Some(Action::Patch(patch))
+}
+
+/// Lifts the gate, and lets the first step start once no sidecar is to be waited for.
+fn let_run(pod: &Pod, awaits_sidecars: bool) -> Option<Value> {
+    let mut patch = json!({});
+    if is_gated(pod) {
+        patch["spec"] = json!({"schedulingGates": [{"$patch": "delete", "name": names::GATE}]});
+    }
+    let is_settled = |status: &ContainerStatus| status.ready || is_over(status);
+    let is_ready =
+        !awaits_sidecars || sidecars(pod).all(|(_, status)| status.is_some_and(is_settled));
+    if is_ready && pod.metadata.annotation(READY).is_none() {
+        patch["metadata"] = json!({"annotations": {READY: "READY"}});
+    }
+    (patch != json!({})).then_some(patch)
+}
+
+/// A sidecar under the step program stops by itself. Any other is given an image that ends at once,
+/// which is the one way to stop a container and leave its pod.
+fn stop_sidecars(pod: &Pod, step_image: &str) -> Option<Value> {
+    let is_left = |(sidecar, status): &(&Container, Option<&ContainerStatus>)| {
+        sidecar.command.iter().flatten().next().is_none_or(|it| it != tekrun_step::pod::PROGRAM)
+            && sidecar.image.as_deref() != Some(step_image)
+            && !status.is_some_and(is_over)
+    };
+    let swaps: Vec<Value> = sidecars(pod)
+        .filter(is_left)
+        .map(|(it, _)| json!({"name": it.name, "image": step_image}))
+        .collect();
+    (!swaps.is_empty()).then(|| json!({"spec": {"containers": swaps}}))
+}
+
+/// Gives the pod as it is afterwards, unless it is gone.
+pub(crate) async fn apply(api: &Api<Pod>, pod: &Pod, action: Action) -> Result<Option<Pod>, Error> {
+    let (name, uid) = (pod.metadata.name(), pod.metadata.uid());
+    let done = match action {
+        Action::Patch(mut patch) => {
+            patch["metadata"]["uid"] = uid.into();
+            let params =
+                PatchParams { field_manager: Some(names::APP.into()), ..Default::default() };
+            api.patch(name, &params, &Patch::Strategic(patch)).await.map(Some)
+        }
+        Action::Delete(at_once) => {
+            let params = DeleteParams {
+                grace_period_seconds: at_once.then_some(0),
+                preconditions: Some(Preconditions {
+                    uid: Some(uid.into()),
+                    resource_version: None,
+                }),
+                ..DeleteParams::default()
+            };
+            api.delete(name, &params).await.map(|_| None)
+        }
+    };
+    done.map_err(Error::from)
+        .or_else(|error| if error.fault() == Fault::Absent { Ok(None) } else { Err(error) })
+}

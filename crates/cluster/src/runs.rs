@@ -1,0 +1,143 @@
+//! Runs of any kind, as a cluster stores them.
+
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
+use kube::{Api, Client};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tekrun_engine::Run;
+use tekrun_model::kubernetes::{ObjectMeta, OwnerReference};
+use tekrun_model::{CustomRun, GROUP, Kind, Metadata, PipelineRun, TaskRun};
+
+use crate::{Error, api, names};
+
+pub(crate) const KINDS: [Kind; 3] = [Kind::PipelineRun, Kind::TaskRun, Kind::CustomRun];
+
+/// What tells one run from all others, and where it is found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Id {
+    pub(crate) kind: Kind,
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+    pub(crate) uid: String,
+}
+
+impl Id {
+    pub(crate) fn new(kind: Kind, run: &ObjectMeta) -> Self {
+        let (namespace, name, uid) = (run.namespace().into(), run.name().into(), run.uid().into());
+        Self { kind, namespace, name, uid }
+    }
+
+    /// The run of this kind that controls an object, if one does.
+    pub(crate) fn of_owner(kind: Kind, object: &ObjectMeta) -> Option<Self> {
+        let is_it = |owner: &&OwnerReference| {
+            owner.controller == Some(true)
+                && owner.api_version.starts_with(GROUP)
+                && owner.kind == kind.to_string()
+        };
+        let OwnerReference { name, uid, .. } =
+            object.owner_references.iter().flatten().find(is_it)?.clone();
+        Some(Self { kind, namespace: object.namespace().to_owned(), name, uid })
+    }
+
+    pub(crate) fn owns(&self, object: &ObjectMeta) -> bool {
+        object.owner_references.iter().flatten().any(|owner| owner.uid == self.uid)
+    }
+}
+
+pub(crate) fn resource(kind: Kind) -> ApiResource {
+    api::resource(kind.api_version(), &kind.to_string())
+}
+
+fn typed(kind: Kind, object: Value) -> serde_json::Result<Run> {
+    Ok(match kind {
+        Kind::PipelineRun => serde_json::from_value::<PipelineRun>(object)?.into(),
+        Kind::CustomRun => serde_json::from_value::<CustomRun>(object)?.into(),
+        _ => serde_json::from_value::<TaskRun>(object)?.into(),
+    })
+}
+
+/// A run, or what can be read of one that got past the webhook in a wrong shape.
+pub(crate) struct Decoded {
+    pub(crate) run: Run,
+    pub(crate) fault: Option<Error>,
+}
+
+pub(crate) fn decode(kind: Kind, DynamicObject { metadata, data, .. }: DynamicObject) -> Decoded {
+    let status = &data["status"];
+    let gist = json!({
+        "spec": {"managedBy": data["spec"]["managedBy"].as_str()},
+        "status": {
+            "conditions": status["conditions"].as_array().cloned().unwrap_or_default(),
+            "startTime": status["startTime"],
+            "completionTime": status["completionTime"],
+        },
+    });
+    let (mut run, fault) = match typed(kind, data) {
+        Ok(run) => (run, None),
+        Err(cause) => {
+            let name = metadata.name().to_owned();
+            let run = typed(kind, gist).or_else(|_| typed(kind, json!({})));
+            let fault = Error::Unreadable { kind, name, cause: cause.to_string() };
+            (run.unwrap_or_else(|_| TaskRun::default().into()), Some(fault))
+        }
+    };
+    *run.metadata_mut() = ObjectMeta { managed_fields: None, ..metadata };
+    Decoded { run, fault }
+}
+
+/// The runs of one kind in one namespace.
+pub(crate) struct Runs {
+    kind: Kind,
+    pub(crate) api: Api<DynamicObject>,
+}
+
+impl Runs {
+    pub(crate) fn new(client: &Client, kind: Kind, namespace: &str) -> Self {
+        Self { kind, api: Api::namespaced_with(client.clone(), namespace, &resource(kind)) }
+    }
+
+    pub(crate) fn of(client: &Client, run: &Run) -> Self {
+        Self::new(client, run.kind(), run.metadata().namespace())
+    }
+
+    /// Reads past every cache.
+    pub(crate) async fn get(&self, name: &str) -> Result<Option<Decoded>, Error> {
+        Ok(self.api.get_opt(name).await?.map(|object| decode(self.kind, object)))
+    }
+
+    fn object(&self, metadata: ObjectMeta, data: Value) -> DynamicObject {
+        DynamicObject { metadata, ..DynamicObject::new("", &resource(self.kind)).data(data) }
+    }
+
+    pub(crate) async fn create(&self, run: &Run) -> Result<Run, Error> {
+        let new = self.object(run.metadata().clone(), json!({"spec": part(run, "spec")}));
+        Ok(decode(self.kind, self.api.create(&api::as_tekrun(), &new).await?).run)
+    }
+
+    /// Writes the status, on condition that the run is still as it was read.
+    pub(crate) async fn write_status(&self, run: &Run) -> Result<Run, Error> {
+        let ObjectMeta { name, uid, resource_version, .. } = run.metadata().clone();
+        let metadata = ObjectMeta { name, uid, resource_version, ..ObjectMeta::default() };
+        let new = self.object(metadata, json!({"status": part(run, "status")}));
+        let stored =
+            self.api.replace_status(run.metadata().name(), &api::as_tekrun(), &new).await?;
+        Ok(decode(self.kind, stored).run)
+    }
+
+    pub(crate) async fn patch(&self, name: &str, patch: Value) -> Result<Run, Error> {
+        let params = PatchParams { field_manager: Some(names::APP.into()), ..Default::default() };
+        Ok(decode(self.kind, self.api.patch(name, &params, &Patch::Merge(patch)).await?).run)
+    }
+
+    /// Sends the `spec.status` that `run` has been given, and nothing else of it.
+    pub(crate) async fn request(&self, run: &Run) -> Result<Run, Error> {
+        let (spec, metadata) = (part(run, "spec"), run.metadata());
+        let request = json!({"status": spec["status"], "statusMessage": spec["statusMessage"]});
+        self.patch(metadata.name(), json!({"metadata": {"uid": metadata.uid()}, "spec": request}))
+            .await
+    }
+}
+
+fn part(run: &impl Serialize, field: &str) -> Value {
+    json!(run)[field].take()
+}

@@ -1,0 +1,104 @@
+//! One replica of the Deployment: its probes, its webhooks and, while it leads, the controller.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+
+use crate::controller::leader::Candidate;
+use crate::controller::{self, Context, Events};
+use crate::images::Images;
+use crate::monitoring::Metrics;
+use crate::{Connection, Error, StepImage, names, nodes, settings, webhook};
+
+/// How long API servers may still send to a replica that has been told to stop.
+const DRAIN: Duration = Duration::from_secs(3);
+
+/// What a replica is told as it starts. All else is in ConfigMaps.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Its name among the replicas.
+    pub identity: String,
+    /// The image from which pods get the step program.
+    pub step_image: StepImage,
+    /// Whether Tekton is there too, and keeps its CRDs, its webhooks and its own runs.
+    pub beside_tekton: bool,
+}
+
+/// On both IP families, where the node has both.
+async fn listen(port: u16) -> Result<TcpListener, Error> {
+    let both = TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await;
+    match both {
+        Ok(listener) => Ok(listener),
+        Err(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, port))
+            .await
+            .map_err(|it| Error::Port(port, it)),
+    }
+}
+
+/// Shows that this replica leads, for as long as it is held.
+struct Leading(Gauge);
+
+impl Drop for Leading {
+    fn drop(&mut self) {
+        self.0.set(0);
+    }
+}
+
+/// Serves until `stop`, and then hands the lead over.
+///
+/// # Errors
+///
+/// If there is no cluster, or a port is taken. Everything else is waited out.
+pub async fn serve(
+    connection: &Connection,
+    options: Options,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    let (client, metrics) = (connection.open().await?, Arc::new(Metrics::new()));
+    let (probes, webhooks) =
+        (listen(names::MONITORING_PORT).await?, listen(names::WEBHOOK_PORT).await?);
+    tokio::spawn(axum::serve(probes, metrics.clone().routes()).into_future());
+    tracing::info!(version = names::VERSION, step_image = options.step_image.reference, "starting");
+
+    let candidate = Candidate::new(client.clone(), options.identity.clone());
+    let work = async {
+        let (settings, nodes) =
+            tokio::join!(settings::follow(client.clone()), nodes::follow(client.clone()));
+        let context = Arc::new(Context {
+            images: Images::new(settings.clone()),
+            events: Events::start(client.clone()),
+            workers: Semaphore::new(controller::WORKERS),
+            metrics: metrics.clone(),
+            client,
+            options,
+            settings,
+            nodes,
+        });
+        webhook::serve(context.clone(), webhooks).await?;
+        metrics.is_ready.store(true, Ordering::Relaxed);
+        let lead = async || {
+            metrics.leads.set(1);
+            let _leading = Leading(metrics.leads.clone());
+            controller::lead(context.clone()).await
+        };
+        match candidate.run(lead).await {}
+    };
+    tokio::select! {
+        failed = work => return failed,
+        () = stop => tracing::info!("stopping"),
+    }
+    metrics.is_ready.store(false, Ordering::Relaxed);
+    let (resigned, ()) = tokio::join!(timeout(DRAIN, candidate.resign()), sleep(DRAIN));
+    if !matches!(resigned, Ok(Ok(()))) {
+        tracing::warn!(
+            "the lease could not be given up, so the next leader waits for it to run out"
+        );
+    }
+    Ok(())
+}

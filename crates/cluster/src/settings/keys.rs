@@ -1,0 +1,131 @@
+//! From a ConfigMap's data to settings.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use tekrun_diagnosis::Platform;
+use tekrun_model::config::{Effect, length_of_time};
+
+use super::Settings;
+use crate::names;
+
+/// What is to be said of a ConfigMap, by key.
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
+    pub(crate) errors: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+fn list<T: FromStr<Err: Display>>(value: &str) -> Result<Vec<T>, String> {
+    let items = value.split(|c: char| c == ',' || c.is_whitespace()).filter(|it| !it.is_empty());
+    items.map(|item| item.parse().map_err(|error: T::Err| error.to_string())).collect()
+}
+
+impl Settings {
+    /// Takes one ConfigMap in place of what it said before. A key that is wrong gets its default.
+    pub(crate) fn read(&mut self, name: &str, data: &BTreeMap<String, String>) -> Findings {
+        let mut fresh = Self::default();
+        let mut findings = Findings::default();
+        // Tekton's ConfigMaps document themselves under `_example`.
+        for (key, value) in data.iter().filter(|(key, _)| !key.starts_with('_')) {
+            let effect = match name {
+                names::DEFAULTS => fresh.engine.defaults.set(key, value),
+                names::FEATURE_FLAGS => fresh.engine.features.set(key, value),
+                _ => fresh.set(key, value.trim(), data),
+            };
+            match effect {
+                Ok(Effect::Followed) => {}
+                Ok(Effect::Unmet(what)) => findings.warnings.push(format!("{key}: {what}")),
+                Ok(Effect::Unknown) => {
+                    findings.warnings.push(format!("{key}: there is no such setting"))
+                }
+                Err(error) => findings.errors.push(format!("{key}: {error}")),
+            }
+        }
+        match name {
+            names::DEFAULTS => self.engine.defaults = fresh.engine.defaults,
+            names::FEATURE_FLAGS => self.engine.features = fresh.engine.features,
+            _ => {
+                std::mem::swap(&mut fresh.engine.defaults, &mut self.engine.defaults);
+                std::mem::swap(&mut fresh.engine.features, &mut self.engine.features);
+                *self = fresh;
+            }
+        }
+        findings
+    }
+
+    fn set(
+        &mut self,
+        key: &str,
+        value: &str,
+        all: &BTreeMap<String, String>,
+    ) -> Result<Effect, String> {
+        match key {
+            "node-loss-grace" => self.engine.node_loss_grace = length_of_time(value)?,
+            "extra-platforms" => {
+                let of_node = |it: Platform| Platform::new(&it.os, &it.architecture, None);
+                self.engine.extra_platforms = list(value)?.into_iter().map(of_node).collect();
+            }
+            "registry-mirrors" => self.mirrors = list(value)?,
+            "registry-ca" | "registry-proxy" if value.is_empty() => {}
+            "registry-ca" => {
+                self.network.trust_pem(value.as_bytes()).map_err(|it| it.to_string())?
+            }
+            "registry-proxy" => {
+                let exceptions = all.get("registry-no-proxy").map_or("", |it| it.trim());
+                self.network.use_proxy(value, exceptions).map_err(|it| it.to_string())?;
+            }
+            "registry-no-proxy" => {}
+            _ => return Ok(Effect::Unknown),
+        }
+        Ok(Effect::Followed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(settings: &mut Settings, name: &str, data: &[(&str, &str)]) -> Findings {
+        let data = data.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
+        settings.read(name, &data.collect())
+    }
+
+    #[test]
+    fn each_config_map_replaces_its_own_part_alone() {
+        let mut settings = Settings::default();
+        read(&mut settings, names::DEFAULTS, &[("default-service-account", "ci")]);
+        read(&mut settings, names::FEATURE_FLAGS, &[("keep-pod-on-cancel", "true")]);
+        read(&mut settings, names::APP, &[("node-loss-grace", "2m")]);
+        read(&mut settings, names::APP, &[("extra-platforms", "s390x, linux/amd64/v3\n")]);
+        let engine = &settings.engine;
+        assert_eq!(engine.defaults.service_account, "ci");
+        assert!(engine.features.keep_pod_on_cancel);
+        assert_eq!(engine.node_loss_grace.as_secs(), 30);
+        assert_eq!(engine.extra_platforms, ["s390x", "amd64"].map(|it| it.parse().unwrap()));
+    }
+
+    #[test]
+    fn a_wrong_value_is_an_error_and_a_wrong_key_a_warning() {
+        for (name, key, value, words) in [
+            (names::APP, "node-loss-grace", "30", "not a duration"),
+            (names::APP, "registry-ca", "text", "PEM"),
+            (names::APP, "registry-proxy", "http://user:secret@[", "not a URL"),
+            (names::APP, "registry-mirrors", "docker.io", "OLD=NEW"),
+            (names::DEFAULTS, "default-timeout-minutes", "1h", "whole number"),
+            (names::DEFAULTS, "default-pod-template", "\nnodeSelectr: {}", ":2:1: unknown field"),
+            (names::FEATURE_FLAGS, "enable-api-fields", "all", "alpha"),
+        ] {
+            let mut settings = Settings::default();
+            let found = read(&mut settings, name, &[(key, value), ("typo", ""), ("_example", "")]);
+            let [error] = &found.errors[..] else { panic!("{found:?}") };
+            assert!(
+                error.starts_with(key) && error.contains(words) && !error.contains("secret"),
+                "{error}"
+            );
+            assert_eq!(found.warnings, ["typo: there is no such setting"]);
+            assert_eq!(settings, Settings::default());
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The ConfigMaps that steer the controller.
+
+mod keys;
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use kube::{Api, Client};
+use tekrun_image::{Network, Rewrite};
+use tekrun_model::kubernetes::ConfigMap;
+use tokio::sync::watch;
+
+use crate::{api, names};
+
+pub(crate) const CONFIG_MAPS: [&str; 3] = [names::DEFAULTS, names::FEATURE_FLAGS, names::APP];
+
+/// The settings as they stand, which change with their ConfigMaps.
+pub(crate) type LiveSettings = watch::Receiver<Arc<Settings>>;
+
+/// Everything that an operator can set without restarting the controller.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Settings {
+    pub(crate) engine: tekrun_engine::Settings,
+    /// How the controller reaches registries. Nodes have their own settings for that.
+    pub(crate) network: Network,
+    pub(crate) mirrors: Vec<Rewrite>,
+}
+
+/// Gives the settings once each ConfigMap has been read.
+pub(crate) async fn follow(client: Client) -> LiveSettings {
+    let (sender, mut settings) = watch::channel(Arc::default());
+    tokio::spawn(async move {
+        let api = Api::<ConfigMap>::namespaced(client, names::NAMESPACE);
+        let each = CONFIG_MAPS
+            .map(|name| api::watch_one(api.clone(), name).map(move |it| (name, it)).boxed());
+        let mut changes = pin!(stream::select_all(each));
+        let (mut current, mut unread) = (Settings::default(), Vec::from(CONFIG_MAPS));
+        while let Some((name, map)) = changes.next().await {
+            let mut next = current.clone();
+            let findings = next.read(name, &map.and_then(|it| it.data).unwrap_or_default());
+            findings.warnings.iter().for_each(|it| tracing::warn!(config_map = name, "{it}"));
+            findings.errors.iter().for_each(|it| tracing::error!(config_map = name, "{it}"));
+            // A slip in an edit must not put a default in place of what was chosen before.
+            if findings.errors.is_empty() || unread.contains(&name) {
+                tracing::info!(config_map = name, "settings are in force");
+                current = next;
+            }
+            unread.retain(|it| *it != name);
+            if unread.is_empty() {
+                sender.send_replace(Arc::new(current.clone()));
+            }
+        }
+    });
+    let _ = settings.changed().await;
+    settings
+}
