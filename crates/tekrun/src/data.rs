@@ -19,10 +19,13 @@ pub(crate) fn print<'a>(runs: impl IntoIterator<Item = &'a Run>, format: Format)
     });
     term::print(&match format {
         Format::Json => to_json(&list),
-        Format::Yaml => serde_saphyr::to_string(&list).map_err(|error| {
-            Failure::broken(Notice::error(format!("cannot write the runs as YAML: {error}")))
-        })?,
+        Format::Yaml => to_yaml(&list)?,
     })
+}
+
+pub(crate) fn to_yaml(value: &Value) -> Result<String> {
+    let failure = |error| Failure::broken(Notice::error(format!("cannot write YAML: {error}")));
+    serde_saphyr::to_string(value).map_err(failure)
 }
 
 /// JSON need not escape all that a terminal acts on, but it may.

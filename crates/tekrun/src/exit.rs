@@ -82,6 +82,19 @@ impl From<tekrun_local::Error> for Failure {
     }
 }
 
+impl From<tekrun_cluster::Error> for Failure {
+    fn from(error: tekrun_cluster::Error) -> Self {
+        let notice = Notice::error(error.to_string());
+        match error {
+            tekrun_cluster::Error::NoCluster(_) => {
+                Self::broken(notice.help("set KUBECONFIG, or `--context`"))
+            }
+            _ if error.is_refusal() => notice.into(),
+            _ => Self::broken(notice),
+        }
+    }
+}
+
 impl From<tekrun_sandbox::Unavailable> for Failure {
     fn from(cause: tekrun_sandbox::Unavailable) -> Self {
         Self::broken(Notice::error(format!("containers cannot run: {cause}")).help(cause.remedy()))

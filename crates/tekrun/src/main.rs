@@ -2,7 +2,7 @@
 //!
 //! It holds no rule of Tekton's and starts no container itself. `input` turns files and flags into
 //! runs, `view` turns runs and log bytes into text, whatever carries the runs out, and `commands`
-//! ties those to this machine.
+//! ties those to this machine or a cluster, whose runs `records` reads.
 
 mod args;
 mod commands;
@@ -10,6 +10,7 @@ mod data;
 mod exit;
 mod input;
 mod notice;
+mod records;
 mod term;
 mod view;
 

@@ -1,5 +1,7 @@
 //! The commands and their flags.
 
+mod cluster;
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,10 +12,12 @@ use tekrun_diagnosis::Platform;
 use tekrun_image::Rewrite;
 use tekrun_local::Allow;
 
+pub(crate) use self::cluster::{Context, ControllerArgs, InstallArgs, Place};
+
 const EXIT_CODES: &str = "Exit codes: 0 success, 1 a run failed, 2 bad usage or refused input, \
     3 tekrun could not work, 130 interrupted.";
 
-/// Runs Tekton pipelines on this machine, with no cluster, daemon or root
+/// Runs Tekton pipelines: on this machine with no daemon or root, and on Kubernetes
 #[derive(Debug, Parser)]
 #[command(name = "tekrun", version, max_term_width = 100, after_help = EXIT_CODES)]
 pub(crate) struct Cli {
@@ -27,6 +31,8 @@ pub(crate) enum Command {
     Run(Box<RunArgs>),
     /// List the runs, newest first
     List {
+        #[command(flatten)]
+        place: Place,
         #[command(flatten)]
         output: Output,
     },
@@ -65,7 +71,21 @@ pub(crate) enum Command {
         /// Keep the runs and images that were used within this time, such as 7d or 12h
         #[arg(long, value_name = "AGE", value_parser = age)]
         older_than: Option<Duration>,
+        #[command(flatten)]
+        place: Place,
     },
+    /// Install or upgrade the controller in a cluster
+    Install(InstallArgs),
+    /// Remove the controller from a cluster, and keep its Tasks, Pipelines and runs
+    Uninstall {
+        /// Also delete the settings and the CRDs, and with those every Task, Pipeline and run
+        #[arg(long)]
+        purge: bool,
+        #[command(flatten)]
+        context: Context,
+    },
+    /// Be the controller. `install` makes a Deployment that runs this
+    Controller(ControllerArgs),
     /// Say whether containers can run here, and what would make them run better
     Doctor {
         #[command(flatten)]
@@ -90,33 +110,35 @@ pub(crate) struct RunArgs {
     #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = named_text)]
     pub(crate) params: Vec<(String, String)>,
     /// Bind a workspace to a folder
-    #[arg(short, long = "workspace", value_name = "NAME=DIR", value_parser = named_folder)]
+    #[arg(short, long = "workspace", value_name = "NAME=DIR", value_parser = named_folder, conflicts_with = "cluster")]
     pub(crate) workspaces: Vec<(String, PathBuf)>,
     /// Make a Secret from the files in a folder
     #[arg(long = "secret", value_name = "NAME=DIR", value_parser = named_folder)]
     pub(crate) secrets: Vec<(String, PathBuf)>,
     /// Use another image, repository, path prefix or registry
-    #[arg(long = "image", value_name = "OLD=NEW")]
+    #[arg(long = "image", value_name = "OLD=NEW", conflicts_with = "cluster")]
     pub(crate) images: Vec<Rewrite>,
     /// Run every image as this platform
-    #[arg(long, value_name = "OS/ARCH")]
+    #[arg(long, value_name = "OS/ARCH", conflicts_with = "cluster")]
     pub(crate) platform: Option<Platform>,
     /// Ask no registry, and use only cached images
-    #[arg(long)]
+    #[arg(long, conflicts_with = "cluster")]
     pub(crate) offline: bool,
     #[command(flatten)]
     pub(crate) runtime: RuntimeChoice,
     /// Let the tasks do this to the machine
-    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', conflicts_with = "cluster")]
     allow: Vec<Permission>,
     /// How many tasks may run at once
-    #[arg(long, value_name = "N", default_value = "32", value_parser = jobs)]
+    #[arg(long, value_name = "N", default_value = "32", value_parser = jobs, conflicts_with = "cluster")]
     pub(crate) jobs: NonZeroUsize,
     /// Print what would run, and run nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
     #[command(flatten)]
     pub(crate) output: Output,
+    #[command(flatten)]
+    pub(crate) place: Place,
 }
 
 impl RunArgs {
@@ -132,6 +154,8 @@ impl RunArgs {
 pub(crate) struct Target {
     /// A name (its newest run), a unique prefix of a name or UID, or `last`
     pub(crate) run: String,
+    #[command(flatten)]
+    pub(crate) place: Place,
 }
 
 #[derive(Debug, Args)]

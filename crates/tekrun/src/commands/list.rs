@@ -2,21 +2,21 @@
 
 use jiff::Timestamp;
 use tekrun_engine::Run;
-use tekrun_local::Store;
 use tekrun_model::Metadata;
 
 use crate::args::Format;
 use crate::data;
 use crate::exit::Result;
 use crate::notice::Notice;
+use crate::records::Records;
 use crate::term::style::{self, paint};
 use crate::term::{self, cells, text};
 use crate::view::forest::short_uid;
 use crate::view::row::State;
 use crate::view::units;
 
-pub(super) fn list(store: &Store, format: Option<Format>) -> Result<()> {
-    let runs = store.list()?;
+pub(super) fn list(records: &dyn Records, format: Option<Format>) -> Result<()> {
+    let runs = records.list()?;
     if let Some(format) = format {
         return data::print(&runs, format);
     }

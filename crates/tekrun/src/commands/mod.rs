@@ -1,11 +1,14 @@
 //! One module for each command.
 
 mod cancel;
+mod controller;
 mod doctor;
+mod install;
 mod list;
 mod logs;
 mod prune;
 mod run;
+mod run_on_cluster;
 mod show;
 mod signals;
 
@@ -16,9 +19,10 @@ use clap::CommandFactory;
 use tekrun_local::{Home, Store};
 use tekrun_sandbox::{Sandbox, Unavailable};
 
-use crate::args::{Cli, Command, Runtime};
+use crate::args::{Cli, Command, Place, Runtime};
 use crate::exit::{Exit, Failure, Result};
 use crate::notice::Notice;
+use crate::records::{Records, Remote};
 use crate::term;
 
 /// How often a command looks at a run of another process.
@@ -26,15 +30,23 @@ const POLL: Duration = Duration::from_millis(100);
 
 pub(crate) fn dispatch(command: Command) -> Result<Exit> {
     match command {
+        Command::Run(args) if args.place.cluster => return run_on_cluster::run(&args),
         Command::Run(args) => return run::run(&args),
         Command::Doctor { runtime } => return doctor::doctor(runtime.runtime),
-        Command::List { output } => list::list(&store()?, output.format)?,
-        Command::Show { target, output } => show::show(&store()?, &target.run, output.format)?,
-        Command::Logs { target, task, follow } => {
-            logs::logs(&store()?, &target.run, task.as_deref(), follow)?;
+        Command::List { place, output } => list::list(&*records(&place)?, output.format)?,
+        Command::Show { target, output } => {
+            show::show(&*records(&target.place)?, &target.run, output.format)?;
         }
-        Command::Cancel { target, graceful } => cancel::cancel(&store()?, &target.run, graceful)?,
-        Command::Prune { keep, older_than } => prune::prune(keep, older_than)?,
+        Command::Logs { target, task, follow } => {
+            logs::logs(&*records(&target.place)?, &target.run, task.as_deref(), follow)?;
+        }
+        Command::Cancel { target, graceful } => {
+            cancel::cancel(&*records(&target.place)?, &target.run, graceful)?;
+        }
+        Command::Prune { keep, older_than, place } => prune::prune(keep, older_than, &place)?,
+        Command::Install(args) => install::install(args)?,
+        Command::Uninstall { purge, context } => install::uninstall(purge, &context)?,
+        Command::Controller(args) => controller::controller(args)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tekrun", &mut script);
@@ -51,8 +63,12 @@ fn home() -> Result<Home> {
     Ok(home)
 }
 
-fn store() -> Result<Store> {
-    Ok(Store::open(&home()?)?)
+fn remote(place: &Place) -> Result<Remote> {
+    Remote::open(executor()?, &place.connection())
+}
+
+fn records(place: &Place) -> Result<Box<dyn Records>> {
+    Ok(if place.cluster { Box::new(remote(place)?) } else { Box::new(Store::open(&home()?)?) })
 }
 
 /// The process must still have one thread.
@@ -68,6 +84,6 @@ fn executor() -> Result<tokio::runtime::Runtime> {
 }
 
 /// Names what the machine would not do, for `map_err`.
-fn cannot(action: &str) -> impl FnOnce(io::Error) -> Failure {
+pub(crate) fn cannot(action: &str) -> impl FnOnce(io::Error) -> Failure {
     move |error| Failure::broken(Notice::error(format!("cannot {action}: {error}")))
 }

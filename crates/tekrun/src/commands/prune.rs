@@ -3,20 +3,34 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tekrun_engine::Run;
 use tekrun_image::Images;
 use tekrun_local::{Error, Home, Store};
 
 use super::cannot;
-use crate::args::Runtime;
+use crate::args::{Place, Runtime};
 use crate::exit::{Failure, Result};
 use crate::notice::Notice;
+use crate::records::{Records, Remote};
 use crate::term;
 use crate::view::units::{bytes, count};
 
 const DEFAULT_KEEP: usize = 10;
 const DEFAULT_AGE: Duration = Duration::from_hours(7 * 24);
 
-pub(super) fn prune(keep: Option<usize>, older_than: Option<Duration>) -> Result<()> {
+pub(super) fn prune(
+    keep: Option<usize>,
+    older_than: Option<Duration>,
+    place: &Place,
+) -> Result<()> {
+    let (keep, age) = match (keep, older_than) {
+        (None, None) => (DEFAULT_KEEP, DEFAULT_AGE),
+        _ => (keep.unwrap_or(0), older_than.unwrap_or(Duration::ZERO)),
+    };
+    let before = Timestamp::now().checked_sub(age).unwrap_or(Timestamp::MIN);
+    if place.cluster {
+        return on_cluster(&super::remote(place)?, keep, before);
+    }
     let home = super::home()?;
     // Files of a container's users can be removed only from inside the sandbox.
     let sandbox = super::enter(Runtime::Native).inspect_err(|cause| {
@@ -26,17 +40,26 @@ pub(super) fn prune(keep: Option<usize>, older_than: Option<Duration>) -> Result
     // Each goes ahead though another fails. Runs come last, as their database needs free space.
     let images = images(&home, older_than.unwrap_or(DEFAULT_AGE));
     let copies = sandbox.map_or(Ok(()), |it| it.prune_layer_copies(&home.layer_copies()));
-    let runs = match (keep, older_than) {
-        (None, None) => runs(&home, DEFAULT_KEEP, DEFAULT_AGE),
-        _ => runs(&home, keep.unwrap_or(0), older_than.unwrap_or(Duration::ZERO)),
-    };
+    let runs = runs(&home, keep, before);
     Failure::join([images, copies.map_err(cannot("remove the copies of layers")), runs])
 }
 
-fn runs(home: &Home, keep: usize, age: Duration) -> Result<()> {
-    let before = Timestamp::now().checked_sub(age).unwrap_or(Timestamp::MIN);
+fn runs(home: &Home, keep: usize, before: Timestamp) -> Result<()> {
     let pruned = Store::prune(home, keep, before)?;
-    term::print(&format!("removed {}, kept {}\n", count(pruned.runs, "run"), pruned.kept))
+    report(pruned.runs, pruned.kept)
+}
+
+fn on_cluster(remote: &Remote, keep: usize, before: Timestamp) -> Result<()> {
+    let all = remote.list()?;
+    let is_old =
+        |run: &&Run| run.status().is_done() && run.status().ended().is_none_or(|it| it <= before);
+    let old: Vec<&Run> = all.iter().skip(keep).filter(is_old).collect();
+    old.iter().try_for_each(|run| remote.wait(remote.cluster.delete(run)))?;
+    report(old.len(), all.len() - old.len())
+}
+
+fn report(removed: usize, kept: usize) -> Result<()> {
+    term::print(&format!("removed {}, kept {kept}\n", count(removed, "run")))
 }
 
 fn images(home: &Home, unused_for: Duration) -> Result<()> {

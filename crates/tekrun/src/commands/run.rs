@@ -12,6 +12,7 @@ use crate::args::RunArgs;
 use crate::exit::{Exit, Failure, Result};
 use crate::input::{self, Work};
 use crate::notice::Notice;
+use crate::records::Records;
 use crate::view::Display;
 use crate::view::graph::Drawing;
 use crate::{data, term};
@@ -21,7 +22,7 @@ use crate::{data, term};
 const TIDYING: Duration = Duration::from_secs(3);
 
 pub(super) fn run(args: &RunArgs) -> Result<Exit> {
-    let work = input::prepare(args)?;
+    let work = input::prepare(args, None)?;
     if args.dry_run {
         return dry_run(work, args).map(|()| Exit::Success);
     }
@@ -50,26 +51,32 @@ pub(super) fn run(args: &RunArgs) -> Result<Exit> {
     let interruption = interruption.map_err(cannot("listen for signals"))?;
     let outcome = executor.block_on(session.run(work.runs, display));
     drop(writer);
-    let exit = outcome.map_err(Failure::from).and_then(|it| conclude(it, &store, args));
+    let exit = outcome.map_err(Failure::from).and_then(|Outcome { runs, trouble, .. }| {
+        let exit = conclude(&runs, &store, args)?;
+        let notice = trouble.map(|it| Notice::error(it).help("`tekrun doctor` may say more"));
+        notice.map_or(Ok(exit), |notice| Err(Failure::broken(notice)))
+    });
     executor.shutdown_timeout(TIDYING);
     exit.map(|exit| if interruption.has_come() { Exit::Interrupted } else { exit })
 }
 
-fn conclude(outcome: Outcome, store: &Store, args: &RunArgs) -> Result<Exit> {
-    let all = || outcome.runs.iter().flatten();
-    term::say(&format!("\n{}", show::summary(store, all().cloned())));
+/// Prints the summary and the data of each run's family, and says whether all succeeded.
+pub(super) fn conclude(
+    families: &[Vec<Run>],
+    records: &dyn Records,
+    args: &RunArgs,
+) -> Result<Exit> {
+    let all = || families.iter().flatten();
+    term::say(&format!("\n{}", show::summary(records, all().cloned())));
     if let Some(format) = args.output.format {
         data::print(all(), format)?;
     }
-    if let Some(trouble) = outcome.trouble {
-        return Err(Failure::broken(Notice::error(trouble).help("`tekrun doctor` may say more")));
-    }
-    let mut given = outcome.runs.iter().filter_map(|family| family.first());
-    let succeeded = given.all(|run| run.status().verdict() == Verdict::Succeeded);
+    let has_succeeded = |run: &Run| run.status().verdict() == Verdict::Succeeded;
+    let succeeded = families.iter().all(|family| family.first().is_some_and(has_succeeded));
     Ok(if succeeded { Exit::Success } else { Exit::RunFailed })
 }
 
-fn dry_run(mut work: Work, args: &RunArgs) -> Result<()> {
+pub(super) fn dry_run(mut work: Work, args: &RunArgs) -> Result<()> {
     let Some(format) = args.output.format else {
         let (rewrites, folders) = (&args.images[..], &work.folders.0);
         let drawn =
@@ -83,6 +90,7 @@ fn dry_run(mut work: Work, args: &RunArgs) -> Result<()> {
                 let graph = Graph::new(run, catalog, &Settings::default());
                 run.status.pipeline_spec = graph.ok().map(|graph| graph.spec().clone());
             }
+            Run::Custom(_) => {}
         }
     }
     data::print(work.runs.iter().map(|(run, _)| run), format)

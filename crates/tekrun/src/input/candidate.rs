@@ -55,6 +55,7 @@ impl<'a> Candidate<'a> {
         let problems = match &self.run {
             Run::Task(run) => run.validate(),
             Run::Pipeline(run) => run.validate(),
+            Run::Custom(_) => Vec::new(),
         };
         problems.iter().map(|problem| self.locate(problem)).collect()
     }

@@ -5,15 +5,19 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use tekrun_model::{Document, FieldPath, Problem, Resource, Source};
+use tekrun_model::{Defaults, Document, Features, FieldPath, Problem, Resource, Source};
 
 use crate::notice::Notice;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// Reads every path. What is wrong with any goes into `notices`.
-pub(super) fn read(paths: &[PathBuf], notices: &mut Vec<Notice>) -> Vec<Document> {
-    let mut reader = Reader { seen: HashSet::new(), documents: Vec::new(), notices };
+pub(super) fn read(
+    paths: &[PathBuf],
+    defaults: &Defaults,
+    notices: &mut Vec<Notice>,
+) -> Vec<Document> {
+    let mut reader = Reader { seen: HashSet::new(), documents: Vec::new(), defaults, notices };
     for path in paths {
         if path.as_os_str() == "-" {
             reader.add(Path::new("<stdin>"), Ok(io::stdin().lock()), true);
@@ -37,6 +41,7 @@ struct Reader<'a> {
     /// So that a file counts once however it is reached, and links make no circle.
     seen: HashSet<PathBuf>,
     documents: Vec<Document>,
+    defaults: &'a Defaults,
     notices: &'a mut Vec<Notice>,
 }
 
@@ -92,7 +97,7 @@ impl Reader<'_> {
             Ok(source) => source,
             Err(diagnostic) => return self.notices.push(diagnostic.into()),
         };
-        let reading = tekrun_model::read(&source);
+        let reading = tekrun_model::read_under(&source, self.defaults, &Features::default());
         self.notices.extend(reading.diagnostics.into_iter().map(Notice::from));
         for document in reading.documents {
             if document.resource != Resource::NotAnObject {

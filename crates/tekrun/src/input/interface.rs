@@ -35,6 +35,7 @@ impl Interface {
                 };
                 (interface, json!(run.spec.task_spec), &run.spec.workspaces)
             }
+            Run::Custom(_) => return None,
             Run::Pipeline(run) => {
                 let interface = match &run.spec.pipeline_spec {
                     Some(spec) => Self::of_pipeline(own, spec),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tekrun_engine::{Catalog, Run};
-use tekrun_model::kubernetes::ObjectMeta;
+use tekrun_model::kubernetes::{ObjectMeta, PersistentVolumeClaim};
 use tekrun_model::{Diagnostic, Document, FieldPath, Kind, Metadata, Problem, Resource};
 
 use crate::notice::Notice;
@@ -138,6 +138,14 @@ impl<'a> Scope<'a> {
     pub(super) fn document(&self, kind: Kind, name: &str) -> Option<&'a Document> {
         let kind = kind.to_string();
         self.documents.iter().find(|(key, _)| **key == (&*kind, name)).map(|(_, it)| *it)
+    }
+
+    /// The claims, which the catalog does not hold.
+    pub(super) fn claims(&self) -> impl Iterator<Item = &PersistentVolumeClaim> {
+        self.documents.values().filter_map(|document| match &document.resource {
+            Resource::PersistentVolumeClaim(claim) => Some(&**claim),
+            _ => None,
+        })
     }
 
     pub(super) fn catalog(&self) -> Catalog {

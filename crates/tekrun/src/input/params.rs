@@ -39,6 +39,7 @@ fn set(candidate: &mut Candidate<'_>, name: &str, text: &str) -> Result<(), Noti
     let params = match &mut candidate.run {
         Run::Task(run) => &mut run.spec.params,
         Run::Pipeline(run) => &mut run.spec.params,
+        Run::Custom(run) => &mut run.spec.params,
     };
     let index = put(params, Param { name: name.to_owned(), value }, |old| old.name == name);
     candidate.credit("params", index, format!("-p {name}"));

@@ -13,7 +13,11 @@ type Selected<'a> = (Run, Origin<'a>);
 
 /// A run of the definition that a flag names; else the runs in the files; else a run of the only
 /// Pipeline, or of the only Task.
-pub(super) fn runs<'a>(objects: &'a Objects, args: &RunArgs) -> Result<Vec<Selected<'a>>, Notice> {
+pub(super) fn runs<'a>(
+    objects: &'a Objects,
+    args: &RunArgs,
+    defaults: &Defaults,
+) -> Result<Vec<Selected<'a>>, Notice> {
     let has = |kind| !objects.of_kind(kind).is_empty();
     let (kind, name) = match (&args.pipeline, &args.task) {
         (Some(name), _) => (Kind::Pipeline, Some(name)),
@@ -28,7 +32,13 @@ pub(super) fn runs<'a>(objects: &'a Objects, args: &RunArgs) -> Result<Vec<Selec
                 .help("give a file with a PipelineRun, a TaskRun, a Pipeline or a Task"));
         }
     };
-    Ok(vec![bare(objects, kind, name.map(String::as_str))?])
+    let (mut run, origin) = bare(objects, kind, name.map(String::as_str))?;
+    match &mut run {
+        Run::Task(run) => run.set_defaults(defaults),
+        Run::Pipeline(run) => run.set_defaults(defaults),
+        Run::Custom(_) => {}
+    }
+    Ok(vec![(run, origin)])
 }
 
 fn flag(kind: Kind) -> String {
@@ -77,12 +87,10 @@ fn generate(kind: Kind, definition: &ObjectMeta) -> Run {
     if kind == Kind::Pipeline {
         let mut run = PipelineRun::new(metadata, Default::default());
         run.spec.pipeline_ref = Some(PipelineRef { name, ..PipelineRef::default() });
-        run.set_defaults(&Defaults::default());
         run.into()
     } else {
         let mut run = TaskRun::new(metadata, Default::default());
         run.spec.task_ref = Some(TaskRef { name, ..TaskRef::default() });
-        run.set_defaults(&Defaults::default());
         run.into()
     }
 }

@@ -88,6 +88,7 @@ fn bindings(run: &mut Run) -> &mut Vec<WorkspaceBinding> {
     match run {
         Run::Task(run) => &mut run.spec.workspaces,
         Run::Pipeline(run) => &mut run.spec.workspaces,
+        Run::Custom(run) => &mut run.spec.workspaces,
     }
 }
 

@@ -30,13 +30,13 @@ fn cause(status: &dyn Status) -> &str {
 fn earlier_attempts(run: &Run) -> &[TaskRunStatus] {
     match run {
         Run::Task(run) => &run.status.retries_status,
-        Run::Pipeline(_) => &[],
+        Run::Pipeline(_) | Run::Custom(_) => &[],
     }
 }
 
 fn skips(run: &Run) -> &[SkippedTask] {
     match run {
-        Run::Task(_) => &[],
+        Run::Task(_) | Run::Custom(_) => &[],
         Run::Pipeline(run) => &run.status.skipped_tasks,
     }
 }

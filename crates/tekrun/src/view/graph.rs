@@ -52,6 +52,7 @@ impl Drawing<'_> {
                 facts.extend(retries(run.spec.retries));
                 (&run.spec.workspaces, task::check(run, self.catalog).map(|it| self.steps(&it)))
             }
+            Run::Custom(run) => (&run.spec.workspaces, Ok(Vec::new())),
             Run::Pipeline(run) => {
                 let graph = Graph::new(run, self.catalog, &Settings::default());
                 let outer = Vec::from_iter(run.spec.pipeline_ref.iter().map(|it| &*it.name));

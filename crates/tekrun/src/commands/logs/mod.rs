@@ -1,28 +1,31 @@
 //! `tekrun logs`.
 
-mod reader;
 mod selection;
 
 use std::collections::HashMap;
 use std::io::{self, IsTerminal, Write};
 
-use tekrun_local::{LogSource, Store};
-use tekrun_model::Metadata;
+use tekrun_local::LogSource;
 
-use self::reader::Reader;
 use self::selection::Selection;
-use super::{POLL, cannot};
+use super::POLL;
 use crate::exit::Result;
+use crate::records::{Log, Piece, Records};
 use crate::term;
 use crate::term::lines::{Filter, Lines};
 use crate::view::containers::{self, Container, Prefixes};
 use crate::view::forest::Forest;
 
-pub(super) fn logs(store: &Store, run: &str, task: Option<&str>, follow: bool) -> Result<()> {
-    let uid = store.find(run)?.metadata().uid().to_owned();
-    let mut printer = Printer::new(store, follow);
+pub(super) fn logs(
+    records: &dyn Records,
+    run: &str,
+    task: Option<&str>,
+    follow: bool,
+) -> Result<()> {
+    let run = records.find(run)?;
+    let mut printer = Printer::new(records, follow);
     loop {
-        let forest: Forest = store.family(&uid)?.into_iter().collect();
+        let forest: Forest = records.family(&run)?.into_iter().collect();
         let selection = Selection::new(&forest, task, follow)?;
         match printer.print(&forest, &selection)? {
             Flow::More if follow => std::thread::sleep(POLL),
@@ -41,17 +44,24 @@ enum Flow {
 }
 
 struct Printer<'a> {
-    store: &'a Store,
+    records: &'a dyn Records,
     follow: bool,
     filter: Filter,
     prefixes: Prefixes,
     /// Decided when the first container is read.
     has_prefixes: Option<bool>,
-    readers: HashMap<LogSource, Reader>,
+    /// Nothing, for a log that has ended.
+    readers: HashMap<LogSource, Option<Reader>>,
+}
+
+struct Reader {
+    log: Box<dyn Log>,
+    /// Without this the bytes pass as they are.
+    lines: Option<Lines>,
 }
 
 impl<'a> Printer<'a> {
-    fn new(store: &'a Store, follow: bool) -> Self {
+    fn new(records: &'a dyn Records, follow: bool) -> Self {
         let stdout = io::stdout();
         let filter = if stdout.is_terminal() {
             Filter::safe(term::takes_colours(&stdout))
@@ -59,7 +69,7 @@ impl<'a> Printer<'a> {
             Filter::Raw
         };
         let (prefixes, readers) = Default::default();
-        Self { store, follow, filter, prefixes, has_prefixes: None, readers }
+        Self { records, follow, filter, prefixes, has_prefixes: None, readers }
     }
 
     /// Prints what is new.
@@ -87,26 +97,30 @@ impl<'a> Printer<'a> {
 
     fn copy(&mut self, forest: &Forest, container: &Container) -> Result<Flow> {
         let source = &container.source;
-        let reader = self.readers.entry(source.clone()).or_insert_with(|| {
+        let slot = self.readers.entry(source.clone()).or_insert_with(|| {
             let lines = match (self.has_prefixes, self.filter) {
                 (Some(true), filter) => Some(Lines::new(&self.prefixes.of(forest, source), filter)),
                 (_, Filter::Raw) => None,
                 (_, filter) => Some(Lines::new("", filter)),
             };
-            Reader::new(self.store.log_path(source), lines)
+            Some(Reader { log: self.records.log(source, self.follow), lines })
         });
-        if reader.has_ended() {
-            return Ok(Flow::Ended);
-        }
-        let is_last = !self.follow || (container.has_ended && !self.store.is_recording(source));
         let mut stdout = io::stdout().lock();
-        let action = format!("read {}", self.store.log_path(source).display());
-        for batch in reader.news(is_last).map_err(cannot(&action))? {
-            let batch = batch.map_err(cannot(&action))?;
-            if let Err(error) = stdout.write_all(&batch).and_then(|()| stdout.flush()) {
+        while let Some(Reader { log, lines }) = slot {
+            let mut shown = Vec::new();
+            match (log.read(container.has_ended)?, lines) {
+                (Piece::Pause, _) => return Ok(Flow::More),
+                (Piece::Bytes(bytes), Some(lines)) => lines.push(&bytes, &mut shown),
+                (Piece::Bytes(bytes), None) => shown = bytes,
+                (Piece::End, lines) => {
+                    lines.iter_mut().for_each(|lines| lines.finish(&mut shown));
+                    *slot = None;
+                }
+            }
+            if let Err(error) = stdout.write_all(&shown).and_then(|()| stdout.flush()) {
                 return term::written(Err(error)).map(|()| Flow::Unwanted);
             }
         }
-        Ok(if is_last { Flow::Ended } else { Flow::More })
+        Ok(Flow::Ended)
     }
 }

@@ -1,0 +1,91 @@
+//! The flags that have to do with a cluster.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueHint};
+use tekrun_cluster::Connection;
+use tekrun_diagnosis::Platform;
+use tekrun_model::kubernetes::is_dns_label;
+use tracing::level_filters::LevelFilter;
+
+use super::named_text;
+
+/// Where the runs are.
+#[derive(Debug, Args)]
+pub(crate) struct Place {
+    /// Use the kubeconfig's cluster, and not this machine
+    #[arg(long)]
+    pub(crate) cluster: bool,
+    /// Use this context of the kubeconfig
+    #[arg(long, value_name = "NAME", requires = "cluster")]
+    context: Option<String>,
+    /// Use this namespace
+    #[arg(short, long, value_name = "NAME", requires = "cluster", value_parser = namespace)]
+    pub(crate) namespace: Option<String>,
+}
+
+impl Place {
+    pub(crate) fn connection(&self) -> Connection {
+        Connection { context: self.context.clone(), namespace: self.namespace.clone() }
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Context {
+    /// Use this context of the kubeconfig
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Context {
+    pub(crate) fn connection(&self) -> Connection {
+        Connection { context: self.context.clone(), namespace: None }
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct InstallArgs {
+    /// Where nodes pull tekrun's image from. With no tag, the tag is this version
+    #[arg(long, value_name = "REPOSITORY")]
+    pub(crate) image: String,
+    /// First upload this image there, which `cargo xtask image` builds
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) push: Option<PathBuf>,
+    /// Run the controller on nodes with this label
+    #[arg(long, value_name = "KEY=VALUE", value_parser = named_text)]
+    pub(crate) node_selector: Vec<(String, String)>,
+    /// Leave Tekton in place, and take only runs with `spec.managedBy: tekrun.dev/controller`
+    #[arg(long)]
+    pub(crate) beside_tekton: bool,
+    /// Print the manifests, and change nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    #[command(flatten)]
+    pub(crate) context: Context,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ControllerArgs {
+    /// tekrun's image, from which pods get the step program
+    #[arg(long, value_name = "IMAGE")]
+    pub(crate) step_image: String,
+    /// The platforms that it has
+    #[arg(long, value_name = "OS/ARCH", value_delimiter = ',', required = true)]
+    pub(crate) step_platforms: Vec<Platform>,
+    /// Take only runs with `spec.managedBy: tekrun.dev/controller`
+    #[arg(long)]
+    pub(crate) beside_tekton: bool,
+    /// This replica's name in the Lease
+    #[arg(long, value_name = "NAME", env = "POD_NAME")]
+    pub(crate) identity: String,
+    /// The least that is logged: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", env = "TEKRUN_LOG", default_value = "info")]
+    pub(crate) log_level: LevelFilter,
+    #[command(flatten)]
+    pub(crate) context: Context,
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let rule = "write lowercase letters, digits and `-`, at most 63";
+    is_dns_label(text).then(|| text.to_owned()).ok_or(rule)
+}

@@ -1,0 +1,91 @@
+//! `tekrun install` and `tekrun uninstall`.
+
+use tekrun_cluster::install::{ImageError, Installation, Installer, Release};
+use tekrun_cluster::names::{NAMESPACE, VERSION};
+use tekrun_diagnosis::{PullCause, PullFailure};
+
+use crate::args::{Context, InstallArgs};
+use crate::exit::{Failure, Result};
+use crate::notice::Notice;
+use crate::view::units::count;
+use crate::{data, term};
+
+pub(super) fn install(args: InstallArgs) -> Result<()> {
+    let executor = super::executor()?;
+    if args.dry_run {
+        let installation = executor.block_on(installation(&args))?;
+        let documents =
+            installation.manifests().iter().map(data::to_yaml).collect::<Result<Vec<_>>>()?;
+        return term::print(&documents.join("---\n"));
+    }
+    executor.block_on(async {
+        let installer = Installer::open(&args.context.connection()).await?;
+        installer.check(args.beside_tekton).await?;
+        let installation = installation(&args).await?;
+        if args.push.is_some() {
+            Notice::note(format!("pushing {}", installation.release.reference())).print();
+            installation.release.push().await.map_err(|failure| of_registry("push", &failure))?;
+        }
+        installer.apply(&installation).await?;
+        Notice::note("applied; waiting until a run can be admitted").print();
+        installer.wait().await?;
+        term::print(&format!("tekrun {VERSION} is ready in the namespace {NAMESPACE}\n"))
+    })
+}
+
+async fn installation(args: &InstallArgs) -> Result<Installation> {
+    let found = match &args.push {
+        Some(file) => Release::in_file(file, &args.image).await,
+        None => Release::in_registry(&args.image).await,
+    };
+    let release = match found {
+        // Manifests may be written where the registry is out of reach, or before the push.
+        Err(ImageError::Registry(failure))
+            if args.dry_run && !matches!(failure.cause, PullCause::BadReference { .. }) =>
+        {
+            let notice = Notice::warning(format!(
+                "the image is not pinned, and is taken to have every platform: {failure}"
+            ));
+            notice.help("give `--push FILE`, which a dry run only reads").print();
+            Release::unseen(&args.image)
+        }
+        found => found,
+    };
+    let release = release.map_err(|error| match error {
+        ImageError::Registry(failure) => of_registry("read", &failure),
+        other => {
+            Notice::error(other.to_string()).help("`cargo xtask image` builds the image").into()
+        }
+    })?;
+    let node_selector = args.node_selector.iter().cloned().collect();
+    Ok(Installation { release, node_selector, beside_tekton: args.beside_tekton })
+}
+
+fn of_registry(action: &str, failure: &PullFailure) -> Failure {
+    let notice = Notice::error(format!("cannot {action} tekrun's image: {failure}"));
+    match &failure.cause {
+        PullCause::NotFound { .. } => {
+            notice.help("upload it with `--push target/tekrun-image.tar`").into()
+        }
+        PullCause::Denied { registry, .. } => {
+            notice.help(format!("run `docker login {registry}`")).into()
+        }
+        PullCause::BadReference { .. } => notice.help(failure.remedy()).into(),
+        PullCause::UntrustedCertificate { .. } => Failure::broken(notice.help(failure.remedy())),
+        _ => Failure::broken(notice.help("check the registry's name, the network and HTTPS_PROXY")),
+    }
+}
+
+pub(super) fn uninstall(purge: bool, context: &Context) -> Result<()> {
+    let remove = async { Installer::open(&context.connection()).await?.remove(purge).await };
+    let removal = super::executor()?.block_on(remove)?;
+    if removal.unfinished > 0 {
+        let notice = Notice::warning(format!("{} had not ended", count(removal.unfinished, "run")));
+        notice.help("`tekrun install` carries on with them").print();
+    }
+    term::print(match (removal.removed, purge) {
+        (0, _) => "tekrun is not installed\n",
+        (_, true) => "removed tekrun, its settings, and every Task, Pipeline and run\n",
+        (_, false) => "removed tekrun, and kept its settings and every Task, Pipeline and run\n",
+    })
+}

@@ -1,0 +1,67 @@
+//! What is different when the runs go to a cluster.
+
+use serde_json::{Value, json};
+use tekrun_engine::{Catalog, Run};
+use tekrun_local::{Admission, identify};
+use tekrun_model::Metadata;
+
+use super::objects::{Scope, namespace};
+use crate::args::Place;
+use crate::notice::Notice;
+use crate::records::Remote;
+
+/// An object of the files that the cluster gets before the runs start.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Provision {
+    pub(crate) object: Value,
+    /// A Secret in a file may be a stand-in, and must not take the place of a real one.
+    pub(crate) overwrites: bool,
+}
+
+/// Gives a run its namespace.
+pub(super) fn address(run: &mut Run, remote: &Remote, place: &Place) -> Result<(), Notice> {
+    match (namespace(run.metadata()), &place.namespace) {
+        (Some(written), Some(given)) if written != given => {
+            let message = format!(
+                "a {} is written for the namespace `{written}`, and not `{given}`",
+                run.kind()
+            );
+            return Err(Notice::error(message).help("leave out `-n`, or the namespace in the file"));
+        }
+        (Some(_), _) => {}
+        (None, _) => run.metadata_mut().namespace = Some(remote.cluster.namespace().to_owned()),
+    }
+    Ok(())
+}
+
+/// Adds what the files hold for a run, in that run's namespace.
+pub(super) fn provide(
+    run: &Run,
+    scope: &Scope<'_>,
+    catalog: &Catalog,
+    provisions: &mut Vec<Provision>,
+) {
+    let supplies = (catalog.secrets.values().map(|it| json!(it)))
+        .chain(catalog.config_maps.values().map(|it| json!(it)))
+        .chain(catalog.service_accounts.values().map(|it| json!(it)))
+        .chain(scope.claims().map(|it| json!(it)));
+    let definitions = (catalog.step_actions.values().map(|it| json!(it)))
+        .chain(catalog.tasks.values().map(|it| json!(it)))
+        .chain(catalog.pipelines.values().map(|it| json!(it)));
+    for (mut object, overwrites) in
+        supplies.map(|it| (it, false)).chain(definitions.map(|it| (it, true)))
+    {
+        object["metadata"]["namespace"] = run.metadata().namespace().into();
+        let provision = Provision { object, overwrites };
+        if provision.object["metadata"]["name"].is_string() && !provisions.contains(&provision) {
+            provisions.push(provision);
+        }
+    }
+}
+
+/// The cluster has the last word. This finds what it would only fail later, with no line to name.
+pub(super) fn admit(run: &Run, catalog: &Catalog) -> Admission {
+    let mut trial = run.clone();
+    identify(&mut trial);
+    trial.doom(catalog).map_or(Admission::Admitted, Admission::Doomed)
+}

@@ -1,0 +1,173 @@
+//! The runs of one namespace of a cluster.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tekrun_cluster::client::{self, Cluster, Extent, Family, LogAddress};
+use tekrun_cluster::{Connection, Error};
+use tekrun_engine::Run;
+use tekrun_local::LogSource;
+use tekrun_model::Metadata;
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc::Receiver;
+use tokio::sync::mpsc::error::TryRecvError;
+use tokio::time::timeout;
+
+use super::{Log, Piece, Records};
+use crate::exit::Result;
+use crate::notice::Notice;
+
+/// A summary does without the log of a node that does not answer.
+const TAIL_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a family that is asked for again gets to hear from its watches.
+const CATCHING_UP: Duration = Duration::from_millis(20);
+/// How many pieces of one log are read before another gets its turn.
+const PIECES_PER_ROUND: usize = 64;
+
+pub(crate) struct Remote {
+    pub(crate) cluster: Cluster,
+    /// By the UID of the first of each.
+    families: RefCell<HashMap<String, Family>>,
+    /// Every run that has been given out, by UID.
+    seen: RefCell<HashMap<String, Arc<Run>>>,
+    pub(crate) executor: Runtime,
+}
+
+impl Remote {
+    pub(crate) fn open(executor: Runtime, connection: &Connection) -> Result<Self> {
+        let cluster = executor.block_on(Cluster::open(connection))?;
+        Ok(Self { cluster, families: RefCell::default(), seen: RefCell::default(), executor })
+    }
+
+    pub(crate) fn wait<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T> {
+        Ok(self.executor.block_on(call)?)
+    }
+
+    fn open_log(
+        &self,
+        source: &LogSource,
+        extent: Extent,
+    ) -> Option<Receiver<Result<Vec<u8>, Error>>> {
+        let address = LogAddress::of(
+            self.seen.borrow().get(&source.uid)?,
+            source.attempt,
+            &source.container,
+        )?;
+        let _context = self.executor.enter();
+        Some(self.cluster.log(address, extent))
+    }
+}
+
+impl Records for Remote {
+    fn list(&self) -> Result<Vec<Run>> {
+        let mut runs = self.wait(self.cluster.runs())?;
+        runs.retain(|run| !client::is_child(run));
+        Ok(runs)
+    }
+
+    /// As on this machine, a child is found by its whole name or by its UID.
+    fn find(&self, text: &str) -> Result<Run> {
+        if text != "last"
+            && let Some(named) = self.wait(self.cluster.run(text))?
+        {
+            return Ok(named);
+        }
+        let mut matches = BTreeMap::new();
+        for run in self.wait(self.cluster.runs())?.into_iter().filter(|_| !text.is_empty()) {
+            let (name, uid, is_root) =
+                (run.metadata().name(), run.metadata().uid(), !client::is_child(&run));
+            if text == "last" && is_root {
+                return Ok(run);
+            } else if is_root && name.starts_with(text) {
+                matches.insert(name.to_owned(), run);
+            } else if uid.starts_with(text) {
+                matches.insert(uid.to_owned(), run);
+            }
+        }
+        if matches.len() > 1 {
+            let candidates = matches.into_keys().take(8).collect();
+            return Err(
+                tekrun_local::Error::AmbiguousRun { prefix: text.to_owned(), candidates }.into()
+            );
+        }
+        matches.into_values().next().ok_or_else(|| {
+            let message =
+                format!("there is no run {text:?} in the namespace `{}`", self.cluster.namespace());
+            Notice::error(message).help("`tekrun list --cluster` shows those there are").into()
+        })
+    }
+
+    fn family(&self, run: &Run) -> Result<Vec<Run>> {
+        let mut families = self.families.borrow_mut();
+        let members = match families.get_mut(run.metadata().uid()) {
+            Some(family) => {
+                let _ =
+                    self.executor.block_on(async { timeout(CATCHING_UP, family.changed()).await });
+                family.members()
+            }
+            None => {
+                let family = self.wait(Family::read(&self.cluster, run))?;
+                families.entry(run.metadata().uid().to_owned()).or_insert(family).members()
+            }
+        };
+        self.seen
+            .borrow_mut()
+            .extend(members.iter().map(|it| (it.metadata().uid().to_owned(), it.clone())));
+        Ok(members.into_iter().map(Arc::unwrap_or_clone).collect())
+    }
+
+    fn cancel(&self, run: &Run, graceful: bool) -> Result<()> {
+        self.wait(self.cluster.cancel(run, graceful))
+    }
+
+    fn tail(&self, source: &LogSource) -> Vec<u8> {
+        let (mut log, mut tail) = (self.open_log(source, Extent::Tail), Vec::new());
+        let read = async {
+            while let Some(Ok(bytes)) = log.as_mut()?.recv().await {
+                tail.extend(bytes);
+            }
+            Some(())
+        };
+        let _ = self.executor.block_on(async { timeout(TAIL_PATIENCE, read).await });
+        tail
+    }
+
+    fn log(&self, source: &LogSource, follow: bool) -> Box<dyn Log> {
+        let pieces = self.open_log(source, if follow { Extent::Follow } else { Extent::SoFar });
+        Box::new(PodLog { pieces, follow, read: 0 })
+    }
+
+    fn is_recording(&self, _: &LogSource) -> bool {
+        false
+    }
+}
+
+struct PodLog {
+    pieces: Option<Receiver<Result<Vec<u8>, Error>>>,
+    follow: bool,
+    read: usize,
+}
+
+impl Log for PodLog {
+    /// One log that cannot be had, such as that of a lost attempt, does not cost the others.
+    fn read(&mut self, _: bool) -> Result<Piece> {
+        let Some(pieces) = &mut self.pieces else { return Ok(Piece::End) };
+        self.read += 1;
+        let piece = match self.follow {
+            true if self.read.is_multiple_of(PIECES_PER_ROUND) => Err(TryRecvError::Empty),
+            true => pieces.try_recv(),
+            false => pieces.blocking_recv().ok_or(TryRecvError::Disconnected),
+        };
+        Ok(match piece {
+            Ok(Ok(bytes)) => Piece::Bytes(bytes),
+            Ok(Err(error)) => {
+                Notice::warning(error.to_string()).print();
+                Piece::End
+            }
+            Err(TryRecvError::Empty) => Piece::Pause,
+            Err(TryRecvError::Disconnected) => Piece::End,
+        })
+    }
+}
