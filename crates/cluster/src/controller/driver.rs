@@ -89,7 +89,7 @@ pub(super) async fn drive(
     mut inbox: UnboundedReceiver<News>,
 ) -> UnboundedReceiver<News> {
     let span =
-        tracing::info_span!("run", kind = %id.kind, namespace = id.namespace, name = id.name);
+        tracing::info_span!("run", kind = %id.kind, namespace = id.namespace, run = id.name);
     let mut gauge = context.metrics.gauge_for_run();
     let (task, pipeline) = Default::default();
     let mut driver = Driver { context, id, run: None, task, pipeline, is_blocked: false };

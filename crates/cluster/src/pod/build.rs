@@ -96,6 +96,7 @@ fn backstop(timeout: Option<Duration>) -> i64 {
 
 /// Completes a [`shell`].
 pub(crate) fn containers(pod: &mut PodSpec, plan: Plan, mut wiring: Wiring<'_>) {
+    let security_context = Some(restricted(pod, &plan));
     let Plan { steps, sidecars, files, init_resources, .. } = plan;
     let contents = volumes::contents(files);
     pod.init_containers = Some(vec![Container {
@@ -104,7 +105,7 @@ pub(crate) fn containers(pod: &mut PodSpec, plan: Plan, mut wiring: Wiring<'_>) 
         volume_mounts: Some(volumes::staged(&contents)),
         command: Some(command(names::STEP_PROGRAM, Role::Prepare(contents))),
         resources: init_resources,
-        security_context: Some(restricted(pod)),
+        security_context,
         termination_message_policy: Some("FallbackToLogsOnError".to_owned()),
         ..Container::default()
     }]);
@@ -149,17 +150,20 @@ fn wrap(container: &mut Container, role: Role, mount: Option<VolumeMount>) {
         .extend(mount.into_iter().chain([volumes::program()]));
 }
 
-/// Passes the `restricted` level, and names no user, so that a pod or a cluster may choose one.
-fn restricted(pod: &PodSpec) -> SecurityContext {
+/// Passes the `restricted` level wherever the task's own containers do. It names no user, so that
+/// a pod or a cluster may choose one.
+fn restricted(pod: &PodSpec, plan: &Plan) -> SecurityContext {
     let shared = pod.security_context.clone().unwrap_or_default();
-    let default_profile =
-        SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None };
+    // Only then, as a node that runs its containers under an emulator cannot apply a profile.
+    let has_profile = |it: &Container| it.security_context.iter().any(|it| it.seccomp_profile.is_some());
+    let needs_profile = shared.seccomp_profile.is_none() && plan.containers().any(has_profile);
+    let profile = SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None };
     SecurityContext {
         allow_privilege_escalation: Some(false),
         capabilities: Some(Capabilities { add: None, drop: Some(vec!["ALL".to_owned()]) }),
         read_only_root_filesystem: Some(true),
         run_as_non_root: Some(shared.run_as_user != Some(0)),
-        seccomp_profile: shared.seccomp_profile.is_none().then_some(default_profile),
+        seccomp_profile: needs_profile.then_some(profile),
         ..SecurityContext::default()
     }
 }

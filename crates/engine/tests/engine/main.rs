@@ -1,7 +1,10 @@
 //! The engine under a driver that runs nothing, in a time of its own.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod cluster;
+mod losses;
 mod pipelines;
+mod placement;
 mod plans;
 mod refusals;
 mod simulation;

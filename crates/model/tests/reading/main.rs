@@ -6,6 +6,7 @@ mod bounds;
 mod objects;
 mod properties;
 mod rules;
+mod webhook;
 mod yaml;
 
 use tekrun_model::{Reading, Resource, Source, read};

@@ -1,0 +1,110 @@
+//! What only a cluster has: objects that change, custom tasks, and an operator's settings.
+
+use serde_json::{from_value, json};
+use tekrun_engine::pipeline::{self, Graph};
+use tekrun_engine::{Catalog, Run, Settings, Status, Wanted, task};
+
+use crate::losses::at;
+use crate::world::load;
+
+#[test]
+fn a_started_run_goes_on_with_its_stored_pipeline() {
+    let mut world = load(
+        "PipelineRun",
+        "pipelineRef: {name: p}\n  params: [{name: a, value: $(params.b)}, {name: b, value: no-more}]
+---
+apiVersion: tekton.dev/v1
+kind: Pipeline
+metadata: {name: p}
+spec:
+  params: [{name: a}, {name: b}]
+  tasks:
+    - {name: one, taskRef: {name: obey}}
+    - {name: two, taskRef: {name: obey}, runAfter: [one], params: [{name: note, value: $(params.a)}]}",
+    );
+    world.tick();
+    world.catalog.pipelines.clear();
+    world.finish();
+    assert_eq!(world.status().reason(), "Succeeded");
+    assert_eq!(world.params("run-two"), json!({"note": "$(params.b)"}));
+}
+
+#[test]
+fn what_a_run_wants_follows_from_what_has_been_found() {
+    let world = load(
+        "PipelineRun",
+        "params: [{name: which, value: obey}]
+  pipelineSpec: {tasks: [{name: a, taskRef: {name: $(params.which)}}, {name: b, taskRef: {apiVersion: x.test/v1, kind: Wait, name: w}}]}",
+    );
+    let wanted = Catalog::default().wanted_by_pipeline(world.pipeline_run());
+    assert_eq!(Vec::from_iter(wanted), [Wanted::Task("obey".into())]);
+}
+
+#[test]
+fn a_custom_task_gives_results_and_is_asked_to_stop() {
+    let mut world = load(
+        "PipelineRun",
+        "pipelineSpec: {tasks: [{name: a, taskSpec: {apiVersion: x.test/v1, kind: Wait, spec: {for: me}}, retries: 2},
+            {name: b, taskRef: {apiVersion: x.test/v1, kind: Wait}, params: [{name: p, value: $(tasks.a.results.r)}]}]}",
+    );
+    world.tick();
+    let Some(Run::Custom(first)) = world.runs.get_mut("run-a") else { panic!("no CustomRun") };
+    let expected = json!({"apiVersion": "x.test/v1", "kind": "Wait", "spec": {"for": "me"}});
+    assert_eq!((json!(first.spec.custom_spec), first.spec.retries), (expected, 2));
+    let done = json!({"conditions": [{"type": "Succeeded", "status": "True"}], "results": [{"name": "r", "value": "v"}]});
+    first.status = from_value(done).unwrap();
+    world.tick();
+    assert_eq!(world.params("run-b"), json!({"p": "v"}));
+    world.runs.get_mut("run").unwrap().cancel(false);
+    world.tick();
+    assert!(world.runs["run-b"].is_cancelled() && !world.runs["run-a"].is_cancelled());
+}
+
+#[test]
+fn a_child_that_was_made_and_is_gone_fails_its_task() {
+    let mut world = load("PipelineRun", "pipelineSpec: {tasks: [{name: a, taskRef: {name: obey}}]}");
+    world.tick();
+    let mut run = world.pipeline_run().clone();
+    assert_eq!(pipeline::made(&run), []);
+    pipeline::note_made(&mut run, &world.children("run"));
+    let children = pipeline::made(&run).iter().map(|it| (it.name.clone(), pipeline::stand_in(it, at(1)))).collect();
+    let graph = Graph::new(&run, &world.catalog, &Settings::default());
+    assert!(pipeline::advance(&mut run, graph.as_ref(), &children, at(1)).start.is_empty());
+    assert!(run.status.is_done() && run.status.message().ends_with("the TaskRun `run-a` was deleted"));
+}
+
+#[test]
+fn defaults_fill_in_workspaces_and_resources() {
+    let mut world = load(
+        "TaskRun",
+        "taskSpec: {workspaces: [{name: w}], sidecars: [{name: s, image: t}], steps: [
+            {name: plain, image: t}, {name: own, image: t, computeResources: {limits: {cpu: 20m}}}]}",
+    );
+    let mut settings = Settings::default();
+    let resources = "default: {requests: {memory: 1Mi}}\nprefix-sidecar: {requests: {memory: 2Mi}}";
+    settings.defaults.set("default-container-resource-requirements", resources).unwrap();
+    settings.defaults.set("default-task-run-workspace-binding", "emptyDir: {}").unwrap();
+    let limits = json!([{"type": "Container", "defaultRequest": {"cpu": "100m", "memory": "64"}, "min": {"memory": "40"}}]);
+    world.catalog.limit_ranges = vec![from_value(json!({"spec": {"limits": limits}})).unwrap()];
+
+    let mut run = world.task_run("run").clone();
+    let plan = task::advance(&mut run, &world.catalog, &settings, None, at(0)).start.unwrap();
+    let requests = Vec::from_iter(plan.containers().map(|it| json!(it.resources)["requests"].take()));
+    let expected = [json!({"cpu": "50m", "memory": "1Mi"}), json!({"cpu": "20m", "memory": "40"}), json!({"memory": "2Mi"})];
+    assert_eq!(requests, expected);
+    assert!(plan.volumes.iter().any(|it| it.name.starts_with("ws-") && it.empty_dir.is_some()));
+}
+
+#[test]
+fn a_guarantee_that_is_not_given_fails_the_run() {
+    for (flag, value, words) in [
+        ("enforce-nonfalsifiability", "spire", "SPIRE"),
+        ("trusted-resources-verification-no-match-policy", "fail", "signatures"),
+    ] {
+        let world = load("TaskRun", "taskRef: {name: obey}");
+        let (mut run, mut settings) = (world.task_run("run").clone(), Settings::default());
+        settings.features.set(flag, value).unwrap();
+        assert!(task::advance(&mut run, &world.catalog, &settings, None, at(0)).start.is_none());
+        assert!(run.status.is_done() && run.status.message().contains(words), "{flag}");
+    }
+}
