@@ -67,7 +67,7 @@ impl Catalog {
         let mut wanted = BTreeSet::from_iter(
             named.filter(|_| stored.is_none()).map(|it| Wanted::Pipeline(it.name.clone())),
         );
-        // A param may choose the task, so the names are those of the pipeline as it will run.
+        // The graph follows references after params are filled in, and so must this.
         for task in crate::pipeline::filled_in(run, self).iter().flat_map(|it| it.all_tasks()) {
             wanted
                 .extend(task.task_ref.as_ref().filter(|_| !task.is_custom()).and_then(wanted_task));

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
 use tekrun_diagnosis::{Cause, Offer, Platform, PullFailure};
+use tekrun_engine::Settings;
 use tekrun_engine::placement::{self, Surroundings};
 use tekrun_engine::task::{Obstacle, Plan, PlannedStep};
-use tekrun_engine::{Run, Settings};
 use tekrun_model::kubernetes::Pod;
 use tekrun_model::{Metadata, TaskRun};
 
@@ -38,9 +38,7 @@ pub(super) async fn make_pod(
     settings: &Settings,
 ) -> Result<Pod, Obstacle> {
     let (mut metadata, mut spec) = pod::shell(run, &plan);
-    if run.spec.workspaces.iter().any(|binding| binding.volume_claim_template.is_some()) {
-        claims::make(context, &Run::from(run.clone())).await?;
-    }
+    claims::make(context, &plan.claims).await?;
     let (access, claims) = tokio::try_join!(
         Access::of(&context.client, &id.namespace, &spec),
         claims::of(context, &id.namespace, &spec),

@@ -23,12 +23,12 @@ use crate::{Error, api, pod};
 const MOST_PREVIEWS: usize = 256;
 
 /// Their names hold the run's UID, so one that exists is the run's own.
-pub(super) async fn make(context: &Context, run: &Run) -> Result<(), Error> {
-    let api = context.api::<PersistentVolumeClaim>(run.metadata().namespace());
-    for claim in run.claims() {
+pub(super) async fn make(context: &Context, claims: &[PersistentVolumeClaim]) -> Result<(), Error> {
+    for claim in claims {
+        let api = context.api::<PersistentVolumeClaim>(claim.metadata.namespace());
         // A full quota is reported before a name that is taken.
         if api.get_opt(claim.metadata.name()).await?.is_none()
-            && let Err(error) = api.create(&api::as_tekrun(), &claim).await.map_err(Error::from)
+            && let Err(error) = api.create(&api::as_tekrun(), claim).await.map_err(Error::from)
             && error.fault() != Fault::Exists
         {
             return Err(error);
@@ -71,6 +71,9 @@ pub(super) async fn share(
     settings: &Settings,
     now: Timestamp,
 ) -> Result<(), Error> {
+    if run.spec.workspaces.is_empty() {
+        return Ok(());
+    }
     let namespace = run.metadata.namespace();
     let (mut unread, mut sharers) = (pipeline::previews(run, graph), Vec::new());
     let (mut claims, mut images) = (BTreeMap::new(), BTreeMap::new());

@@ -88,8 +88,7 @@ pub(super) async fn drive(
     id: Id,
     mut inbox: UnboundedReceiver<News>,
 ) -> UnboundedReceiver<News> {
-    let span =
-        tracing::info_span!("run", kind = %id.kind, namespace = id.namespace, run = id.name);
+    let span = tracing::info_span!("run", kind = %id.kind, namespace = id.namespace, run = id.name);
     let mut gauge = context.metrics.gauge_for_run();
     let (task, pipeline) = Default::default();
     let mut driver = Driver { context, id, run: None, task, pipeline, is_blocked: false };

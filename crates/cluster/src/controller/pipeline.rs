@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use tekrun_engine::pipeline::{self, Children, Decision, Graph};
 use tekrun_engine::{Catalog, Invalid, Run, Settings, Status, reason};
-use tekrun_model::{ChildReference, Kind, Metadata, PipelineRun};
+use tekrun_model::{ChildReference, Kind, Metadata, PipelineRun, Verdict};
 
 use super::driver::Next;
 use super::{Context, claims, store};
@@ -65,7 +65,9 @@ impl PipelineState {
             store::save(context, stored, run.into(), now).await?;
             return Ok(Next::BLOCKED);
         }
-        self.find_children(context, id, &run, now).await?;
+        if run.status.verdict() != Verdict::Succeeded {
+            self.find_children(context, id, &run, now).await?;
+        }
         // A run that is pending, cancelled or over is advanced with no look at its graph.
         let unused;
         let graph = match &self.graph {
@@ -133,27 +135,18 @@ impl PipelineState {
             return Ok(false);
         }
         let graph = self.graph.insert(Graph::new(run, &shelf.catalog, settings));
-        if let (true, Ok(graph)) = (is_starting && !run.spec.workspaces.is_empty(), graph) {
-            let mut whole = Run::from(run.clone());
-            match claims::make(context, &whole).await {
-                Ok(()) => claims::share(context, &mut shelf, run, graph, settings, now).await?,
-                Err(error) if error.fault() == Fault::Refused => {
-                    whole.fail(reason::CLAIM_NOT_CREATED, error.to_string(), now);
-                    let Run::Pipeline(failed) = whole else { return Ok(false) };
-                    *run = *failed;
-                    return Ok(false);
-                }
-                Err(error) => {
-                    pipeline::wait_to_start(
-                        run,
-                        format!("a claim cannot be made yet: {error}"),
-                        now,
-                    );
-                    return Ok(false);
-                }
+        let (true, Ok(graph)) = (is_starting, graph) else { return Ok(true) };
+        match claims::make(context, &pipeline::claims(run)).await {
+            Ok(()) => {
+                claims::share(context, &mut shelf, run, graph, settings, now).await?;
+                return Ok(true);
             }
+            Err(error) if error.fault() == Fault::Refused => {
+                pipeline::forgo_claims(run, &error.to_string(), now)
+            }
+            Err(error) => pipeline::await_claims(run, &error.to_string(), now),
         }
-        Ok(true)
+        Ok(false)
     }
 
     /// Reads the listed children that no watch has shown. One that existed and is gone has failed.

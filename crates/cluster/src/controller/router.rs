@@ -64,11 +64,17 @@ pub(crate) async fn lead(context: Arc<Context>) -> Infallible {
     });
     let warnings = api::everything().fields("type=Warning,involvedObject.kind=Pod");
     let quota = |quota: Box<ResourceQuota>, _| Seen::Quota(quota.metadata.namespace().to_owned());
-    let mut all = stream::select_all(of_runs.into_iter().chain([
-        watch(Api::all(client()), api::everything().labels(names::ATTEMPT), Seen::Pod),
-        watch(Api::all(client()), warnings, |event, _| Seen::Warning(event)),
-        watch(Api::all(client()), api::everything(), quota),
-    ]));
+    // Nothing is kept of events and quotas, so nothing is in doubt after a gap in those.
+    let is_sighting = |seen: &Seen| std::future::ready(!matches!(seen, Seen::Gap));
+    let mut all = stream::select_all(
+        of_runs.into_iter().chain([
+            watch(Api::all(client()), api::everything().labels(names::ATTEMPT), Seen::Pod),
+            watch(Api::all(client()), warnings, |event, _| Seen::Warning(event))
+                .filter(is_sighting)
+                .boxed(),
+            watch(Api::all(client()), api::everything(), quota).filter(is_sighting).boxed(),
+        ]),
+    );
     let (mut nodes, mut settings) = (context.nodes.clone(), context.settings.clone());
     let mut router = Router {
         context,

@@ -155,7 +155,8 @@ fn wrap(container: &mut Container, role: Role, mount: Option<VolumeMount>) {
 fn restricted(pod: &PodSpec, plan: &Plan) -> SecurityContext {
     let shared = pod.security_context.clone().unwrap_or_default();
     // Only then, as a node that runs its containers under an emulator cannot apply a profile.
-    let has_profile = |it: &Container| it.security_context.iter().any(|it| it.seccomp_profile.is_some());
+    let has_profile =
+        |it: &Container| it.security_context.iter().any(|it| it.seccomp_profile.is_some());
     let needs_profile = shared.seccomp_profile.is_none() && plan.containers().any(has_profile);
     let profile = SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None };
     SecurityContext {

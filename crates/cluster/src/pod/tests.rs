@@ -16,15 +16,26 @@ use super::{Sighting, Wiring};
 const NOW: &str = "2026-01-01T00:00:09Z";
 
 fn begin(task: Value) -> (TaskRun, Plan) {
-    let mut run: TaskRun = from_value(json!({"metadata": {"name": "run"}, "spec": {"taskSpec": task}})).unwrap();
+    let mut run: TaskRun =
+        from_value(json!({"metadata": {"name": "run"}, "spec": {"taskSpec": task}})).unwrap();
     run.set_defaults(&Defaults::default());
-    let decision = task::advance(&mut run, &Catalog::default(), &Settings::default(), None, NOW.parse().unwrap());
+    let decision = task::advance(
+        &mut run,
+        &Catalog::default(),
+        &Settings::default(),
+        None,
+        NOW.parse().unwrap(),
+    );
     (run, decision.start.unwrap())
 }
 
 fn build(run: &TaskRun, plan: Plan) -> Value {
     let (metadata, mut spec) = super::shell(run, &plan);
-    super::containers(&mut spec, plan, Wiring { step_image: "tekrun", commands: [].into(), awaits_sidecars: true });
+    super::containers(
+        &mut spec,
+        plan,
+        Wiring { step_image: "tekrun", commands: [].into(), awaits_sidecars: true },
+    );
     json!(Pod { metadata, spec: Some(spec), status: None })
 }
 
@@ -43,15 +54,22 @@ fn reported(ending: Value, stopped: bool) -> String {
 /// A run of the steps `a` and `b` after it has seen its pod in these states.
 fn after(states: [Value; 2], mut status: Value) -> (TaskRun, Pod) {
     let limited = json!({"name": "a", "image": "r.test/denied", "command": ["c"], "computeResources": {"limits": {"memory": "24Mi"}}});
-    let (mut run, plan) = begin(json!({"steps": [limited, {"name": "b", "image": "t", "command": ["c"]}]}));
+    let (mut run, plan) =
+        begin(json!({"steps": [limited, {"name": "b", "image": "t", "command": ["c"]}]}));
     let mut pod = build(&run, plan);
     let of = |(name, state)| json!({"name": name, "state": state, "image": "", "imageID": "", "ready": false, "restartCount": 0});
-    status["containerStatuses"] = ["step-a", "step-b"].into_iter().zip(states).filter(|it| !it.1.is_null()).map(of).collect();
+    status["containerStatuses"] =
+        ["step-a", "step-b"].into_iter().zip(states).filter(|it| !it.1.is_null()).map(of).collect();
     status["startTime"] = NOW.into();
     (pod["status"], pod["spec"]["nodeName"]) = (status, "n1".into());
     pod["metadata"]["annotations"] = json!({super::READY: "READY"});
     let (pod, now): (Pod, Timestamp) = (from_value(pod).unwrap(), NOW.parse().unwrap());
-    let seen = Sighting { pod: &pod, node: Some(&Node::default()), from_logs: &HashMap::new(), warning: None };
+    let seen = Sighting {
+        pod: &pod,
+        node: Some(&Node::default()),
+        from_logs: &HashMap::new(),
+        warning: None,
+    };
     let observed = super::observe(&run.status, &seen, now);
     task::advance(&mut run, &Catalog::default(), &Settings::default(), Some(&observed), now);
     (run, pod)
@@ -65,12 +83,19 @@ fn outcome(states: [Value; 2], status: Value) -> String {
 #[test]
 fn out_of_memory_is_named_whether_or_not_the_step_program_survives() {
     for message in [String::new(), reported(json!({"killed": 9}), false)] {
-        let (run, pod) = after([ended(137, "OOMKilled", &message), running()], json!({"phase": "Running"}));
+        let (run, pod) =
+            after([ended(137, "OOMKilled", &message), running()], json!({"phase": "Running"}));
         assert_eq!(run.status.reason(), "StepOOM");
-        assert!(run.status.message().starts_with("step `a`: it ran out of memory, at its limit of 24Mi"));
+        assert!(
+            run.status
+                .message()
+                .starts_with("step `a`: it ran out of memory, at its limit of 24Mi")
+        );
         assert_eq!(run.status.steps[1].termination_reason, "Skipped");
         // With no word from the first step, the second would wait for ever.
-        let stop = message.is_empty().then(|| Action::Patch(json!({"spec": {"activeDeadlineSeconds": 1}})));
+        let stop = message
+            .is_empty()
+            .then(|| Action::Patch(json!({"spec": {"activeDeadlineSeconds": 1}})));
         assert_eq!(steer::next(&pod, Disposal::Finish, true, "tekrun"), stop);
     }
 }
@@ -78,18 +103,32 @@ fn out_of_memory_is_named_whether_or_not_the_step_program_survives() {
 #[test]
 fn a_steps_ending_counts_unless_the_cluster_brought_it_about() {
     let evicted = json!({"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory."});
-    let first = |stopped| [ended(3, "Error", &reported(json!({"exited": 3}), stopped)), ended(143, "Error", "")];
+    let first = |stopped| {
+        [ended(3, "Error", &reported(json!({"exited": 3}), stopped)), ended(143, "Error", "")]
+    };
     assert_eq!(outcome(first(false), evicted.clone()), "StepFailed: step `a` exited with code 3");
-    assert_eq!(outcome(first(true), evicted), "PodEvicted: the pod was evicted from the node n1: The node was low on resource: memory.");
-    assert_eq!(outcome(first(true), json!({"phase": "Failed"})), "StepFailed: step `a` exited with code 3");
+    assert_eq!(
+        outcome(first(true), evicted),
+        "PodEvicted: the pod was evicted from the node n1: The node was low on resource: memory."
+    );
+    assert_eq!(
+        outcome(first(true), json!({"phase": "Failed"})),
+        "StepFailed: step `a` exited with code 3"
+    );
     let rebooted = [ended(255, "Unknown", ""), ended(255, "Unknown", "")];
-    assert!(outcome(rebooted, json!({"phase": "Failed"})).starts_with("Failed: the node n1 lost the pod's containers"));
+    assert!(
+        outcome(rebooted, json!({"phase": "Failed"}))
+            .starts_with("Failed: the node n1 lost the pod's containers")
+    );
 }
 
 #[test]
 fn a_refusal_is_free_only_if_nothing_has_run() {
     let refusal = json!({"phase": "Failed", "reason": "OutOfcpu", "message": "Pod was rejected: Node didn't have enough resource"});
-    assert_eq!(after([Value::Null, Value::Null], refusal.clone()).0.status.pod_name, "run-pod-again1");
+    assert_eq!(
+        after([Value::Null, Value::Null], refusal.clone()).0.status.pod_name,
+        "run-pod-again1"
+    );
     assert!(after([running(), running()], refusal).0.status.is_done());
 }
 
@@ -98,7 +137,11 @@ fn a_later_container_that_cannot_start_does_not_leave_the_first_waiting() {
     let mut broken = ended(128, "StartError", "chdir: not a directory");
     broken["terminated"]["startedAt"] = "1970-01-01T00:00:00Z".into();
     let found = outcome([running(), broken], json!({"phase": "Running"}));
-    assert!(found.starts_with("CreateContainerConfigError: step `b`") && found.ends_with("not a directory"), "{found}");
+    assert!(
+        found.starts_with("CreateContainerConfigError: step `b`")
+            && found.ends_with("not a directory"),
+        "{found}"
+    );
 }
 
 #[test]
@@ -109,7 +152,10 @@ fn only_a_pull_that_cannot_clear_ends_the_run() {
         ("429 Too Many Requests - denied: toomanyrequests", "Pending"),
         ("dial tcp 10.0.0.1:443: i/o timeout", "Pending"),
         ("not found", "TaskRunImagePullFailed: step `a`: on the node n1, r.test has no image"),
-        ("401 Unauthorized", "TaskRunImagePullFailed: step `a`: on the node n1, r.test denies access"),
+        (
+            "401 Unauthorized",
+            "TaskRunImagePullFailed: step `a`: on the node n1, r.test denies access",
+        ),
         ("no match for platform in manifest: not found", "not built for the node's platform"),
         ("lookup r.test on 10.0.0.2:53: no such host", "there is no host r.test"),
         ("x509: certificate signed by unknown authority", "the certificate of r.test"),
@@ -125,7 +171,11 @@ fn the_gate_is_lifted_with_the_first_step_held_only_if_there_is_a_sidecar() {
     let (run, plan) = begin(json!({"steps": [{"image": "t"}]}));
     let mut pod = build(&run, plan);
     let holds_first_step = |pod: &Value| {
-        let Some(Action::Patch(patch)) = steer::next(&from_value(pod.clone()).unwrap(), Disposal::Keep, true, "") else { panic!("the gate stays") };
+        let Some(Action::Patch(patch)) =
+            steer::next(&from_value(pod.clone()).unwrap(), Disposal::Keep, true, "")
+        else {
+            panic!("the gate stays")
+        };
         assert_eq!(patch["spec"]["schedulingGates"][0]["$patch"], "delete");
         patch["metadata"].is_null()
     };

@@ -18,7 +18,9 @@ use tekrun_model::{Metadata, PipelineRun, PipelineRunRequest, Verdict};
 
 use self::clock::Clock;
 pub use self::graph::{Graph, Node};
-pub use self::record::{is_starting, made, note_made, previews, stand_in, wait_to_start};
+pub use self::record::{
+    await_claims, claims, forgo_claims, is_starting, made, note_made, previews, stand_in,
+};
 pub(crate) use self::source::filled_in;
 use self::state::{Board, State};
 use crate::invalid::check_claim_templates;

@@ -1,7 +1,7 @@
 //! What a PipelineRun settles before its first task, and remembers of its children, on a cluster.
 
 use jiff::Timestamp;
-use tekrun_model::kubernetes::ObjectMeta;
+use tekrun_model::kubernetes::{ObjectMeta, PersistentVolumeClaim};
 use tekrun_model::{
     ChildReference, CustomRun, Kind, PipelineRun, PipelineRunRequest, TaskRun, Verdict,
 };
@@ -10,7 +10,7 @@ use super::state::Board;
 use super::{Children, Graph, child};
 use crate::labels::status::CHILDREN_MADE;
 use crate::run::Mark;
-use crate::{Run, Status, reason};
+use crate::{Run, Status, claims, reason};
 
 /// A matrix seldom has more different images than this.
 const PREVIEWS_PER_TASK: usize = 16;
@@ -24,9 +24,22 @@ pub fn is_starting(run: &PipelineRun) -> bool {
     !run.status.is_done() && run.status.pipeline_spec.is_none() && !is_withheld
 }
 
-/// Says why a run has not started, such as a quota with no room for its claims.
-pub fn wait_to_start(run: &mut PipelineRun, message: String, now: Timestamp) {
+/// The claims that must exist before the run starts.
+pub fn claims(run: &PipelineRun) -> Vec<PersistentVolumeClaim> {
+    let claim = |binding| claims::from_template(binding, Kind::PipelineRun, &run.metadata);
+    run.spec.workspaces.iter().filter_map(claim).collect()
+}
+
+/// Holds back a run whose claims cannot be made as things stand, such as under a full quota.
+pub fn await_claims(run: &mut PipelineRun, why: &str, now: Timestamp) {
+    let message = format!("a claim cannot be made yet: {why}");
     run.status.mark(Verdict::Open, reason::pipeline::HELD, message, now);
+}
+
+/// Fails a run whose claims the cluster refuses.
+pub fn forgo_claims(run: &mut PipelineRun, why: &str, now: Timestamp) {
+    run.status.start_time.get_or_insert(now);
+    run.status.mark(Verdict::Failed, reason::CLAIM_NOT_CREATED, why.to_owned(), now);
 }
 
 /// The children that the run may come to have, as far as they can be told without any result.

@@ -4,7 +4,9 @@ mod container;
 mod internal;
 mod resources;
 
-use tekrun_model::kubernetes::{Container, ObjectMeta, ResourceRequirements, Volume};
+use tekrun_model::kubernetes::{
+    Container, ObjectMeta, PersistentVolumeClaim, ResourceRequirements, Volume,
+};
 use tekrun_model::variables::Variables;
 use tekrun_model::{Kind, Metadata, PodTemplate, Task, TaskRun};
 use tekrun_step::{Ending, File, Instructions};
@@ -30,6 +32,8 @@ pub struct Plan {
     pub template: PodTemplate,
     /// Every volume that a container may mount.
     pub volumes: Vec<Volume>,
+    /// The claims that are to be made first, unless they exist.
+    pub claims: Vec<PersistentVolumeClaim>,
     /// What [`INTERNAL_VOLUME`] holds at the start; folders come before their contents.
     pub files: Vec<File>,
     /// The steps.
@@ -119,6 +123,7 @@ pub(super) fn plan(
         pull_secrets: credentials::for_pulls(account, &template),
         template,
         volumes: volumes.concat(),
+        claims: resolved.workspaces.claims.clone(),
         files: internal::files(&resolved.spec),
         steps,
         sidecars: builder.sidecars(),

@@ -119,7 +119,10 @@ fn record_steps(states: &mut [StepState], spec: &TaskSpec, observed: &Observed) 
     for ((state, step), progress) in states.iter_mut().zip(&spec.steps).zip(&observed.steps) {
         state.image_id.clone_from(&progress.image_id);
         let continues = step.on_error == CONTINUE;
-        (state.waiting, state.running, state.terminated) = container_state(progress, continues);
+        // A kubelet that refuses a pod forgets its containers, but what has started has started.
+        if progress.started.is_some() || progress.ended.is_some() {
+            (state.waiting, state.running, state.terminated) = container_state(progress, continues);
+        }
         if let Some((_, at)) = &failure {
             (state.waiting, state.running) = (None, None);
             state.terminated = Some(terminated(1, String::new(), None, *at));
@@ -143,7 +146,11 @@ pub(super) fn update(run: &mut TaskRun, observed: &Observed, now: Timestamp) {
         (state.waiting, state.running, state.terminated) = container_state(progress, false);
     }
     let failure = record_steps(&mut status.steps, &spec, observed);
-    let has_ended = status.steps.iter().all(|step| step.terminated.is_some());
+    let ended = observed.steps.iter().filter(|step| step.ended.is_some());
+    let has_ended = match failure {
+        Some(_) => status.steps.iter().all(|step| step.terminated.is_some()),
+        None => ended.count() == status.steps.len(),
+    };
     let misfit = has_ended.then(|| outputs::collect(status, &spec, observed).err());
     status.task_spec = Some(spec);
     if let Some(misfit) = misfit {
@@ -240,9 +247,11 @@ pub(super) fn give_up(status: &mut TaskRunStatus, obstacle: &Obstacle, now: Time
         }
         _ => return cut_short(status, reason::FAILED, message, now),
     };
-    // A container that could not be made never ran.
+    // A container that could not be made never ran, and nor did those that waited for it.
+    for step in status.steps.iter_mut().filter(|step| step.running.is_some()) {
+        (step.running, step.waiting) = (None, waiting());
+    }
     for step in status.steps.iter_mut().filter(|step| Some(&*step.container) == container) {
-        step.running = None;
         step.waiting =
             Some(Waiting { reason: reason.to_owned(), message: obstacle.cause.to_string() });
     }

@@ -1,17 +1,22 @@
 //! From a TaskRun's workspace bindings to volumes, mounts and variables.
 
-use tekrun_model::kubernetes::{Volume, VolumeMount};
+use tekrun_model::kubernetes::{PersistentVolumeClaim, Volume, VolumeMount};
 use tekrun_model::variables::{Template, Variables};
 use tekrun_model::{
-    FieldPath, Problem, TaskRun, TaskSpec, WorkspaceBinding, WorkspaceDeclaration, WorkspaceUsage,
+    FieldPath, Kind, Problem, TaskRun, TaskSpec, WorkspaceBinding, WorkspaceDeclaration,
+    WorkspaceUsage,
 };
 
 use crate::invalid::Origin;
 use crate::reason::task as reason;
-use crate::{Invalid, names};
+use crate::{Invalid, claims, names};
 
 /// The workspaces that a run binds.
-pub(super) struct Workspaces(Vec<Bound>);
+pub(super) struct Workspaces {
+    all: Vec<Bound>,
+    /// Those that are made from templates.
+    pub(super) claims: Vec<PersistentVolumeClaim>,
+}
 
 struct Bound {
     name: String,
@@ -28,13 +33,13 @@ impl Workspaces {
         params: &Variables,
         default: Option<&WorkspaceBinding>,
     ) -> Result<Self, Invalid> {
-        let mut bound = Self(Vec::new());
+        let mut bound = Self { all: Vec::new(), claims: Vec::new() };
         for mut binding in run.spec.workspaces.iter().cloned() {
             let name = binding.name.clone();
             if run.spec.task_spec.is_some() && spec.workspaces.iter().all(|it| it.name != name) {
                 spec.workspaces.push(WorkspaceDeclaration { name, ..Default::default() });
             }
-            names::bind_claim(&mut binding, &run.metadata);
+            bound.claim(&mut binding, run);
             binding.substitute(params);
             bound.add(binding);
         }
@@ -42,7 +47,7 @@ impl Workspaces {
             if let Some(default) = default.filter(|_| bound.get(&declared.name).is_none()) {
                 let mut binding =
                     WorkspaceBinding { name: declared.name.clone(), ..default.clone() };
-                names::bind_claim(&mut binding, &run.metadata);
+                bound.claim(&mut binding, run);
                 bound.add(binding);
             }
         }
@@ -50,14 +55,19 @@ impl Workspaces {
         Ok(bound)
     }
 
+    fn claim(&mut self, binding: &mut WorkspaceBinding, run: &TaskRun) {
+        self.claims.extend(claims::from_template(binding, Kind::TaskRun, &run.metadata));
+        names::bind_claim(binding, &run.metadata);
+    }
+
     fn add(&mut self, binding: WorkspaceBinding) {
         let mut name = names::volume("ws", &binding.name, 5);
-        while self.0.iter().any(|other| other.volume.name == name) {
+        while self.all.iter().any(|other| other.volume.name == name) {
             name = names::volume("ws", &format!("{name}$"), 5);
         }
         // A pod that names one claim in two volumes may never start.
         let claim = binding.persistent_volume_claim.as_ref().map(|claim| &*claim.claim_name);
-        let twin = self.0.iter().find(|other| claim.is_some() && other.claim() == claim);
+        let twin = self.all.iter().find(|other| claim.is_some() && other.claim() == claim);
         let volume = twin.map(|twin| twin.volume.clone()).unwrap_or(Volume {
             name,
             persistent_volume_claim: binding.persistent_volume_claim,
@@ -68,11 +78,11 @@ impl Workspaces {
             csi: binding.csi,
             ..Volume::default()
         });
-        self.0.push(Bound { name: binding.name, sub_path: binding.sub_path, volume });
+        self.all.push(Bound { name: binding.name, sub_path: binding.sub_path, volume });
     }
 
     fn get(&self, name: &str) -> Option<&Bound> {
-        self.0.iter().find(|bound| bound.name == name)
+        self.all.iter().find(|bound| bound.name == name)
     }
 
     fn mismatches(&self, declared: &[WorkspaceDeclaration]) -> Vec<Problem> {
@@ -84,7 +94,8 @@ impl Workspaces {
             Problem::new(at.clone(), message)
                 .help("bind it under `workspaces`, or make it optional")
         });
-        let stray = self.0.iter().enumerate().filter(|(_, it)| names().all(|name| name != it.name));
+        let stray =
+            self.all.iter().enumerate().filter(|(_, it)| names().all(|name| name != it.name));
         let stray = stray.map(|(index, bound)| {
             let message = format!("the task declares no workspace `{}`", bound.name);
             let problem = Problem::new(at.index(index).field("name"), message);
@@ -127,7 +138,7 @@ impl Workspaces {
     /// Each volume once.
     pub(super) fn volumes(&self) -> Vec<Volume> {
         let mut volumes: Vec<Volume> = Vec::new();
-        for bound in &self.0 {
+        for bound in &self.all {
             if !volumes.contains(&bound.volume) {
                 volumes.push(bound.volume.clone());
             }

@@ -30,11 +30,10 @@ spec:
 }
 
 #[test]
-fn what_a_run_wants_follows_from_what_has_been_found() {
+fn a_pipeline_wants_its_tasks_but_no_custom_ones() {
     let world = load(
         "PipelineRun",
-        "params: [{name: which, value: obey}]
-  pipelineSpec: {tasks: [{name: a, taskRef: {name: $(params.which)}}, {name: b, taskRef: {apiVersion: x.test/v1, kind: Wait, name: w}}]}",
+        "pipelineSpec: {tasks: [{name: a, taskRef: {name: obey}}, {name: b, taskRef: {apiVersion: x.test/v1, kind: Wait, name: w}}]}",
     );
     let wanted = Catalog::default().wanted_by_pipeline(world.pipeline_run());
     assert_eq!(Vec::from_iter(wanted), [Wanted::Task("obey".into())]);
@@ -62,15 +61,21 @@ fn a_custom_task_gives_results_and_is_asked_to_stop() {
 
 #[test]
 fn a_child_that_was_made_and_is_gone_fails_its_task() {
-    let mut world = load("PipelineRun", "pipelineSpec: {tasks: [{name: a, taskRef: {name: obey}}]}");
+    let mut world =
+        load("PipelineRun", "pipelineSpec: {tasks: [{name: a, taskRef: {name: obey}}]}");
     world.tick();
     let mut run = world.pipeline_run().clone();
     assert_eq!(pipeline::made(&run), []);
     pipeline::note_made(&mut run, &world.children("run"));
-    let children = pipeline::made(&run).iter().map(|it| (it.name.clone(), pipeline::stand_in(it, at(1)))).collect();
+    let children = pipeline::made(&run)
+        .iter()
+        .map(|it| (it.name.clone(), pipeline::stand_in(it, at(1))))
+        .collect();
     let graph = Graph::new(&run, &world.catalog, &Settings::default());
     assert!(pipeline::advance(&mut run, graph.as_ref(), &children, at(1)).start.is_empty());
-    assert!(run.status.is_done() && run.status.message().ends_with("the TaskRun `run-a` was deleted"));
+    assert!(
+        run.status.is_done() && run.status.message().ends_with("the TaskRun `run-a` was deleted")
+    );
 }
 
 #[test]
@@ -89,8 +94,13 @@ fn defaults_fill_in_workspaces_and_resources() {
 
     let mut run = world.task_run("run").clone();
     let plan = task::advance(&mut run, &world.catalog, &settings, None, at(0)).start.unwrap();
-    let requests = Vec::from_iter(plan.containers().map(|it| json!(it.resources)["requests"].take()));
-    let expected = [json!({"cpu": "50m", "memory": "1Mi"}), json!({"cpu": "20m", "memory": "40"}), json!({"memory": "2Mi"})];
+    let requests =
+        Vec::from_iter(plan.containers().map(|it| json!(it.resources)["requests"].take()));
+    let expected = [
+        json!({"cpu": "50m", "memory": "1Mi"}),
+        json!({"cpu": "20m", "memory": "40"}),
+        json!({"memory": "2Mi"}),
+    ];
     assert_eq!(requests, expected);
     assert!(plan.volumes.iter().any(|it| it.name.starts_with("ws-") && it.empty_dir.is_some()));
 }

@@ -24,9 +24,12 @@ pub(crate) struct Attempts {
 impl Attempts {
     pub(crate) fn new(retries: u8, infra_retries: u8) -> Self {
         let spec = format!("retries: {retries}\n  taskSpec: {{steps: [{{image: t}}]}}");
-        let (mut run, settings) = (load("TaskRun", &spec).task_run("run").clone(), Settings::default());
-        run.metadata.annotations = Some([("tekrun.dev/infra-retries".into(), infra_retries.to_string())].into());
-        let plan = task::advance(&mut run, &Catalog::default(), &settings, None, at(0)).start.unwrap();
+        let (mut run, settings) =
+            (load("TaskRun", &spec).task_run("run").clone(), Settings::default());
+        run.metadata.annotations =
+            Some([("tekrun.dev/infra-retries".into(), infra_retries.to_string())].into());
+        let plan =
+            task::advance(&mut run, &Catalog::default(), &settings, None, at(0)).start.unwrap();
         Self { run, plan, settings }
     }
 
@@ -34,7 +37,13 @@ impl Attempts {
         let mut observed = Observed::new(&self.plan);
         change(&mut observed);
         self.run.status.annotations.insert(POD_UID.into(), "uid".into());
-        let decision = task::advance(&mut self.run, &Catalog::default(), &self.settings, Some(&observed), at(now));
+        let decision = task::advance(
+            &mut self.run,
+            &Catalog::default(),
+            &self.settings,
+            Some(&observed),
+            at(now),
+        );
         self.plan = decision.start.clone().unwrap_or(self.plan.clone());
         decision
     }
@@ -66,7 +75,8 @@ fn refused() -> Cause {
 
 fn pull(cause: PullCause, node: Option<&str>) -> Cause {
     let failure = PullFailure { image: "t".into(), cause };
-    ClusterPull { failure, node: node.map(Into::into), account: "ci".into(), secrets: Vec::new() }.into()
+    ClusterPull { failure, node: node.map(Into::into), account: "ci".into(), secrets: Vec::new() }
+        .into()
 }
 
 #[test]
@@ -95,9 +105,16 @@ fn steps_that_have_ended_count_whatever_becomes_of_their_pod() {
 #[test]
 fn losses_use_infra_retries_first_and_failures_never_do() {
     // `l` is a loss, and `f` a step's own failure. The last one ends the run.
-    for (retries, infra, story) in
-        [(0, 0, "l"), (0, 2, "f"), (0, 2, "lll"), (0, 2, "lf"), (1, 1, "lff"), (1, 1, "fll"), (1, 1, "ff"), (2, 0, "lfl")]
-    {
+    for (retries, infra, story) in [
+        (0, 0, "l"),
+        (0, 2, "f"),
+        (0, 2, "lll"),
+        (0, 2, "lf"),
+        (1, 1, "lff"),
+        (1, 1, "fll"),
+        (1, 1, "ff"),
+        (2, 0, "lfl"),
+    ] {
         let mut it = Attempts::new(retries, infra);
         for event in story.chars() {
             assert!(!it.run.status.is_done(), "{retries} and {infra}: {story}");
@@ -133,7 +150,10 @@ fn a_pull_that_will_not_clear_fails_at_once_unless_the_operator_wants_patience()
     it.settings = Settings::default();
     // A node's clock may be ahead.
     it.suffer(missing(), 0);
-    assert_eq!((it.run.status.reason(), it.disposal("run-pod")), ("TaskRunImagePullFailed", Disposal::Stop));
+    assert_eq!(
+        (it.run.status.reason(), it.disposal("run-pod")),
+        ("TaskRunImagePullFailed", Disposal::Stop)
+    );
 }
 
 /// The run as it is stored after each try to make its pod, at these times.
@@ -155,18 +175,33 @@ fn held_back(retries: u8, cause: &Cause, times: &[i64]) -> Vec<TaskRun> {
 fn a_quota_is_a_queue_that_costs_no_time_and_no_write() {
     let tries = held_back(0, &Cause::Quota("full".into()), &[0, 9999]);
     assert_eq!(tries[0], tries[1]);
-    assert_eq!((tries[1].status.reason(), &*tries[1].status.pod_name), ("ExceededResourceQuota", ""));
+    assert_eq!(
+        (tries[1].status.reason(), &*tries[1].status.pod_name),
+        ("ExceededResourceQuota", "")
+    );
 }
 
 #[test]
 fn other_waits_for_a_pod_end() {
     let reasons = |retries, cause, times: &[i64]| {
-        Vec::from_iter(held_back(retries, &cause, times).iter().map(|it| it.status.reason().to_owned()))
+        Vec::from_iter(
+            held_back(retries, &cause, times).iter().map(|it| it.status.reason().to_owned()),
+        )
     };
-    let outage = PullCause::Unreachable { registry: "r.test".into(), reason: "down".into(), cached: false };
-    assert_eq!(reasons(0, pull(outage, None), &[0, 59, 60]), ["Pending", "Pending", "PodCreationFailed"]);
-    assert_eq!(reasons(0, Cause::Delayed("busy".into()), &[0, 3600]), ["Pending", "TaskRunTimeout"]);
-    assert_eq!(reasons(1, Cause::PodRejected("no".into()), &[0, 1]), ["ToBeRetried", "PodCreationFailed"]);
+    let outage =
+        PullCause::Unreachable { registry: "r.test".into(), reason: "down".into(), cached: false };
+    assert_eq!(
+        reasons(0, pull(outage, None), &[0, 59, 60]),
+        ["Pending", "Pending", "PodCreationFailed"]
+    );
+    assert_eq!(
+        reasons(0, Cause::Delayed("busy".into()), &[0, 3600]),
+        ["Pending", "TaskRunTimeout"]
+    );
+    assert_eq!(
+        reasons(1, Cause::PodRejected("no".into()), &[0, 1]),
+        ["ToBeRetried", "PodCreationFailed"]
+    );
     let hopeless = Cause::Misplaced(Misplacement::NoSharedPlatform(Vec::new()));
     assert_eq!(reasons(1, hopeless, &[0]), ["PodCreationFailed"]);
 }

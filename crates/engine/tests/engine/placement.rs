@@ -12,17 +12,31 @@ use crate::losses::{Attempts, at, unready};
 /// `ARCH-N`, which is unready if it ends in `!`.
 fn nodes(names: &[&str]) -> Vec<Node> {
     let node = |written: &&str| {
-        let (name, architecture) = (written.trim_end_matches('!'), written.split('-').next().unwrap());
-        let labels = json!({"kubernetes.io/os": "linux", "kubernetes.io/arch": architecture, "name": name});
+        let (name, architecture) =
+            (written.trim_end_matches('!'), written.split('-').next().unwrap());
+        let labels =
+            json!({"kubernetes.io/os": "linux", "kubernetes.io/arch": architecture, "name": name});
         let unready_since = written.ends_with('!').then(|| at(0));
-        Node { name: name.into(), labels: from_value(labels).unwrap(), taints: Vec::new(), unready_since }
+        Node {
+            name: name.into(),
+            labels: from_value(labels).unwrap(),
+            taints: Vec::new(),
+            unready_since,
+        }
     };
     names.iter().map(node).collect()
 }
 
 /// Each image is named after its platforms.
 fn images(all: &[&str]) -> Vec<Offer> {
-    all.iter().map(|it| ((*it).to_owned(), it.split(' ').map(|it| it.parse().unwrap()).collect())).collect()
+    all.iter()
+        .map(|it| {
+            (
+                (*it).to_owned(),
+                it.split(' ').map(|it| format!("linux/{it}").parse().unwrap()).collect(),
+            )
+        })
+        .collect()
 }
 
 fn pod(mut spec: Value) -> PodSpec {
@@ -39,24 +53,44 @@ fn among(key: &str, values: &[&str]) -> Value {
 }
 
 fn claim(name: &str, only_on: Option<&str>) -> Claim {
-    let selector = |node| json!({"nodeSelectorTerms": [{"matchExpressions": [among("name", &[node])]}]});
+    let selector =
+        |node| json!({"nodeSelectorTerms": [{"matchExpressions": [among("name", &[node])]}]});
     let nodes = only_on.map(|node| from_value(selector(node)).unwrap());
     Claim { name: name.into(), access_modes: vec!["ReadWriteOnce".into()], nodes }
 }
 
-fn place(run: &TaskRun, offered: &[&str], claims: &[Claim], names: &[&str]) -> Result<(ObjectMeta, PodSpec), Misplacement> {
-    let (mut metadata, mut spec, settings) = (ObjectMeta::default(), PodSpec::default(), Settings::default());
-    let around = Surroundings { images: &images(offered), claims, nodes: &nodes(names), settings: &settings };
+fn place(
+    run: &TaskRun,
+    offered: &[&str],
+    claims: &[Claim],
+    names: &[&str],
+) -> Result<(ObjectMeta, PodSpec), Misplacement> {
+    let (mut metadata, mut spec, settings) =
+        (ObjectMeta::default(), PodSpec::default(), Settings::default());
+    let around = Surroundings {
+        images: &images(offered),
+        claims,
+        nodes: &nodes(names),
+        settings: &settings,
+    };
     placement::place(run, &mut metadata, &mut spec, &around).map(|_| (metadata, spec))
 }
 
 #[test]
 fn the_shared_platforms_join_every_term_that_the_user_wrote() {
     let written = json!([{"matchExpressions": [among("zone", &["a"])]}, {}, {"matchFields": [among("metadata.name", &["n"])]}]);
-    let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": written}});
+    let required =
+        json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": written}});
     let mut spec = pod(json!({"affinity": {"nodeAffinity": required}}));
-    placement::confine(&mut spec, &images(&["amd64/v3 arm64 s390x", "arm64/v8 amd64 arm/v7"]), &[], &[]).unwrap();
-    let (os, arch) = (among("kubernetes.io/os", &["linux"]), among("kubernetes.io/arch", &["amd64", "arm64"]));
+    placement::confine(
+        &mut spec,
+        &images(&["amd64/v3 arm64 s390x", "arm64/v8 amd64 arm/v7"]),
+        &[],
+        &[],
+    )
+    .unwrap();
+    let (os, arch) =
+        (among("kubernetes.io/os", &["linux"]), among("kubernetes.io/arch", &["amd64", "arm64"]));
     let expected = json!([
         {"matchExpressions": [among("zone", &["a"]), os, arch]},
         {},
@@ -67,7 +101,11 @@ fn the_shared_platforms_join_every_term_that_the_user_wrote() {
 
 #[test]
 fn code_of_32_bits_goes_to_a_wider_node_only_if_there_is_no_other() {
-    let shared = |all: &[&str]| Vec::from_iter(placement::shared(&images(all)).unwrap().iter().map(|it| it.architecture.clone()));
+    let shared = |all: &[&str]| {
+        Vec::from_iter(
+            placement::shared(&images(all)).unwrap().iter().map(|it| it.architecture.clone()),
+        )
+    };
     assert_eq!(shared(&["386", "amd64 arm64"]), ["amd64"]);
     assert_eq!(shared(&["amd64 arm/v7", "amd64 arm64"]), ["amd64"]);
 }
@@ -75,23 +113,35 @@ fn code_of_32_bits_goes_to_a_wider_node_only_if_there_is_no_other() {
 #[test]
 fn a_pod_fails_at_once_only_if_its_own_nodes_are_there_and_all_are_wrong() {
     let mut fleet = nodes(&["amd64-1", "arm64-2!", "s390x-3"]);
-    fleet[1].taints = from_value(json!([{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}])).unwrap();
-    fleet[2].taints = from_value(json!([{"key": "team", "value": "z", "effect": "NoSchedule"}])).unwrap();
+    fleet[1].taints =
+        from_value(json!([{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]))
+            .unwrap();
+    fleet[2].taints =
+        from_value(json!([{"key": "team", "value": "z", "effect": "NoSchedule"}])).unwrap();
     let verdict = |spec: Value, offered: &[&str], extra: &[&str]| {
         let extra = Vec::from_iter(extra.iter().map(|it| it.parse().unwrap()));
-        placement::confine(&mut pod(spec), &images(offered), &fleet, &extra).err().map(|it| it.to_string())
+        placement::confine(&mut pod(spec), &images(offered), &fleet, &extra)
+            .err()
+            .map(|it| it.to_string())
     };
     assert_eq!(verdict(json!({}), &["arm64"], &[]), None);
     assert_eq!(
         verdict(json!({}), &["s390x", "amd64 arm64 s390x"], &[]).unwrap(),
         "no node can run the pod: the nodes that it may use are linux/amd64, linux/arm64, but s390x is built for linux/s390x"
     );
-    assert_eq!(verdict(json!({"tolerations": [{"key": "team", "value": "z"}]}), &["s390x"], &[]), None);
-    assert!(verdict(json!({"tolerations": [{"key": "team", "value": "y"}]}), &["s390x"], &[]).is_some());
+    assert_eq!(
+        verdict(json!({"tolerations": [{"key": "team", "value": "z"}]}), &["s390x"], &[]),
+        None
+    );
+    assert!(
+        verdict(json!({"tolerations": [{"key": "team", "value": "y"}]}), &["s390x"], &[]).is_some()
+    );
     assert_eq!(verdict(json!({}), &["ppc64le"], &["ppc64le"]), None);
     assert_eq!(verdict(json!({"nodeSelector": {"pool": "empty"}}), &["ppc64le"], &[]), None);
     assert!(verdict(json!({"nodeSelector": {"name": "amd64-1"}}), &["arm64"], &[]).is_some());
-    assert!(verdict(json!({}), &["amd64", "arm64"], &["arm64"]).unwrap().contains("share no platform"));
+    assert!(
+        verdict(json!({}), &["amd64", "arm64"], &["arm64"]).unwrap().contains("share no platform")
+    );
 }
 
 #[test]
@@ -99,7 +149,8 @@ fn a_retry_avoids_the_lost_node_while_it_has_another() {
     let mut it = Attempts::new(1, 0);
     it.suffer(unready("amd64-1"), 99);
     let fields = |claims: &[Claim], names: &[&str]| {
-        place(&it.run, &["amd64"], claims, names).map(|(_, spec)| terms(&spec)[0]["matchFields"].take())
+        place(&it.run, &["amd64"], claims, names)
+            .map(|(_, spec)| terms(&spec)[0]["matchFields"].take())
     };
     let avoided = json!([{"key": "metadata.name", "operator": "NotIn", "values": ["amd64-1"]}]);
     assert_eq!(fields(&[], &["amd64-1", "amd64-2"]), Ok(avoided));
@@ -107,7 +158,8 @@ fn a_retry_avoids_the_lost_node_while_it_has_another() {
     let tied = [claim("disk", Some("amd64-1"))];
     assert_eq!(fields(&tied, &["amd64-1", "amd64-2"]), Ok(Value::Null));
     for names in [&["amd64-1!", "amd64-2"][..], &["amd64-2"]] {
-        let stranded = Misplacement::VolumeOnLostNode { claim: "disk".into(), node: "amd64-1".into() };
+        let stranded =
+            Misplacement::VolumeOnLostNode { claim: "disk".into(), node: "amd64-1".into() };
         assert_eq!(fields(&tied, names), Err(stranded));
     }
 }
@@ -116,11 +168,19 @@ fn a_retry_avoids_the_lost_node_while_it_has_another() {
 fn claims_that_tasks_join_get_one_architecture_and_one_label() {
     const FLEET: &[&str] = &["amd64-1", "amd64-2", "arm64-3"];
     let tasks: [(&str, &[&str]); 6] = [
-        ("amd64 arm64", &["b"]), ("arm64", &["c"]), ("amd64 arm64", &["b", "c"]),
-        ("arm64", &["c"]), ("amd64", &["c"]), ("amd64 arm64", &["alone"]),
+        ("amd64 arm64", &["b"]),
+        ("arm64", &["c"]),
+        ("amd64 arm64", &["b", "c"]),
+        ("arm64", &["c"]),
+        ("amd64", &["c"]),
+        ("amd64 arm64", &["alone"]),
     ];
     let claims = |names: &[&str]| Vec::from_iter(names.iter().map(|name| claim(name, None)));
-    let sharers = tasks.map(|(offered, names)| Sharer { pod: PodSpec::default(), images: images(&[offered]), claims: claims(names) });
+    let sharers = tasks.map(|(offered, names)| Sharer {
+        pod: PodSpec::default(),
+        images: images(&[offered]),
+        claims: claims(names),
+    });
     let (mut pipeline, mut child) = (PipelineRun::default(), TaskRun::default());
     placement::share(&mut pipeline, &sharers, &nodes(FLEET));
     child.metadata.annotations = Some(pipeline.status.annotations);
@@ -129,7 +189,10 @@ fn claims_that_tasks_join_get_one_architecture_and_one_label() {
         let (metadata, spec) = place(&child, &[offered], &claims(names), FLEET).unwrap();
         let label = &metadata.labels.unwrap()[labels::CLAIM_GROUP];
         assert!(json!(spec.affinity)["podAffinity"].to_string().contains(&format!(":\"{label}\"")));
-        format!("{label} {}", terms(&spec)[0]["matchExpressions"].as_array().unwrap().last().unwrap()["values"])
+        format!(
+            "{label} {}",
+            terms(&spec)[0]["matchExpressions"].as_array().unwrap().last().unwrap()["values"]
+        )
     });
     let arm = r#"b ["arm64"]"#;
     assert_eq!(placed, [arm, arm, arm, arm, r#"b.amd64 ["amd64"]"#, r#"alone ["amd64","arm64"]"#]);

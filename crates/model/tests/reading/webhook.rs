@@ -19,21 +19,31 @@ fn verdict(new: &Value, old: Option<&Value>) -> Result<Value, String> {
 #[test]
 fn a_run_goes_to_v1_and_back_with_nothing_lost() {
     let task = json!({"steps": [{"image": "t", "resources": {}, "tty": true}], "stepTemplate": {"stdin": true}, "unheardOf": 1});
-    let mut old = object(V1BETA1, "PipelineRun", json!({
-        "serviceAccountName": "ci", "timeouts": {"pipeline": "1m"},
-        "taskRunSpecs": [{"taskPodTemplate": {}, "stepOverrides": [{"name": "s", "resources": {}}]}],
-        "pipelineSpec": {"tasks": [{"name": "one", "taskSpec": task}]},
-    }));
+    let mut old = object(
+        V1BETA1,
+        "PipelineRun",
+        json!({
+            "serviceAccountName": "ci", "timeouts": {"pipeline": "1m"},
+            "taskRunSpecs": [{"taskPodTemplate": {}, "stepOverrides": [{"name": "s", "resources": {}}]}],
+            "pipelineSpec": {"tasks": [{"name": "one", "taskSpec": task}]},
+        }),
+    );
     old["status"] = json!({"pipelineResults": [], "pipelineSpec": {"finally": [{"taskSpec": {"sidecars": [{"resources": {}}]}}]}});
     let mut new = old.clone();
     convert(&mut new, V1).unwrap();
     let task = json!({"steps": [{"image": "t", "computeResources": {}}], "stepTemplate": {}, "unheardOf": 1});
-    assert_eq!(new["spec"], json!({
-        "taskRunTemplate": {"serviceAccountName": "ci"}, "timeouts": {"pipeline": "1m"},
-        "taskRunSpecs": [{"podTemplate": {}, "stepSpecs": [{"name": "s", "computeResources": {}}]}],
-        "pipelineSpec": {"tasks": [{"name": "one", "taskSpec": task}]},
-    }));
-    assert_eq!(new["status"], json!({"results": [], "pipelineSpec": {"finally": [{"taskSpec": {"sidecars": [{"computeResources": {}}]}}]}}));
+    assert_eq!(
+        new["spec"],
+        json!({
+            "taskRunTemplate": {"serviceAccountName": "ci"}, "timeouts": {"pipeline": "1m"},
+            "taskRunSpecs": [{"podTemplate": {}, "stepSpecs": [{"name": "s", "computeResources": {}}]}],
+            "pipelineSpec": {"tasks": [{"name": "one", "taskSpec": task}]},
+        })
+    );
+    assert_eq!(
+        new["status"],
+        json!({"results": [], "pipelineSpec": {"finally": [{"taskSpec": {"sidecars": [{"computeResources": {}}]}}]}})
+    );
     convert(&mut new, V1BETA1).unwrap();
     assert_eq!(new, old);
     assert!(convert(&mut new, "tekton.dev/v2").is_err());
@@ -43,7 +53,11 @@ fn a_run_goes_to_v1_and_back_with_nothing_lost() {
 fn defaults_are_written_in_the_objects_own_version_and_its_text_is_untouched() {
     let script = "a\u{85}b\u{2028}c\u{7f}\u{feff}\0\t\u{1f980}: # '";
     let task = json!({"params": [{"name": "p"}], "steps": [{"image": "t", "script": script, "tty": true}]});
-    let run = object(V1BETA1, "PipelineRun", json!({"timeout": "90s", "pipelineSpec": {"tasks": [{"name": "a", "taskSpec": task}]}}));
+    let run = object(
+        V1BETA1,
+        "PipelineRun",
+        json!({"timeout": "90s", "pipelineSpec": {"tasks": [{"name": "a", "taskSpec": task}]}}),
+    );
     let admitted = verdict(&run, None).unwrap();
     let spec = &admitted["spec"];
     assert_eq!([&spec["serviceAccountName"], &spec["timeouts"]["pipeline"]], ["default", "1m30s"]);
@@ -81,13 +95,18 @@ fn only_the_status_of_a_run_can_change() {
 
 #[test]
 fn each_setting_closes_its_gate() {
-    let step = json!({"image": "t", "script": "cat $(artifacts.path)", "stdoutConfig": {"path": "/o"}});
+    let step =
+        json!({"image": "t", "script": "cat $(artifacts.path)", "stdoutConfig": {"path": "/o"}});
     let task = json!({
         "name": "a", "when": [{"cel": "true"}], "matrix": {"params": [{"name": "m", "value": ["1", "2"]}]},
         "taskSpec": {"params": [{"name": "m", "enum": ["1", "2"]}], "steps": [step]},
     });
     let template = json!({"podTemplate": {"env": [{"name": "PATH", "value": "/"}]}});
-    let run = object(V1, "PipelineRun", json!({"pipelineSpec": {"tasks": [task]}, "taskRunTemplate": template}));
+    let run = object(
+        V1,
+        "PipelineRun",
+        json!({"pipelineSpec": {"tasks": [task]}, "taskRunTemplate": template}),
+    );
     verdict(&run, None).unwrap();
     for (key, value, field) in [
         ("enable-api-fields", "beta", "stdoutConfig"),
