@@ -57,6 +57,11 @@ class Tekrun(Case):
             self.assertIn(words, refused.stderr)
         self.assertEqual(self.tekrun("list", "--context", "absent", check=False).returncode, 3)
 
+    def test_a_task_in_the_files_replaces_the_clusters_whole(self):
+        self.ns.create(thing("Task", "t", spec={"steps": [step("true")], "stepTemplate": {"workingDir": "/old"}}))
+        self.tekrun("run", "-", objects=[thing("Task", "t", spec={"steps": [step("true")]})])
+        self.assertEqual(self.ns.get("task/t")["spec"], {"steps": [step("true")]})
+
     def test_a_secret_in_the_files_does_not_replace_the_clusters(self):
         secret = lambda value: thing("Secret", "token", api="v1", stringData={"key": value})
         self.ns.create(secret("real"))

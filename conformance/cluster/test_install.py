@@ -100,6 +100,13 @@ class Install(Case):
         )
         self.ns.patch("taskrun/done", {"status": finished}, "--subresource=status")
         self.ns.patch("taskrun/open", {"status": {"podName": "open-pod"}}, "--subresource=status")
+        service = {"name": "tekton-pipelines-webhook", "namespace": "tekton-pipelines"}
+        webhook = {"conversionReviewVersions": ["v1beta1"], "clientConfig": {"service": service}}
+        for kind in ["tasks", "stepactions"]:
+            self.ns.patch(
+                f"crd/{kind}.tekton.dev", {"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}
+            )
+        self.ns.patch("crd/tasks.tekton.dev", {"status": {"storedVersions": ["v1beta1", "v1"]}}, "--subresource=status")
         install()
 
         self.ends("taskrun/open", "False", "CreateContainerConfigError", "another controller")
@@ -109,3 +116,5 @@ class Install(Case):
         finished["taskResults"] = finished.pop("results")
         self.assertEqual(self.ns.get("taskruns.v1beta1.tekton.dev", "done")["status"], finished)
         self.ns.kubectl("label", "task/old", "still=editable")
+        tekrun("uninstall")
+        self.assertEqual(self.ns.get("crd/tasks.tekton.dev")["status"]["storedVersions"], ["v1"])

@@ -60,6 +60,16 @@ class Pods(Case):
         self.assertEqual(self.phase("run-pod"), "Succeeded")
         self.assertEqual(self.ns.logs("run-pod", "-c", "sidecar-scripted"), "serving\n")
 
+    def test_a_pod_ends_when_its_first_step_fails(self):
+        sidecars = {"sidecars": [step("sleep 600", name="helper")]}
+        self.ns.create(task_run("run", step("exit 1"), step("true"), step("true"), task=sidecars))
+        self.ends("taskrun/run", "False", "StepFailed")
+        self.assertEqual(self.phase("run-pod"), "Failed")
+
+    def test_a_step_may_signal_its_own_first_process(self):
+        self.ns.create(task_run("run", step("trap 'exit 0' TERM; kill 1; sleep 600 & wait"), step("true")))
+        self.succeeds("taskrun/run")
+
     def test_a_command_that_cannot_start_is_diagnosed(self):
         cases = {"no-shebang": "shebang", "crlf": "CRLF", "no-loader": "loader"}
         self.ns.create(*(task_run(name, {"image": f"{TOOLS}:{name}"}) for name in cases))

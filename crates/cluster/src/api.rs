@@ -105,13 +105,24 @@ pub(crate) fn only(name: &str) -> watcher::Config {
 }
 
 /// Lists and then watches, for ever. After a failure it waits, and carries on or lists again.
+pub(crate) fn try_watch<K>(
+    api: Api<K>,
+    config: watcher::Config,
+) -> impl Stream<Item = watcher::Result<Event<K>>> + Send
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let slim = |object: &mut K| object.meta_mut().managed_fields = None;
+    watcher::watcher(api, config).default_backoff().modify(slim)
+}
+
+/// The same, with its failures in the log.
 pub(crate) fn watch<K>(api: Api<K>, config: watcher::Config) -> impl Stream<Item = Event<K>> + Send
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     let url = api.resource_url().to_owned();
-    let slim = |object: &mut K| object.meta_mut().managed_fields = None;
-    watcher::watcher(api, config).default_backoff().modify(slim).filter_map(move |event| {
+    try_watch(api, config).filter_map(move |event| {
         let note = |error| tracing::warn!(url, %error, "a watch failed, and will be made again");
         future::ready(event.map_err(note).ok())
     })

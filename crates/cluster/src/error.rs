@@ -46,6 +46,9 @@ fn explain(error: &kube::Error) -> String {
     if let kube::Error::Api(status) = error {
         return status.message.trim().to_owned();
     }
+    if let kube::Error::SerdeError(cause) = error {
+        return format!("an object in the cluster cannot be read: {cause}");
+    }
     let deepest = iter::successors(error.source(), |cause| (*cause).source()).last();
     format!("the cluster cannot be reached: {}", deepest.unwrap_or(error))
 }

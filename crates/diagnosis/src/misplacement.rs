@@ -71,11 +71,9 @@ impl fmt::Display for Misplacement {
                 listed(nodes),
                 offers(images)
             ),
-            Self::VolumeOnLostNode { claim, node } => write!(
-                f,
-                "the task cannot be tried again, as the volume of the claim `{claim}` is tied to \
-                 the lost node {node}"
-            ),
+            Self::VolumeOnLostNode { claim, node } => {
+                write!(f, "the volume of the claim `{claim}` is tied to the lost node {node}")
+            }
         }
     }
 }

@@ -201,11 +201,11 @@ impl Run {
     }
 
     /// Why the run would fail before anything of it starts, if it would.
-    pub fn doom(&self, catalog: &Catalog) -> Option<Invalid> {
+    pub fn doom(&self, catalog: &Catalog, settings: &Settings) -> Option<Invalid> {
         match self {
             _ if self.is_cancelled() => None,
-            Self::Task(run) => task::check(run, catalog).err(),
-            Self::Pipeline(run) => Graph::new(run, catalog, &Settings::default()).err(),
+            Self::Task(run) => task::check(run, catalog, settings).err(),
+            Self::Pipeline(run) => Graph::new(run, catalog, settings).err(),
             Self::Custom(_) => None,
         }
     }

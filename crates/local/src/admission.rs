@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use tekrun_engine::{Catalog, Invalid, Run, reason};
+use tekrun_engine::{Catalog, Invalid, Run, Settings, reason};
 use tekrun_model::kubernetes::{SecurityContext, Time, Volume};
 use tekrun_model::{
     FieldPath, Kind, Metadata, PipelineRef, PipelineRunRequest, PipelineSpec, PodTemplate, Problem,
@@ -54,7 +54,7 @@ pub fn admit(run: &Run, catalog: &Catalog, allow: Allow) -> Admission {
     if !review.refusals.is_empty() {
         return Admission::Refused(review.refusals);
     }
-    run.doom(catalog).map_or(Admission::Admitted, Admission::Doomed)
+    run.doom(catalog, &Settings::default()).map_or(Admission::Admitted, Admission::Doomed)
 }
 
 /// Visits every spec that a run can reach.

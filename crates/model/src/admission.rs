@@ -6,7 +6,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::read::read_under;
-use crate::{CustomRun, Defaults, Diagnostic, Features, Kind, Resource, Source, TaskRef, convert};
+use crate::{
+    CustomRun, Defaults, Diagnostic, Features, Inconvertible, Kind, Resource, Source, TaskRef,
+    convert,
+};
 
 /// An object that may be stored.
 #[derive(Clone, Debug, PartialEq)]
@@ -85,12 +88,10 @@ fn defaulted(
     }
     // By way of `v1`, so that the fields which reading leaves out are set aside and put back.
     let version = object["apiVersion"].as_str().unwrap_or_default();
-    let has_two_forms =
-        convert(&mut result, read["apiVersion"].as_str().unwrap_or(version)).is_ok();
+    let refusal = |error: Inconvertible| vec![error.to_string()];
+    convert(&mut result, read["apiVersion"].as_str().unwrap_or(version)).map_err(refusal)?;
     result["spec"] = read["spec"].take();
-    if has_two_forms {
-        convert(&mut result, version).map_err(|error| vec![error.to_string()])?;
-    }
+    convert(&mut result, version).map_err(refusal)?;
     Ok(Admitted { object: result, warnings: warnings.into_iter().map(sentence).collect() })
 }
 

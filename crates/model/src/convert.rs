@@ -13,6 +13,7 @@ type Fields = Map<String, Value>;
 
 const V1: &str = "tekton.dev/v1";
 const V1BETA1: &str = "tekton.dev/v1beta1";
+const V1ALPHA1: &str = "tekton.dev/v1alpha1";
 /// By the name of each task, the deprecated fields of its steps.
 const DEPRECATIONS: &str = "tekton.dev/v1beta1.task-deprecations";
 const KEPT_STEPS: &str = "deprecatedSteps";
@@ -27,7 +28,7 @@ pub struct Inconvertible {
     to: String,
 }
 
-/// Rewrites a Task, a Pipeline or one of their runs in the version `to`.
+/// Rewrites an object in the version `to`.
 pub fn convert(object: &mut Value, to: &str) -> Result<(), Inconvertible> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let from = text(&object["apiVersion"]);
@@ -35,6 +36,12 @@ pub fn convert(object: &mut Value, to: &str) -> Result<(), Inconvertible> {
         return Ok(());
     }
     let kind = Kind::deserialize(&object["kind"]).ok();
+    if let (Some(Kind::StepAction), (V1ALPHA1, V1BETA1) | (V1BETA1, V1ALPHA1)) =
+        (kind, (&*from, to))
+    {
+        object["apiVersion"] = to.into();
+        return Ok(());
+    }
     let (Some(spec), (V1, V1BETA1) | (V1BETA1, V1)) =
         (kind.and_then(records::of_spec), (&*from, to))
     else {

@@ -1,12 +1,14 @@
 //! A run and all that it has started.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
 use kube::api::{DynamicObject, ListParams};
-use kube::runtime::watcher::Event;
+use kube::runtime::watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
+use kube::runtime::watcher::{self, Event};
 use tekrun_engine::{Run, labels};
 use tekrun_model::{Kind, Metadata};
 
@@ -20,9 +22,16 @@ pub struct Family {
     root: Id,
     /// By kind and name.
     runs: HashMap<(Kind, String), Arc<Run>>,
-    /// The UID of each parent, with a kind of its children, that is watched.
-    watched: HashSet<(String, Kind)>,
-    watches: SelectAll<BoxStream<'static, (Kind, Event<DynamicObject>)>>,
+    /// With the names that each has shown since it last began to list.
+    watched: HashMap<Scope, HashSet<String>>,
+    watches: SelectAll<BoxStream<'static, (Scope, watcher::Result<Event<DynamicObject>>)>>,
+}
+
+/// What one watch covers: the children of one kind of the run with this UID, or the first run.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Scope {
+    kind: Kind,
+    parent: Option<String>,
 }
 
 fn selector(parent: &str) -> String {
@@ -59,7 +68,7 @@ impl Family {
             cluster: cluster.clone(),
             root,
             runs,
-            watched: HashSet::new(),
+            watched: HashMap::new(),
             watches: SelectAll::new(),
         })
     }
@@ -91,37 +100,64 @@ impl Family {
     }
 
     /// Waits for a change, and takes in all that have come. It loses none if it is dropped.
-    pub async fn changed(&mut self) {
+    ///
+    /// # Errors
+    ///
+    /// If the cluster refuses a watch. Any other failure is waited out.
+    pub async fn changed(&mut self) -> Result<(), Error> {
         self.watch_newcomers();
         let mut next = self.watches.next().await;
-        while let Some((kind, event)) = next {
+        while let Some((scope, event)) = next {
             match event {
-                Event::Apply(run) | Event::InitApply(run) => {
-                    let run = runs::decode(kind, run).run;
-                    self.runs.insert((kind, run.metadata().name().to_owned()), Arc::new(run));
+                Ok(event) => self.take_in(scope, event),
+                Err(
+                    InitialListFailed(kube::Error::Api(status))
+                    | WatchStartFailed(kube::Error::Api(status))
+                    | WatchError(status),
+                ) if matches!(status.code, 401 | 403) => {
+                    return Err(kube::Error::Api(status).into());
                 }
-                Event::Delete(run) => {
-                    drop(self.runs.remove(&(kind, run.metadata.name().to_owned())))
-                }
-                Event::Init | Event::InitDone => {}
+                Err(_) => {}
             }
             next = self.watches.next().now_or_never().flatten();
+        }
+        Ok(())
+    }
+
+    fn take_in(&mut self, scope: Scope, event: Event<DynamicObject>) {
+        let (kind, listed) = (scope.kind, self.watched.entry(scope.clone()).or_default());
+        match event {
+            Event::Init => listed.clear(),
+            Event::Apply(run) | Event::InitApply(run) => {
+                let name = run.metadata.name().to_owned();
+                listed.insert(name.clone());
+                self.runs.insert((kind, name), Arc::new(runs::decode(kind, run).run));
+            }
+            Event::Delete(run) => drop(self.runs.remove(&(kind, run.metadata.name().to_owned()))),
+            // What a new list lacks was deleted while nothing watched.
+            Event::InitDone => self.runs.retain(|(of_kind, name), run| {
+                let is_in_scope = match &scope.parent {
+                    Some(parent) => run.metadata().label(labels::PIPELINE_RUN_UID) == Some(parent),
+                    None => *name == self.root.name,
+                };
+                *of_kind != kind || !is_in_scope || listed.contains(name)
+            }),
         }
     }
 
     fn watch_newcomers(&mut self) {
-        let is_first = self.watches.is_empty();
-        let of_root = is_first.then(|| (self.root.kind, api::only(&self.root.name)));
-        let new = self
-            .runs
-            .values()
-            .flat_map(|run| broods(run))
-            .filter(|it| self.watched.insert(it.clone()));
-        let of_children =
-            new.map(|(parent, kind)| (kind, api::everything().labels(&selector(&parent))));
-        for (kind, config) in of_root.into_iter().chain(of_children) {
-            let api = Runs::new(&self.cluster.client, kind, &self.root.namespace).api;
-            self.watches.push(api::watch(api, config).map(move |event| (kind, event)).boxed());
+        let of_children = self.runs.values().flat_map(|run| broods(run));
+        let of_children = of_children.map(|(parent, kind)| Scope { kind, parent: Some(parent) });
+        for scope in of_children.chain([Scope { kind: self.root.kind, parent: None }]) {
+            let Entry::Vacant(entry) = self.watched.entry(scope.clone()) else { continue };
+            entry.insert(HashSet::new());
+            let config = match &scope.parent {
+                Some(parent) => api::everything().labels(&selector(parent)),
+                None => api::only(&self.root.name),
+            };
+            let api = Runs::new(&self.cluster.client, scope.kind, &self.root.namespace).api;
+            self.watches
+                .push(api::try_watch(api, config).map(move |it| (scope.clone(), it)).boxed());
         }
     }
 }

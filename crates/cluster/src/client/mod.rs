@@ -103,9 +103,16 @@ impl Cluster {
     /// Creates or updates an object. Unless it `overwrites`, a value that someone else set stays,
     /// and that is an error.
     pub async fn apply(&self, object: &Value, overwrites: bool) -> Result<(), Error> {
-        api::apply(&api::for_object(&self.client, object), object, overwrites)
-            .await
-            .map_err(of_kind)
+        let api = api::for_object(&self.client, object);
+        // Applying alone would leave a field that another tool has set and this object lacks.
+        if overwrites
+            && let Some(mut old) =
+                api.get_opt(object["metadata"]["name"].as_str().unwrap_or_default()).await?
+        {
+            old.data["spec"] = object["spec"].clone();
+            api.replace(old.metadata.name(), &api::as_tekrun(), &old).await?;
+        }
+        api::apply(&api, object, overwrites).await.map_err(of_kind)
     }
 
     /// Starts a run, and gives it as it was stored.

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
+use jiff::Timestamp;
 use tekrun_diagnosis::{Cause, Offer, Platform, PullFailure};
-use tekrun_engine::Settings;
 use tekrun_engine::placement::{self, Surroundings};
 use tekrun_engine::task::{Obstacle, Plan, PlannedStep};
+use tekrun_engine::{Catalog, Settings};
 use tekrun_model::kubernetes::Pod;
 use tekrun_model::{Metadata, TaskRun};
 
 use super::{Context, claims};
+use crate::catalog::Shelf;
 use crate::error::Fault;
 use crate::images::{Access, Image};
 use crate::pod::{self, Commands, Wiring, steer};
@@ -30,12 +32,32 @@ impl From<Error> for Obstacle {
     }
 }
 
+/// The objects that an attempt needs.
+pub(super) async fn catalog(
+    context: &Context,
+    id: &Id,
+    run: &TaskRun,
+    now: Timestamp,
+) -> Result<Catalog, Obstacle> {
+    let mut shelf = Shelf::new(&context.client, &id.namespace);
+    shelf.fill(|catalog| catalog.wanted_by_task(run)).await?;
+    shelf.add_policies().await?;
+    // No pod is made for a run that is being deleted.
+    if shelf.is_worth_a_wait(&run.metadata, now) || run.metadata.deletion_timestamp.is_some() {
+        return Err(
+            Cause::Delayed("something that the run refers to is not there yet".into()).into()
+        );
+    }
+    Ok(shelf.catalog)
+}
+
 pub(super) async fn make_pod(
     context: &Context,
     id: &Id,
     run: &TaskRun,
     plan: Plan,
     settings: &Settings,
+    now: Timestamp,
 ) -> Result<Pod, Obstacle> {
     let (mut metadata, mut spec) = pod::shell(run, &plan);
     claims::make(context, &plan.claims).await?;
@@ -63,9 +85,9 @@ pub(super) async fn make_pod(
         claims: &claims,
         nodes: &nodes,
         settings,
+        now,
     };
-    let platforms =
-        placement::place(run, &mut metadata, &mut spec, &around).map_err(Cause::Misplaced)?;
+    let platforms = placement::place(run, &mut metadata, &mut spec, &around)?;
     let mut commands = BTreeMap::new();
     for (index, step, image) in commandless {
         let found = image_commands(context, step, image, platforms.as_deref(), &access).await;

@@ -1,17 +1,21 @@
 //! Makes a run's claims, and finds out where they can be mounted.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use kube::Api;
 use tekrun_engine::pipeline::{self, Graph};
 use tekrun_engine::placement::{self, Claim, Sharer};
-use tekrun_engine::{Run, Settings, task};
+use tekrun_engine::task::{self, Plan};
+use tekrun_engine::{Run, Settings};
 use tekrun_model::kubernetes::{
     PersistentVolume, PersistentVolumeClaim, PodSpec, is_dns_subdomain,
 };
-use tekrun_model::{Metadata, PipelineRun};
+use tekrun_model::{Metadata, PipelineRun, WorkspaceBinding};
+use tokio::time::timeout;
 
 use super::Context;
 use crate::catalog::Shelf;
@@ -21,6 +25,8 @@ use crate::{Error, api, pod};
 
 /// Nested pipelines and matrices multiply, and these are plenty to choose an architecture by.
 const MOST_PREVIEWS: usize = 256;
+/// An image that takes longer to read has no say.
+const LOOKUPS: Duration = Duration::from_secs(15);
 
 /// Their names hold the run's UID, so one that exists is the run's own.
 pub(super) async fn make(context: &Context, claims: &[PersistentVolumeClaim]) -> Result<(), Error> {
@@ -74,54 +80,81 @@ pub(super) async fn share(
     if run.spec.workspaces.is_empty() {
         return Ok(());
     }
-    let namespace = run.metadata.namespace();
-    let (mut unread, mut sharers) = (pipeline::previews(run, graph), Vec::new());
-    let (mut claims, mut images) = (BTreeMap::new(), BTreeMap::new());
-    for _ in 0..MOST_PREVIEWS {
-        let mut child = match unread.pop() {
-            Some(Run::Task(child))
-                if child.spec.workspaces.iter().any(|it| it.persistent_volume_claim.is_some()) =>
-            {
-                child
+    let (namespace, pods) =
+        (run.metadata.namespace(), previews(shelf, run, graph, settings, now).await?);
+    let (mut claims, mut logins) = (BTreeMap::new(), BTreeMap::new());
+    for (plan, pod) in &pods {
+        for name in placement::claims_of(pod).into_iter().filter(|it| is_dns_subdomain(it)) {
+            if let Entry::Vacant(entry) = claims.entry(name) {
+                entry.insert(read(context, namespace, name).await?);
             }
-            Some(Run::Pipeline(nested)) if !nested.spec.workspaces.is_empty() => {
+        }
+        if let Entry::Vacant(entry) = logins.entry(&plan.pull_secrets) {
+            entry.insert(Access::of(&context.client, namespace, pod).await?);
+        }
+    }
+    // All at once, so that a registry which does not answer costs its patience only once.
+    let wanted = BTreeSet::from_iter(pods.iter().flat_map(|(plan, _)| images(plan)));
+    let read = async |key @ (image, secrets)| {
+        let found = timeout(LOOKUPS, context.images.read(image, logins.get(secrets)?)).await;
+        Some((key, found.ok()?.ok()?.platforms))
+    };
+    let platforms = BTreeMap::from_iter(
+        join_all(Vec::from_iter(wanted.into_iter().map(read))).await.into_iter().flatten(),
+    );
+    let sharer = |(plan, pod): &(Plan, PodSpec)| {
+        let offers =
+            images(plan).filter_map(|key| Some((key.0.to_owned(), platforms.get(&key)?.clone())));
+        Sharer {
+            pod: pod.clone(),
+            images: offers.chain([context.options.step_image.offer()]).collect(),
+            claims: placement::claims_of(pod)
+                .iter()
+                .filter_map(|it| claims.get(it)?.clone())
+                .collect(),
+        }
+    };
+    let (sharers, nodes) =
+        (Vec::from_iter(pods.iter().map(sharer)), context.nodes.borrow().clone());
+    placement::share(run, &sharers, &nodes);
+    Ok(())
+}
+
+/// Each image of a pod, with the pod's pull secrets.
+fn images(plan: &Plan) -> impl Iterator<Item = (&str, &Vec<String>)> {
+    plan.containers().filter_map(|it| Some((it.image.as_deref()?, &plan.pull_secrets)))
+}
+
+/// The pods of the tasks that bind a claim, also in nested pipelines.
+async fn previews(
+    shelf: &mut Shelf<'_>,
+    run: &PipelineRun,
+    graph: &Graph,
+    settings: &Settings,
+    now: Timestamp,
+) -> Result<Vec<(Plan, PodSpec)>, Error> {
+    let has_claim =
+        |all: &[WorkspaceBinding]| all.iter().any(|it| it.persistent_volume_claim.is_some());
+    let (mut unread, mut pods) = (pipeline::previews(run, graph), Vec::new());
+    for _ in 0..MOST_PREVIEWS {
+        match unread.pop() {
+            Some(Run::Task(mut child)) if has_claim(&child.spec.workspaces) => {
+                shelf.fill(|catalog| catalog.wanted_by_task(&child)).await?;
+                if let Some(plan) =
+                    task::advance(&mut child, &shelf.catalog, settings, None, now).start
+                {
+                    let (_, pod) = pod::shell(&child, &plan);
+                    pods.push((plan, pod));
+                }
+            }
+            Some(Run::Pipeline(nested)) if has_claim(&nested.spec.workspaces) => {
                 shelf.fill(|catalog| catalog.wanted_by_pipeline(&nested)).await?;
                 let graph = Graph::new(&nested, &shelf.catalog, settings);
                 unread.extend(graph.iter().flat_map(|graph| pipeline::previews(&nested, graph)));
-                continue;
             }
-            Some(_) => continue,
+            Some(_) => {}
             None => break,
-        };
-        shelf.fill(|catalog| catalog.wanted_by_task(&child)).await?;
-        let Some(plan) = task::advance(&mut child, &shelf.catalog, settings, None, now).start
-        else {
-            continue;
-        };
-        let (_, pod) = pod::shell(&child, &plan);
-        let mut sharer =
-            Sharer { pod, images: vec![context.options.step_image.offer()], claims: Vec::new() };
-        for name in
-            placement::claims_of(&sharer.pod).into_iter().filter(|name| is_dns_subdomain(name))
-        {
-            if !claims.contains_key(name) {
-                claims.insert(name.to_owned(), read(context, namespace, name).await?);
-            }
-            sharer.claims.extend(claims.get(name).cloned().flatten());
         }
-        for image in plan.containers().filter_map(|container| container.image.clone()) {
-            let key = (image.clone(), plan.pull_secrets.clone());
-            if !images.contains_key(&key) {
-                let access = Access::of(&context.client, namespace, &sharer.pod).await?;
-                images.insert(key.clone(), context.images.read(&image, &access).await.ok());
-            }
-            sharer
-                .images
-                .extend(images.get(&key).cloned().flatten().map(|it| (image, it.platforms)));
-        }
-        sharers.push(sharer);
     }
-    let nodes = context.nodes.borrow().clone();
-    placement::share(run, &sharers, &nodes);
-    Ok(())
+    Ok(pods)
 }

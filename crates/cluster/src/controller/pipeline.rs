@@ -61,7 +61,7 @@ impl PipelineState {
     ) -> Result<Next, Error> {
         let Run::Pipeline(before) = &*stored else { return Ok(Next::default()) };
         let (mut run, settings) = ((**before).clone(), context.settings.borrow().clone());
-        if !self.prepare(context, id, &mut run, &settings.engine, now).await? {
+        if !self.prepare(context, id, &mut run, &settings.engine, now).await {
             store::save(context, stored, run.into(), now).await?;
             return Ok(Next::BLOCKED);
         }
@@ -123,30 +123,37 @@ impl PipelineState {
         run: &mut PipelineRun,
         settings: &Settings,
         now: Timestamp,
-    ) -> Result<bool, Error> {
-        let is_starting = pipeline::is_starting(run);
-        let is_under_way = run.status.pipeline_spec.is_some() && !run.status.is_done();
-        if !(is_starting || (is_under_way && self.graph.is_none())) {
-            return Ok(true);
-        }
+    ) -> bool {
         let mut shelf = Shelf::new(&context.client, &id.namespace);
-        shelf.fill(|catalog| catalog.wanted_by_pipeline(run)).await?;
-        if is_starting && shelf.is_worth_a_wait(&run.metadata, now) {
-            return Ok(false);
+        if !pipeline::is_starting(run) {
+            if run.status.pipeline_spec.is_some() && !run.status.is_done() && self.graph.is_none() {
+                // The graph does without a Task that cannot be read, whose own run then says so.
+                let _ = shelf.fill(|catalog| catalog.wanted_by_pipeline(run)).await;
+                self.graph = Some(Graph::new(run, &shelf.catalog, settings));
+            }
+            return true;
         }
-        let graph = self.graph.insert(Graph::new(run, &shelf.catalog, settings));
-        let (true, Ok(graph)) = (is_starting, graph) else { return Ok(true) };
-        match claims::make(context, &pipeline::claims(run)).await {
-            Ok(()) => {
-                claims::share(context, &mut shelf, run, graph, settings, now).await?;
+        let start = async {
+            shelf.fill(|catalog| catalog.wanted_by_pipeline(run)).await?;
+            if shelf.is_worth_a_wait(&run.metadata, now) {
+                return Ok(false);
+            }
+            let Ok(graph) = self.graph.insert(Graph::new(run, &shelf.catalog, settings)) else {
                 return Ok(true);
+            };
+            match claims::make(context, &pipeline::claims(run)).await {
+                Err(error) if error.fault() == Fault::Refused => {
+                    pipeline::forgo_claims(run, &error.to_string(), now);
+                    return Ok(false);
+                }
+                made => made?,
             }
-            Err(error) if error.fault() == Fault::Refused => {
-                pipeline::forgo_claims(run, &error.to_string(), now)
-            }
-            Err(error) => pipeline::await_claims(run, &error.to_string(), now),
-        }
-        Ok(false)
+            claims::share(context, &mut shelf, run, graph, settings, now).await.map(|()| true)
+        };
+        start.await.unwrap_or_else(|error| {
+            pipeline::hold_back(run, &error.to_string(), now);
+            false
+        })
     }
 
     /// Reads the listed children that no watch has shown. One that existed and is gone has failed.

@@ -9,8 +9,8 @@ use kube::api::LogParams;
 use tekrun_diagnosis::{Cause, Loss};
 use tekrun_engine::labels::status::POD_UID;
 use tekrun_engine::placement::Node;
-use tekrun_engine::task::{self, Decision, Observed, Setback};
-use tekrun_engine::{Catalog, Run, Settings, Status, reason};
+use tekrun_engine::task::{self, Disposal, Observed, Setback};
+use tekrun_engine::{Run, Settings, Status, reason};
 use tekrun_model::kubernetes::{self, Pod, Time};
 use tekrun_model::{Metadata, TaskRun};
 use tekrun_step::Ending;
@@ -20,7 +20,6 @@ use super::driver::Next;
 use super::{Context, attempt, store};
 use crate::Error;
 use crate::api::is_newer;
-use crate::catalog::Shelf;
 use crate::pod::{self, Sighting, steer};
 use crate::runs::Id;
 
@@ -28,6 +27,9 @@ use crate::runs::Id;
 const STRAY_LINES: usize = 2000;
 /// A log may lag behind its container's status, so one that looks cut is read this many times.
 const LOG_READS: usize = 4;
+
+/// A pod may lose a label, and then be deleted.
+const ACTIONS_PER_POD: usize = 2;
 
 /// What is known of a TaskRun's pods.
 #[derive(Default)]
@@ -102,24 +104,18 @@ impl TaskState {
         now: Timestamp,
     ) -> Result<Next, Error> {
         let (observed, is_blocked) = self.observe(context, id, before, now).await?;
-        let mut decision =
-            task::advance(run, &Catalog::default(), settings, observed.as_ref(), now);
-        // Most turns need no other object. One that did is taken again, with them.
-        if decision.used_catalog {
-            let mut shelf = Shelf::new(&context.client, &id.namespace);
-            shelf.fill(|catalog| catalog.wanted_by_task(before)).await?;
-            shelf.add_policies().await?;
-            run.clone_from(before);
-            if shelf.is_worth_a_wait(&run.metadata, now)
-                || run.metadata.deletion_timestamp.is_some()
-            {
-                return Ok(Next::BLOCKED);
-            }
-            decision = task::advance(run, &shelf.catalog, settings, observed.as_ref(), now);
+        let wake_at = task::review(run, settings, observed.as_ref(), now);
+        if !task::needs_pod(run) {
+            return Ok(Next { wake_at, is_blocked });
         }
-        let Decision { start, wake_at, .. } = decision;
-        let Some(plan) = start else { return Ok(Next { wake_at, is_blocked }) };
-        match attempt::make_pod(context, id, run, plan, settings).await {
+        let made = match attempt::catalog(context, id, run, now).await {
+            Ok(catalog) => match task::advance(run, &catalog, settings, None, now).start {
+                Some(plan) => attempt::make_pod(context, id, run, plan, settings, now).await,
+                None => return Ok(Next::default()),
+            },
+            Err(obstacle) => Err(obstacle),
+        };
+        match made {
             Ok(pod) => {
                 run.status.annotations.insert(POD_UID.to_owned(), pod.metadata.uid().to_owned());
                 self.current = pod.metadata.uid().to_owned();
@@ -215,17 +211,23 @@ impl TaskState {
         let api = context.api::<Pod>(&id.namespace);
         let (awaits, image) =
             (settings.features.await_sidecars, &context.options.step_image.reference);
-        let mut changed = Vec::new();
-        for (uid, pod) in
-            self.pods.iter().filter(|(_, it)| it.metadata.deletion_grace_period_seconds != Some(0))
-        {
-            let disposal = task::disposal(run, pod.metadata.name(), uid, settings);
-            if let Some(action) = steer::next(pod, disposal, awaits, image) {
-                let after = steer::apply(&api, pod, action).await?;
-                changed.push(after.map_or_else(|| (pod.clone(), true), |after| (after, false)));
+        let disposal =
+            |pod: &Pod| task::disposal(run, pod.metadata.name(), pod.metadata.uid(), settings);
+        // The pod that is to run comes last, so that the scheduler finds the others out of its way.
+        let mut uids = Vec::from_iter(self.pods.keys().cloned());
+        uids.sort_by_key(|uid| {
+            self.pods.get(uid).is_some_and(|pod| disposal(pod) == Disposal::Keep)
+        });
+        for uid in uids {
+            for _ in 0..ACTIONS_PER_POD {
+                let Some(pod) = self.pods.get(&uid) else { break };
+                let Some(action) = steer::next(pod, disposal(pod), awaits, image) else { break };
+                match steer::apply(&api, pod, action).await? {
+                    Some(changed) => self.hear_of_pod(changed, false),
+                    None => self.hear_of_pod(pod.clone(), true),
+                };
             }
         }
-        changed.into_iter().for_each(|(pod, is_gone)| _ = self.hear_of_pod(pod, is_gone));
         Ok(())
     }
 }

@@ -10,9 +10,15 @@ use super::hooks::client_config;
 use super::manifests::global;
 use crate::webhook;
 
-/// The CRDs whose versions differ, and so call the conversion webhook.
-pub(crate) const CONVERTED_KINDS: [&str; 4] =
-    ["tasks.tekton.dev", "pipelines.tekton.dev", "taskruns.tekton.dev", "pipelineruns.tekton.dev"];
+/// The CRDs that call the conversion webhook. StepActions would need none, but applying a CRD over
+/// Tekton's cannot take its webhook away.
+pub(crate) const CONVERTED_KINDS: [&str; 5] = [
+    "tasks.tekton.dev",
+    "pipelines.tekton.dev",
+    "taskruns.tekton.dev",
+    "pipelineruns.tekton.dev",
+    "stepactions.tekton.dev",
+];
 
 pub(super) fn all() -> [Value; 7] {
     const BOTH: &[&str] = &["v1", "v1beta1"];

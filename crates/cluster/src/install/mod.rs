@@ -14,11 +14,13 @@ use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client};
 use serde_json::Value;
 use tekrun_model::Metadata;
+use tekrun_model::kubernetes::ConfigMap;
 
 pub(crate) use self::crds::CONVERTED_KINDS;
 pub use self::image::{ImageError, Release};
 pub use self::manifests::Installation;
 pub use self::removal::Removal;
+use crate::settings::{CONFIG_MAPS, Settings};
 use crate::{Connection, Error, api, names};
 
 /// Scheduling gates and webhooks' conditions are stable from this version.
@@ -47,6 +49,7 @@ impl Installer {
     /// With the reason and the remedy.
     pub async fn check(&self, beside_tekton: bool) -> Result<(), Error> {
         let version = self.client.apiserver_version().await?;
+        self.check_settings().await?;
         let minor = version.minor.trim_end_matches('+').parse::<u32>();
         let crd = self.api(&crds::all()[0]).get_opt(CONVERTED_KINDS[0]).await?;
         let problem = match self.sign_of_tekton().await? {
@@ -66,6 +69,20 @@ impl Installer {
             _ => return Ok(()),
         };
         Err(Error::InTheWay(problem))
+    }
+
+    /// Tekton passes over some mistakes that would cost a whole setting here.
+    async fn check_settings(&self) -> Result<(), Error> {
+        let api = Api::<ConfigMap>::namespaced(self.client.clone(), names::NAMESPACE);
+        for name in CONFIG_MAPS {
+            let data = api.get_opt(name).await?.and_then(|map| map.data).unwrap_or_default();
+            if let Some(error) = Settings::default().read(name, &data).errors.first() {
+                return Err(Error::InTheWay(format!(
+                    "correct the ConfigMap `{name}` first: {error}"
+                )));
+            }
+        }
+        Ok(())
     }
 
     async fn sign_of_tekton(&self) -> Result<Option<String>, Error> {

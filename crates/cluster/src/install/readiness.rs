@@ -70,7 +70,7 @@ async fn is_rolled_out(client: &Client) -> Result<bool, Error> {
 /// Nothing is stored.
 async fn try_a_run(client: &Client) -> Result<(), Error> {
     let mut run = DynamicObject::new("tekrun-trial", &runs::resource(Kind::TaskRun));
-    run.data = json!({"spec": {"taskSpec": {"steps": [{"image": "trial"}]}}});
+    run.data = json!({"spec": {"taskRef": {"name": "trial"}}});
     let trial = PostParams { dry_run: true, field_manager: None };
     Runs::new(client, Kind::TaskRun, NAMESPACE).api.create(&trial, &run).await?;
     Ok(())

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use kube::Api;
-use kube::api::{DeleteParams, DynamicObject, ListParams};
-use serde_json::{Value, json};
-use tekrun_model::Metadata;
+use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
+use serde_json::json;
+use tekrun_model::{GROUP, Metadata};
 
 use super::manifests::{INFO, local};
-use super::{Installation, Installer, Release, is_ours};
+use super::{CONVERTED_KINDS, Installation, Installer, Release, crds, is_ours};
 use crate::error::Fault;
 use crate::runs::{self, KINDS};
 use crate::{Error, api, names};
@@ -41,6 +41,9 @@ impl Installer {
         let any = Installation { release, node_selector: BTreeMap::new(), beside_tekton: false };
         let lease = local("coordination.k8s.io/v1", "Lease", names::APP, json!({}));
         let unfinished = if purge { 0 } else { self.unfinished_runs().await? };
+        for name in CONVERTED_KINDS {
+            self.store_in_one_version(name).await?;
+        }
         let mut removal = Removal { removed: 0, unfinished };
         for object in any.manifests().iter().rev().chain([&lease]) {
             let (api, name) =
@@ -67,6 +70,41 @@ impl Installer {
         Ok(removal)
     }
 
+    /// An old Tekton may have stored objects in a version that only the webhook can turn into the
+    /// current one. Any write stores an object anew.
+    async fn store_in_one_version(&self, name: &str) -> Result<(), Error> {
+        let crds = self.api(&crds::all()[0]);
+        let Some(crd) = crds.get_opt(name).await?.filter(calls_tekrun) else { return Ok(()) };
+        let (spec, params) = (&crd.data["spec"], PatchParams::default());
+        let mut versions = spec["versions"].as_array().into_iter().flatten();
+        let current = versions.find(|it| it["storage"] == true).and_then(|it| it["name"].as_str());
+        let stored = json!([current]);
+        if crd.data["status"]["storedVersions"] == stored {
+            return Ok(());
+        }
+        let version = format!("{GROUP}/{}", current.unwrap_or_default());
+        let kind = api::resource(&version, spec["names"]["kind"].as_str().unwrap_or_default());
+        let (all, mut objects) = (Api::all_with(self.client.clone(), &kind), Vec::new());
+        api::list_each(&all, ListParams::default(), |it| objects.push(it.metadata)).await?;
+        for object in objects {
+            let api = Api::<DynamicObject>::namespaced_with(
+                self.client.clone(),
+                object.namespace(),
+                &kind,
+            );
+            match api
+                .patch(object.name(), &params, &Patch::Merge(json!({})))
+                .await
+                .map_err(Error::from)
+            {
+                Err(error) if error.fault() != Fault::Absent => return Err(error),
+                _ => {}
+            }
+        }
+        let done = Patch::Merge(json!({"status": {"storedVersions": stored}}));
+        Ok(crds.patch_status(name, &params, &done).await.map(drop)?)
+    }
+
     async fn unfinished_runs(&self) -> Result<usize, Error> {
         let mut count = 0;
         for kind in KINDS.into_iter().take(2) {
@@ -85,22 +123,19 @@ impl Installer {
     }
 }
 
-/// With no webhook, only the stored version can be served. Objects that an old Tekton stored in the
-/// other must not be passed off as this one, so for those the webhook stays named.
+fn calls_tekrun(crd: &DynamicObject) -> bool {
+    crd.data["spec"]["conversion"]["webhook"]["clientConfig"]["service"]["name"] == names::APP
+}
+
+/// With no webhook, only the stored version can be served.
 async fn stop_converting(api: &Api<DynamicObject>, mut crd: DynamicObject) -> Result<(), Error> {
-    let has_one_form =
-        crd.data["status"]["storedVersions"].as_array().is_some_and(|it| it.len() == 1);
-    let spec = &mut crd.data["spec"];
-    if spec.pointer("/conversion/webhook/clientConfig/service/name")
-        != Some(&Value::from(names::APP))
-    {
+    if !calls_tekrun(&crd) {
         return Ok(());
     }
+    let spec = &mut crd.data["spec"];
     for version in spec["versions"].as_array_mut().into_iter().flatten() {
         version["served"] = version["storage"].clone();
     }
-    if has_one_form {
-        spec["conversion"] = json!({"strategy": "None"});
-    }
+    spec["conversion"] = json!({"strategy": "None"});
     Ok(api.replace(crd.metadata.name(), &api::as_tekrun(), &crd).await.map(drop)?)
 }

@@ -212,8 +212,20 @@ impl Sighting<'_> {
             }
             _ if is_deleted => Loss::PodDeleted { pod: self.pod.metadata.name().to_owned() },
             _ if all().filter_map(terminated).any(is_forgotten) => Loss::NodeRestarted { node },
+            _ if statuses(self.pod).any(|status| self.was_stopped(status)) => {
+                Loss::Evicted { node, explanation: "the node told its steps to stop".to_owned() }
+            }
             _ => return None,
         })
+    }
+
+    /// A step that is still waiting its turn ends at SIGTERM, with no message.
+    fn was_stopped(&self, status: &ContainerStatus) -> bool {
+        match message(status) {
+            Some(Message::Ran(outcome)) => outcome.stopped,
+            Some(_) => self.from_logs.get(&status.name).is_some_and(|outcome| outcome.stopped),
+            None => died(status) && terminated(status).is_some_and(|end| end.exit_code == 143),
+        }
     }
 
     fn unready_node(&self) -> Option<(Loss, Timestamp)> {

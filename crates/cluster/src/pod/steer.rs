@@ -3,6 +3,7 @@
 use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
+use tekrun_engine::labels::CLAIM_GROUP;
 use tekrun_engine::task::Disposal;
 use tekrun_model::Metadata;
 use tekrun_model::kubernetes::{Container, ContainerStatus, Pod};
@@ -43,8 +44,15 @@ pub(crate) fn next(
 ) -> Option<Action> {
     let has_begun = pod.status.as_ref().is_some_and(|status| status.start_time.is_some());
     let patch = match disposal {
-        Disposal::Abandon if !has_ended(pod) => return Some(Action::Delete(true)),
-        _ if has_ended(pod) || pod.metadata.deletion_timestamp.is_some() => return None,
+        _ if has_ended(pod) || pod.metadata.deletion_grace_period_seconds == Some(0) => {
+            return None;
+        }
+        // Until it is gone it would draw its own retry to the node that lost it.
+        Disposal::Delete | Disposal::Abandon if pod.metadata.label(CLAIM_GROUP).is_some() => {
+            json!({"metadata": {"labels": {CLAIM_GROUP: null}}})
+        }
+        Disposal::Abandon => return Some(Action::Delete(true)),
+        _ if pod.metadata.deletion_timestamp.is_some() => return None,
         Disposal::Keep => let_run(pod, awaits_sidecars)?,
         Disposal::Finish if !statuses(pod).any(died) => stop_sidecars(pod, step_image)?,
         // A deadline counts from when a node took the pod, so until then it would stop nothing.

@@ -111,10 +111,8 @@ fn a_steps_ending_counts_unless_the_cluster_brought_it_about() {
         outcome(first(true), evicted),
         "PodEvicted: the pod was evicted from the node n1: The node was low on resource: memory."
     );
-    assert_eq!(
-        outcome(first(true), json!({"phase": "Failed"})),
-        "StepFailed: step `a` exited with code 3"
-    );
+    let trapped = [ended(0, "Completed", &reported(json!({"exited": 0}), true)), running()];
+    assert!(outcome(trapped, json!({"phase": "Running"})).ends_with("told its steps to stop"));
     let rebooted = [ended(255, "Unknown", ""), ended(255, "Unknown", "")];
     assert!(
         outcome(rebooted, json!({"phase": "Failed"}))

@@ -19,7 +19,7 @@ use tekrun_model::{Metadata, PipelineRun, PipelineRunRequest, Verdict};
 use self::clock::Clock;
 pub use self::graph::{Graph, Node};
 pub use self::record::{
-    await_claims, claims, forgo_claims, is_starting, made, note_made, previews, stand_in,
+    claims, forgo_claims, hold_back, is_starting, made, note_made, previews, stand_in,
 };
 pub(crate) use self::source::filled_in;
 use self::state::{Board, State};

@@ -9,7 +9,7 @@ use tekrun_model::{
 use super::state::Board;
 use super::{Children, Graph, child};
 use crate::labels::status::CHILDREN_MADE;
-use crate::run::Mark;
+use crate::run::{Mark, deadline};
 use crate::{Run, Status, claims, reason};
 
 /// A matrix seldom has more different images than this.
@@ -30,10 +30,16 @@ pub fn claims(run: &PipelineRun) -> Vec<PersistentVolumeClaim> {
     run.spec.workspaces.iter().filter_map(claim).collect()
 }
 
-/// Holds back a run whose claims cannot be made as things stand, such as under a full quota.
-pub fn await_claims(run: &mut PipelineRun, why: &str, now: Timestamp) {
-    let message = format!("a claim cannot be made yet: {why}");
-    run.status.mark(Verdict::Open, reason::pipeline::HELD, message, now);
+/// Holds back a run that cannot start as things stand, such as under a quota with no room for its
+/// claims. Its timeout runs meanwhile.
+pub fn hold_back(run: &mut PipelineRun, why: &str, now: Timestamp) {
+    let start = *run.status.start_time.get_or_insert(now);
+    let timeout = run.spec.timeouts.as_ref().and_then(|timeouts| timeouts.pipeline);
+    let (verdict, reason) = match deadline(Some(start), timeout) {
+        Some(deadline) if deadline <= now => (Verdict::Failed, reason::pipeline::TIMED_OUT),
+        _ => (Verdict::Open, reason::pipeline::HELD),
+    };
+    run.status.mark(verdict, reason, format!("the run cannot start yet: {why}"), now);
 }
 
 /// Fails a run whose claims the cluster refuses.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use tekrun_diagnosis::{Misplacement, Offer, Platform};
+use jiff::Timestamp;
+use tekrun_diagnosis::{Cause, Misplacement, Offer, Platform};
 use tekrun_model::TaskRun;
 use tekrun_model::kubernetes::{
     LabelSelector, NodeSelector, NodeSelectorTerm, ObjectMeta, PodAffinityTerm, PodSpec,
@@ -29,6 +30,14 @@ impl Claim {
         self.nodes.as_ref().is_none_or(|selector| node.matches(selector))
     }
 
+    /// Whether only certain machines have its volume. In a zone, another node may yet be added.
+    fn is_tied(&self) -> bool {
+        let terms = self.nodes.iter().flat_map(|selector| &selector.node_selector_terms);
+        let mut all =
+            terms.flat_map(|it| it.match_expressions.iter().chain(&it.match_fields).flatten());
+        all.any(|it| !["zone", "region", "/os", "/arch"].iter().any(|word| it.key.contains(word)))
+    }
+
     fn is_for_one_node(&self) -> bool {
         let has = |mode: &str| self.access_modes.iter().any(|it| it == mode);
         has("ReadWriteOnce") && !has("ReadWriteMany")
@@ -45,6 +54,8 @@ pub struct Surroundings<'a> {
     pub nodes: &'a [Node],
     /// The operator's settings.
     pub settings: &'a Settings,
+    /// The time.
+    pub now: Timestamp,
 }
 
 /// Writes where an attempt may run into its pod, and gives the platforms, if they are limited.
@@ -53,14 +64,15 @@ pub fn place(
     metadata: &mut ObjectMeta,
     pod: &mut PodSpec,
     around: &Surroundings<'_>,
-) -> Result<Option<Vec<Platform>>, Misplacement> {
-    let Surroundings { images, claims, nodes, settings } = *around;
+) -> Result<Option<Vec<Platform>>, Cause> {
+    let Surroundings { images, claims, nodes, settings, .. } = *around;
     let groups = sharing::handed_to(&run.metadata);
     let chosen = claims.iter().find_map(|claim| groups.get(&claim.name)?.architecture.as_ref());
     let chosen = chosen.map(|architecture| vec![Platform::new("linux", architecture, None)]);
     let (mut platforms, mut is_apart) = (None, false);
     if !is_disabled(&run.metadata) {
-        platforms = confine(pod, images, nodes, &settings.extra_platforms)?;
+        platforms =
+            confine(pod, images, nodes, &settings.extra_platforms).map_err(Cause::Misplaced)?;
         if let Some(chosen) = chosen {
             is_apart = !nodes.iter().any(|node| node.admits(pod) && node.is_one_of(&chosen));
             if !is_apart {
@@ -69,7 +81,12 @@ pub fn place(
             }
         }
     }
-    avoid(&retry::lost_nodes(&run.status), pod, claims, nodes)?;
+    let lost = retry::lost_nodes(&run.status);
+    claims
+        .iter()
+        .filter(|claim| claim.is_tied())
+        .try_for_each(|claim| reach(claim, &lost, around))?;
+    avoid(&lost, pod, claims, nodes);
 
     let exclusive = claims.iter().filter(|claim| claim.is_for_one_node());
     let group = exclusive.map(|it| groups.get(&it.name).map_or(&it.name, |it| &it.group)).min();
@@ -82,32 +99,40 @@ pub fn place(
     Ok(platforms)
 }
 
+/// Fails if every node that has a claim's volume is lost, and waits while one may yet come back.
+fn reach(claim: &Claim, lost: &BTreeSet<&str>, around: &Surroundings<'_>) -> Result<(), Cause> {
+    let holders = around.nodes.iter().filter(|node| claim.reaches(node));
+    // A node that is ready sorts last, and before it the one that was ready last.
+    let best = holders.max_by_key(|node| node.unready_since.unwrap_or(Timestamp::MAX));
+    let (claim, grace) = (claim.name.clone(), around.settings.node_loss_grace);
+    let node = match best.map(|node| (&*node.name, node.unready_since)) {
+        Some((_, None)) => None,
+        Some((node, Some(since))) if around.now.duration_since(since) < grace => {
+            let words = format!(
+                "the volume of the claim `{claim}` is on the node {node}, which is not ready"
+            );
+            return Err(Cause::Delayed(words));
+        }
+        Some((node, _)) => Some(node),
+        None => lost.first().copied(),
+    };
+    let stranded = |node: &str| Misplacement::VolumeOnLostNode { claim, node: node.to_owned() };
+    node.map_or(Ok(()), |node| Err(Cause::Misplaced(stranded(node))))
+}
+
 /// Stays away from the nodes that lost earlier attempts, unless there is nowhere else to go.
-fn avoid(
-    lost: &BTreeSet<&str>,
-    pod: &mut PodSpec,
-    claims: &[Claim],
-    nodes: &[Node],
-) -> Result<(), Misplacement> {
-    let Some(first) = lost.first() else { return Ok(()) };
-    let is_lost = |node: &Node| lost.contains(&*node.name);
-    let usable = |node: &&Node| node.admits(pod) && claims.iter().all(|claim| claim.reaches(node));
-    if nodes.iter().filter(usable).any(|node| !is_lost(node) && node.unready_since.is_none()) {
+fn avoid(lost: &BTreeSet<&str>, pod: &mut PodSpec, claims: &[Claim], nodes: &[Node]) {
+    let will_do = |node: &Node| {
+        !lost.contains(&*node.name)
+            && node.welcomes(pod)
+            && claims.iter().all(|it| it.reaches(node))
+    };
+    if !lost.is_empty() && nodes.iter().any(will_do) {
         // A field's requirement takes one value.
         let not = |node: &&str| requirement("metadata.name", "NotIn", vec![(*node).to_owned()]);
         let match_fields = Some(lost.iter().map(not).collect());
         require(pod, &[NodeSelectorTerm { match_expressions: None, match_fields }]);
-        return Ok(());
     }
-    let is_stranded = |claim: &&Claim| {
-        let mut holders = nodes.iter().filter(|node| claim.reaches(node));
-        claim.nodes.is_some() && holders.all(|node| is_lost(node) && node.unready_since.is_some())
-    };
-    claims.iter().find(is_stranded).map_or(Ok(()), |claim| {
-        let holder = nodes.iter().find(|node| claim.reaches(node)).map(|node| &*node.name);
-        let node = holder.unwrap_or(first).to_owned();
-        Err(Misplacement::VolumeOnLostNode { claim: claim.name.clone(), node })
-    })
 }
 
 /// The scheduler lets the first pod with such an affinity go anywhere, and the others follow it.

@@ -62,14 +62,22 @@ impl Node {
         let affinity = pod.affinity.as_ref().and_then(|it| it.node_affinity.as_ref());
         let required =
             affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
-        let bars = |taint: &Taint| {
-            taint.effect != "PreferNoSchedule"
-                && !PASSING_TAINTS.iter().any(|prefix| taint.key.starts_with(prefix))
-                && !pod.tolerations.iter().flatten().any(|it| tolerates(it, taint))
-        };
+        let is_lasting = |taint: &Taint| !PASSING_TAINTS.iter().any(|it| taint.key.starts_with(it));
         wanted.all(|(key, value)| self.labels.get(key) == Some(value))
             && required.is_none_or(|selector| self.matches(selector))
-            && !self.taints.iter().any(bars)
+            && !self.bars(pod).any(is_lasting)
+    }
+
+    /// Whether it could come here now, given room.
+    pub(super) fn welcomes(&self, pod: &PodSpec) -> bool {
+        self.admits(pod) && self.unready_since.is_none() && self.bars(pod).next().is_none()
+    }
+
+    fn bars(&self, pod: &PodSpec) -> impl Iterator<Item = &Taint> {
+        let is_tolerated = |taint| pod.tolerations.iter().flatten().any(|it| tolerates(it, taint));
+        self.taints
+            .iter()
+            .filter(move |taint| taint.effect != "PreferNoSchedule" && !is_tolerated(taint))
     }
 
     pub(super) fn matches(&self, selector: &NodeSelector) -> bool {

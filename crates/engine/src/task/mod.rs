@@ -40,9 +40,6 @@ pub struct Decision {
     pub start: Option<Plan>,
     /// When to ask again, even if nothing is observed.
     pub wake_at: Option<Timestamp>,
-    /// Whether the catalog had a part in this. A driver that fetches objects may first ask with an
-    /// empty one, and has to ask again, of the run as it was, only if this is set.
-    pub used_catalog: bool,
 }
 
 /// Brings a TaskRun up to date with what has been seen of its pod, and decides what comes next.
@@ -55,56 +52,69 @@ pub fn advance(
     observed: Option<&Observed>,
     now: Timestamp,
 ) -> Decision {
-    let mut used_catalog = false;
-    while !run.status.is_done() {
-        let observed = observed.filter(|observed| observed.pod == run.status.pod_name);
-        let decision = advance_attempt(run, catalog, settings, observed, now);
-        used_catalog |= decision.used_catalog;
-        if !run.status.is_done() {
-            let timeout = deadline(run.status.start_time, run.spec.timeout);
-            let wake_at = decision.wake_at.into_iter().chain(timeout).min();
-            return Decision { start: decision.start, wake_at, used_catalog };
+    let mut wake_at = review(run, settings, observed, now);
+    while needs_pod(run) {
+        match begin_attempt(run, catalog, settings, now) {
+            Ok(plan) => return Decision { start: Some(plan), wake_at },
+            Err(invalid) => {
+                run.status.mark(Verdict::Failed, invalid.reason, invalid.to_string(), now)
+            }
         }
         retry::begin_next(run);
+        wake_at = review(run, settings, None, now);
     }
-    Decision { used_catalog, ..Decision::default() }
+    Decision { start: None, wake_at }
 }
 
-fn advance_attempt(
+/// The part of [`advance`] that needs no catalog. It gives when to ask again.
+///
+/// A driver that has to fetch objects does so only if the run then [`needs_pod`].
+pub fn review(
     run: &mut TaskRun,
-    catalog: &Catalog,
     settings: &Settings,
     observed: Option<&Observed>,
     now: Timestamp,
-) -> Decision {
-    let mut decision = Decision::default();
+) -> Option<Timestamp> {
+    while !run.status.is_done() {
+        let observed = observed.filter(|observed| observed.pod == run.status.pod_name);
+        let end_of_patience = review_attempt(run, settings, observed, now);
+        if !run.status.is_done() {
+            let timeout = deadline(run.status.start_time, run.spec.timeout);
+            return end_of_patience.into_iter().chain(timeout).min();
+        }
+        retry::begin_next(run);
+    }
+    None
+}
+
+/// Whether an attempt is under way that has no pod yet.
+pub fn needs_pod(run: &TaskRun) -> bool {
+    !run.status.is_done() && run.status.start_time.is_some() && run.status.pod_name.is_empty()
+}
+
+fn review_attempt(
+    run: &mut TaskRun,
+    settings: &Settings,
+    observed: Option<&Observed>,
+    now: Timestamp,
+) -> Option<Timestamp> {
     if run.spec.status == Some(TaskRunRequest::Pending) && run.status.start_time.is_none() {
         let message = format!("TaskRun {:?} is pending", run.metadata.name());
         run.status.mark(Verdict::Open, reason::HELD, message, now);
-        return decision;
+        return None;
     }
     run.status.start_time.get_or_insert(now);
     if let Some(observed) = observed {
         status::update(run, observed, now);
     }
     if run.status.is_done() {
-        return decision;
+        return None;
     }
     if let Some((reason, message)) = reason_to_stop(run, now) {
         cut_short(&mut run.status, reason, message, now);
-    } else if let Some(setback) = observed.and_then(|observed| observed.setback.as_ref()) {
-        decision.wake_at = setback::bear(&mut run.status, setback, settings, now);
+        return None;
     }
-    if !run.status.is_done() && run.status.pod_name.is_empty() {
-        decision.used_catalog = true;
-        match begin_attempt(run, catalog, settings, now) {
-            Ok(plan) => decision.start = Some(plan),
-            Err(invalid) => {
-                run.status.mark(Verdict::Failed, invalid.reason, invalid.to_string(), now)
-            }
-        }
-    }
-    decision
+    setback::bear(&mut run.status, observed?.setback.as_ref()?, settings, now)
 }
 
 fn reason_to_stop(run: &TaskRun, now: Timestamp) -> Option<(&'static str, String)> {

@@ -13,7 +13,7 @@ use crate::catalog::follow;
 use crate::invalid::Origin;
 use crate::params::{self, Params};
 use crate::reason::task as reason;
-use crate::{Catalog, Invalid, labels};
+use crate::{Catalog, Invalid, Settings, labels};
 
 /// A run's task, ready to be planned.
 pub(super) struct Resolved<'a> {
@@ -36,8 +36,8 @@ impl Resolved<'_> {
 }
 
 /// The task of a run with its variables filled in, or why the run would fail before it has a pod.
-pub fn check(run: &TaskRun, catalog: &Catalog) -> Result<TaskSpec, Invalid> {
-    resolve(run, catalog, &Defaults::default()).map(|resolved| resolved.spec)
+pub fn check(run: &TaskRun, catalog: &Catalog, settings: &Settings) -> Result<TaskSpec, Invalid> {
+    resolve(run, catalog, &settings.defaults).map(|resolved| resolved.spec)
 }
 
 /// The name that a step goes by, even if it was given none.

@@ -1,7 +1,7 @@
 //! The nodes that a pod may go to.
 
 use serde_json::{Value, from_value, json};
-use tekrun_diagnosis::{Misplacement, Offer};
+use tekrun_diagnosis::{Cause, Misplacement, Offer};
 use tekrun_engine::placement::{self, Claim, Node, Sharer, Surroundings};
 use tekrun_engine::{Settings, labels};
 use tekrun_model::kubernetes::{ObjectMeta, PodSpec};
@@ -9,20 +9,18 @@ use tekrun_model::{PipelineRun, TaskRun};
 
 use crate::losses::{Attempts, at, unready};
 
-/// `ARCH-N`, which is unready if it ends in `!`.
+/// `ARCH-N`, and then `!` if it has long been unready, `?` if just so, or `~` if it is cordoned.
 fn nodes(names: &[&str]) -> Vec<Node> {
     let node = |written: &&str| {
         let (name, architecture) =
-            (written.trim_end_matches('!'), written.split('-').next().unwrap());
+            (written.trim_end_matches(['!', '?', '~']), written.split('-').next().unwrap());
         let labels =
             json!({"kubernetes.io/os": "linux", "kubernetes.io/arch": architecture, "name": name});
-        let unready_since = written.ends_with('!').then(|| at(0));
-        Node {
-            name: name.into(),
-            labels: from_value(labels).unwrap(),
-            taints: Vec::new(),
-            unready_since,
-        }
+        let unready_since =
+            written.ends_with(['!', '?']).then(|| at(if written.ends_with('!') { 0 } else { 90 }));
+        let cordon = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
+        let taints = Vec::from_iter(written.ends_with('~').then(|| from_value(cordon).unwrap()));
+        Node { name: name.into(), labels: from_value(labels).unwrap(), taints, unready_since }
     };
     names.iter().map(node).collect()
 }
@@ -64,7 +62,7 @@ fn place(
     offered: &[&str],
     claims: &[Claim],
     names: &[&str],
-) -> Result<(ObjectMeta, PodSpec), Misplacement> {
+) -> Result<(ObjectMeta, PodSpec), Cause> {
     let (mut metadata, mut spec, settings) =
         (ObjectMeta::default(), PodSpec::default(), Settings::default());
     let around = Surroundings {
@@ -72,6 +70,7 @@ fn place(
         claims,
         nodes: &nodes(names),
         settings: &settings,
+        now: at(99),
     };
     placement::place(run, &mut metadata, &mut spec, &around).map(|_| (metadata, spec))
 }
@@ -160,8 +159,21 @@ fn a_retry_avoids_the_lost_node_while_it_has_another() {
     for names in [&["amd64-1!", "amd64-2"][..], &["amd64-2"]] {
         let stranded =
             Misplacement::VolumeOnLostNode { claim: "disk".into(), node: "amd64-1".into() };
-        assert_eq!(fields(&tied, names), Err(stranded));
+        assert_eq!(fields(&tied, names), Err(Cause::Misplaced(stranded)));
     }
+    let zone = json!({"nodeSelectorTerms": [{"matchExpressions": [among("topology.kubernetes.io/zone", &["a"])]}]});
+    let zonal = [Claim { nodes: from_value(zone).unwrap(), ..claim("disk", None) }];
+    assert_eq!(fields(&zonal, &["amd64-2"]), Ok(Value::Null));
+    assert_eq!(fields(&[], &["amd64-1", "amd64-2~"]), Ok(Value::Null));
+}
+
+#[test]
+fn a_new_task_waits_for_its_volumes_node_only_within_the_grace() {
+    let tied = [claim("disk", Some("amd64-1"))];
+    let verdict = |name| place(&TaskRun::default(), &["amd64"], &tied, &[name, "amd64-2"]).err();
+    assert!(matches!(verdict("amd64-1?"), Some(Cause::Delayed(_))));
+    assert!(matches!(verdict("amd64-1!"), Some(Cause::Misplaced(_))));
+    assert_eq!(verdict("amd64-1"), None);
 }
 
 #[test]

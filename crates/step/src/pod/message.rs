@@ -31,7 +31,7 @@ pub enum Message {
 pub struct Outcome {
     /// When the turn came, in seconds since 1970.
     pub started: i64,
-    /// Whether the container was told to stop meanwhile, so that the ending may not be its own.
+    /// Whether the container was told to stop meanwhile, so that the ending is not its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stopped: bool,
     /// The report, less the task's results that an earlier step reported as they still are.

@@ -47,7 +47,8 @@ fn step(turn: &Turn, mut process: Process) -> Result<i32, Failure> {
     child::exit_when_told_to_stop();
     let baton = Baton::take(turn.index)?;
     let Some(mut reported) = wait_for(turn) else {
-        return send(&Message::NotReached, turn.room).map(|()| 1);
+        send(&Message::NotReached, turn.room)?;
+        return baton.hand_on(None).map(|()| 1);
     };
     let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed();
     let signals = Signals::take_over();
@@ -63,10 +64,11 @@ fn step(turn: &Turn, mut process: Process) -> Result<i32, Failure> {
     explain(&report.ending);
 
     let continues = turn.instructions.continue_on_error;
-    let passes = report.ending.tolerated_exit_code(continues).is_some();
+    let stopped = signals.was_told_to_stop();
+    let passes = !stopped && report.ending.tolerated_exit_code(continues).is_some();
     let code = if passes { 0 } else { report.ending.exit_code(false).unwrap_or(1) };
     reported.keep_only_news(&mut report);
-    let outcome = Outcome { started, stopped: signals.was_told_to_stop(), report };
+    let outcome = Outcome { started, stopped, report };
     send(&Message::Ran(Box::new(outcome)), turn.room)?;
     baton.hand_on(passes.then_some(&reported))?;
     Ok(code)

@@ -1,9 +1,11 @@
 //! `tekrun cancel`.
 
+use std::time::Instant;
+
 use tekrun_engine::Run;
 use tekrun_model::Metadata;
 
-use super::POLL;
+use super::{POLL, UNNOTICED};
 use crate::exit::Result;
 use crate::notice::Notice;
 use crate::records::Records;
@@ -20,10 +22,17 @@ pub(super) fn cancel(records: &dyn Records, run: &str, graceful: bool) -> Result
     }
     // If its process has just died, the store says so next.
     records.cancel(&run, graceful)?;
+    let mut hint_at = Some(Instant::now() + UNNOTICED).filter(|_| !graceful);
     let family = loop {
         let family = records.family(&run)?;
         if family.iter().all(|run| is_gone(records, run)) {
             break family;
+        }
+        if hint_at.take_if(|at| *at < Instant::now()).is_some() {
+            let notice = Notice::note(
+                "the run has not ended yet; the request is stored, so you need not wait",
+            );
+            notice.help("on a cluster, check that a controller is running for it").print();
         }
         std::thread::sleep(POLL);
     };

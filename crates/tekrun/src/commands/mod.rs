@@ -27,6 +27,8 @@ use crate::term;
 
 /// How often a command looks at a run of another process.
 const POLL: Duration = Duration::from_millis(100);
+/// How long a run or a request may go unnoticed before the user is told.
+const UNNOTICED: Duration = Duration::from_secs(20);
 
 pub(crate) fn dispatch(command: Command) -> Result<Exit> {
     match command {

@@ -85,7 +85,9 @@ pub(super) fn dry_run(mut work: Work, args: &RunArgs) -> Result<()> {
     };
     for (run, catalog) in &mut work.runs {
         match run {
-            Run::Task(run) => run.status.task_spec = task::check(run, catalog).ok(),
+            Run::Task(run) => {
+                run.status.task_spec = task::check(run, catalog, &Settings::default()).ok()
+            }
             Run::Pipeline(run) => {
                 let graph = Graph::new(run, catalog, &Settings::default());
                 run.status.pipeline_spec = graph.ok().map(|graph| graph.spec().clone());

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
 use tokio::time::timeout;
 
-use super::{cannot, run, signals};
+use super::{UNNOTICED, cannot, run, signals};
 use crate::args::RunArgs;
 use crate::exit::{Exit, Failure, Result};
 use crate::input::{self, Provision};
@@ -20,8 +20,6 @@ use crate::notice::Notice;
 use crate::records::{Records, Remote};
 use crate::view::{Display, containers};
 
-/// How long a run may go unnoticed before the user is told.
-const UNNOTICED: Duration = Duration::from_secs(20);
 /// How long the logs of a run that has ended may be silent before they are given up.
 const LAST_LINES: Duration = Duration::from_secs(10);
 
@@ -96,7 +94,7 @@ async fn follow(
         let is_unnoticed = members.first().is_some_and(|it| it.status().condition().is_none());
         shown.update(members);
         tokio::select! {
-            () = family.changed() => {}
+            changed = family.changed() => changed?,
             Ok(()) = cancelled.changed() => shown.cluster.cancel(&root, false).await?,
             () = tokio::time::sleep(UNNOTICED), if is_unnoticed && may_hint => {
                 let notice = Notice::note(format!("no controller has taken `{}` yet", root.metadata().name()));

@@ -1,9 +1,9 @@
 //! What is different when the runs go to a cluster.
 
 use serde_json::{Value, json};
-use tekrun_engine::{Catalog, Run};
+use tekrun_engine::{Catalog, Run, Settings};
 use tekrun_local::{Admission, identify};
-use tekrun_model::Metadata;
+use tekrun_model::{Metadata, WorkspaceBinding};
 
 use super::objects::{Scope, namespace};
 use crate::args::Place;
@@ -63,5 +63,9 @@ pub(super) fn provide(
 pub(super) fn admit(run: &Run, catalog: &Catalog) -> Admission {
     let mut trial = run.clone();
     identify(&mut trial);
-    trial.doom(catalog).map_or(Admission::Admitted, Admission::Doomed)
+    // The cluster may have a default for a workspace that is left unbound.
+    let mut settings = Settings::default();
+    settings.defaults.workspace =
+        Some(WorkspaceBinding { empty_dir: Some(Default::default()), ..Default::default() });
+    trial.doom(catalog, &settings).map_or(Admission::Admitted, Admission::Doomed)
 }

@@ -103,8 +103,9 @@ impl Records for Remote {
         let mut families = self.families.borrow_mut();
         let members = match families.get_mut(run.metadata().uid()) {
             Some(family) => {
-                let _ =
-                    self.executor.block_on(async { timeout(CATCHING_UP, family.changed()).await });
+                self.wait(async {
+                    timeout(CATCHING_UP, family.changed()).await.unwrap_or(Ok(()))
+                })?;
                 family.members()
             }
             None => {

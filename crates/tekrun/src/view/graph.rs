@@ -50,7 +50,10 @@ impl Drawing<'_> {
         let (bindings, body) = match run {
             Run::Task(run) => {
                 facts.extend(retries(run.spec.retries));
-                (&run.spec.workspaces, task::check(run, self.catalog).map(|it| self.steps(&it)))
+                (
+                    &run.spec.workspaces,
+                    task::check(run, self.catalog, &Settings::default()).map(|it| self.steps(&it)),
+                )
             }
             Run::Custom(run) => (&run.spec.workspaces, Ok(Vec::new())),
             Run::Pipeline(run) => {
@@ -122,7 +125,8 @@ impl Drawing<'_> {
             run.spec.task_spec = task.task_spec.as_ref().map(|embedded| embedded.task.clone());
             let named = task.task_ref.as_ref().and_then(|it| self.catalog.tasks.get(&it.name));
             // A param that waits for a result may not fit yet, and then the steps stay as written.
-            let spec = task::check(&run, self.catalog).ok().or(run.spec.task_spec);
+            let spec =
+                task::check(&run, self.catalog, &Settings::default()).ok().or(run.spec.task_spec);
             spec.as_ref().or(named.map(|it| &it.spec)).map(|spec| self.steps(spec))
         } else {
             let mut run = PipelineRun::new(metadata, Default::default());

@@ -38,7 +38,7 @@ impl Signals {
         Self { awaited, told_to_stop: Cell::new(false) }
     }
 
-    /// Whether SIGTERM was among the signals so far.
+    /// Whether SIGTERM has come from outside the container.
     pub(in crate::runner) fn was_told_to_stop(&self) -> bool {
         self.told_to_stop.get()
     }
@@ -55,10 +55,14 @@ impl Signals {
                 }),
             };
             let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
+            let mut sender = MaybeUninit::<libc::siginfo_t>::zeroed();
             // SAFETY: the set is initialised, and the timeout is null or outlives the call.
-            let number = unsafe { libc::sigtimedwait(&self.awaited, ptr::null_mut(), timeout) };
+            let number = unsafe { libc::sigtimedwait(&self.awaited, sender.as_mut_ptr(), timeout) };
             if number > 0 {
-                self.told_to_stop.update(|told| told || number == libc::SIGTERM);
+                // SAFETY: it is all integers, and zeroed. A sender in no namespace of ours has no id.
+                let is_from_outside = unsafe { sender.assume_init().si_pid() } == 0;
+                self.told_to_stop
+                    .update(|told| told || (number == libc::SIGTERM && is_from_outside));
                 // SAFETY: the number is a signal's, and the C library keeps its own out of a set.
                 return Ok(Some(unsafe { Signal::from_raw_unchecked(number) }));
             }
