@@ -18,7 +18,7 @@ TOOLS = "registry.lab.test/tools"
 AMD64 = {"nodeSelector": {"kubernetes.io/arch": "amd64"}}
 HOME = "tekton-pipelines"
 # Only an upper bound for a slow machine: no test asserts on how long something took.
-PATIENCE = int(os.environ.get("PATIENCE", "240"))
+PATIENCE = 240
 
 
 def lab(*args, stdin=None, check=True):

@@ -1,7 +1,7 @@
 //! The changes that are made to a pod after it exists. Each is on condition of its UID.
 
 use kube::Api;
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
 use tekrun_engine::labels::CLAIM_GROUP;
 use tekrun_engine::task::Disposal;
@@ -9,13 +9,18 @@ use tekrun_model::Metadata;
 use tekrun_model::kubernetes::{Container, ContainerStatus, Pod};
 
 use super::observe::died;
-use super::{READY, has_ended, is_step, statuses};
+use super::{READY, has_ended, is_step, node_name, statuses};
 use crate::error::Fault;
 use crate::{Error, names};
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Action {
     Patch(Value),
+    /// Until a lost pod is gone, its label would draw retries to the node that lost it, and the
+    /// scheduler would not look at those again for minutes. So would the others on a lost node.
+    LeaveGroup {
+        with_neighbours: bool,
+    },
     /// With no time for the node to stop it, if that is `true`.
     Delete(bool),
 }
@@ -47,9 +52,8 @@ pub(crate) fn next(
         _ if has_ended(pod) || pod.metadata.deletion_grace_period_seconds == Some(0) => {
             return None;
         }
-        // Until it is gone it would draw its own retry to the node that lost it.
         Disposal::Delete | Disposal::Abandon if pod.metadata.label(CLAIM_GROUP).is_some() => {
-            json!({"metadata": {"labels": {CLAIM_GROUP: null}}})
+            return Some(Action::LeaveGroup { with_neighbours: disposal == Disposal::Abandon });
         }
         Disposal::Abandon => return Some(Action::Delete(true)),
         _ if pod.metadata.deletion_timestamp.is_some() => return None,
@@ -97,26 +101,45 @@ fn stop_sidecars(pod: &Pod, step_image: &str) -> Option<Value> {
 
 /// Gives the pod as it is afterwards, unless it is gone.
 pub(crate) async fn apply(api: &Api<Pod>, pod: &Pod, action: Action) -> Result<Option<Pod>, Error> {
-    let (name, uid) = (pod.metadata.name(), pod.metadata.uid());
-    let done = match action {
-        Action::Patch(mut patch) => {
-            patch["metadata"]["uid"] = uid.into();
-            let params =
-                PatchParams { field_manager: Some(names::APP.into()), ..Default::default() };
-            api.patch(name, &params, &Patch::Strategic(patch)).await.map(Some)
+    let unlabel = || json!({"metadata": {"labels": {CLAIM_GROUP: null}}});
+    match action {
+        Action::Patch(change) => patch(api, pod, change).await,
+        Action::LeaveGroup { with_neighbours } => {
+            if let (true, Some(group), Some(node)) =
+                (with_neighbours, pod.metadata.label(CLAIM_GROUP), node_name(pod))
+            {
+                let there =
+                    format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
+                let group = ListParams::default().labels(&format!("{CLAIM_GROUP}={group}"));
+                for neighbour in api.list(&group.fields(&there)).await? {
+                    patch(api, &neighbour, unlabel()).await?;
+                }
+            }
+            patch(api, pod, unlabel()).await
         }
         Action::Delete(at_once) => {
             let params = DeleteParams {
                 grace_period_seconds: at_once.then_some(0),
                 preconditions: Some(Preconditions {
-                    uid: Some(uid.into()),
+                    uid: pod.metadata.uid.clone(),
                     resource_version: None,
                 }),
                 ..DeleteParams::default()
             };
-            api.delete(name, &params).await.map(|_| None)
+            Ok(api.delete_opt(pod.metadata.name(), &params).await.map(|_| None)?)
         }
-    };
-    done.map_err(Error::from)
-        .or_else(|error| if error.fault() == Fault::Absent { Ok(None) } else { Err(error) })
+    }
+}
+
+async fn patch(api: &Api<Pod>, pod: &Pod, mut change: Value) -> Result<Option<Pod>, Error> {
+    change["metadata"]["uid"] = pod.metadata.uid().into();
+    let params = PatchParams { field_manager: Some(names::APP.into()), ..Default::default() };
+    match api
+        .patch(pod.metadata.name(), &params, &Patch::Strategic(change))
+        .await
+        .map_err(Error::from)
+    {
+        Err(error) if error.fault() == Fault::Absent => Ok(None),
+        patched => patched.map(Some),
+    }
 }
