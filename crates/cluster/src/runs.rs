@@ -118,7 +118,7 @@ impl Runs {
     pub(crate) async fn write_status(&self, run: &Run) -> Result<Run, Error> {
         let ObjectMeta { name, uid, resource_version, .. } = run.metadata().clone();
         let metadata = ObjectMeta { name, uid, resource_version, ..ObjectMeta::default() };
-        let new = self.object(metadata, json!({"status": part(run, "status")}));
+        let new = self.object(metadata, json!({"status": as_go_writes(run)}));
         let stored =
             self.api.replace_status(run.metadata().name(), &api::as_tekrun(), &new).await?;
         Ok(decode(self.kind, stored).run)
@@ -140,4 +140,41 @@ impl Runs {
 
 fn part(run: &impl Serialize, field: &str) -> Value {
     json!(run)[field].take()
+}
+
+/// A status with the empty fields that Tekton's own CRD demands, for when that is the one in place.
+fn as_go_writes(run: &Run) -> Value {
+    fn entries<'a>(of: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+        of.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten()
+    }
+    let demand = |of: &mut Value, field: &str| {
+        if of[field].is_null() {
+            of[field] = "".into();
+        }
+    };
+    let mut status = part(run, "status");
+    if let Run::Task(_) = run {
+        demand(&mut status, "podName");
+        for list in ["steps", "sidecars"] {
+            for container in status.get_mut("taskSpec").into_iter().flat_map(|it| entries(it, list))
+            {
+                demand(container, "name");
+                entries(container, "workspaces").for_each(|usage| demand(usage, "mountPath"));
+            }
+        }
+    }
+    status
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_has_the_fields_that_tektons_schema_requires() {
+        let status = json!({"taskSpec": {"steps": [{"workspaces": [{"name": "w"}]}]}});
+        let run = typed(Kind::TaskRun, json!({"status": status})).unwrap();
+        let step = json!({"name": "", "workspaces": [{"name": "w", "mountPath": ""}]});
+        assert_eq!(as_go_writes(&run), json!({"podName": "", "taskSpec": {"steps": [step]}}));
+    }
 }

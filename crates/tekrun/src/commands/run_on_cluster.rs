@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tekrun_cluster::client::{Cluster, Extent, Family, LogAddress};
 use tekrun_engine::Run;
-use tekrun_local::{LogSource, Reporter};
+use tekrun_local::{LogSource, Reporter, identify};
 use tekrun_model::Metadata;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
@@ -25,8 +25,9 @@ const LAST_LINES: Duration = Duration::from_secs(10);
 
 pub(super) fn run(args: &RunArgs) -> Result<Exit> {
     let remote = super::remote(&args.place)?;
-    let work = input::prepare(args, Some(&remote))?;
+    let mut work = input::prepare(args, Some(&remote))?;
     if args.dry_run {
+        work.runs.iter_mut().for_each(|(run, _)| identify(run));
         return run::dry_run(work, args).map(|()| Exit::Success);
     }
     work.provisions.iter().try_for_each(|provision| provide(&remote, provision))?;
