@@ -9,6 +9,7 @@ mod claims;
 mod driver;
 mod events;
 pub(crate) mod leader;
+mod outcomes;
 mod pipeline;
 mod router;
 mod store;

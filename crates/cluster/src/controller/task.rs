@@ -1,11 +1,9 @@
 //! Carries out the engine's decisions about one TaskRun.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use futures_util::AsyncReadExt;
 use jiff::Timestamp;
 use kube::Api;
-use kube::api::LogParams;
 use tekrun_diagnosis::{Cause, Loss};
 use tekrun_engine::labels::status::POD_UID;
 use tekrun_engine::placement::Node;
@@ -13,20 +11,14 @@ use tekrun_engine::task::{self, Disposal, Observed, Setback};
 use tekrun_engine::{Run, Settings, Status, reason};
 use tekrun_model::kubernetes::{self, Pod, Time};
 use tekrun_model::{Metadata, TaskRun};
-use tekrun_step::Ending;
-use tekrun_step::pod::{Outcome, Overflow};
 
 use super::driver::Next;
+use super::outcomes::Outcomes;
 use super::{Context, attempt, store};
 use crate::Error;
 use crate::api::is_newer;
 use crate::pod::{self, Sighting, steer};
 use crate::runs::Id;
-
-/// Lines that were still in the pipe of standard error may come among a report's.
-const STRAY_LINES: usize = 2000;
-/// A log may lag behind its container's status, so one that looks cut is read this many times.
-const LOG_READS: usize = 4;
 
 /// A pod may lose a label, and then be deleted.
 const ACTIONS_PER_POD: usize = 2;
@@ -38,10 +30,9 @@ pub(super) struct TaskState {
     pods: BTreeMap<String, Pod>,
     /// Whether a deletion may have been missed.
     is_in_doubt: bool,
-    /// These three are of the pod with this UID.
+    /// The two below are of the pod with this UID.
     current: String,
-    from_logs: HashMap<String, Outcome>,
-    cut_reads: usize,
+    outcomes: Outcomes,
     warning: Option<String>,
 }
 
@@ -119,7 +110,7 @@ impl TaskState {
             Ok(pod) => {
                 run.status.annotations.insert(POD_UID.to_owned(), pod.metadata.uid().to_owned());
                 self.current = pod.metadata.uid().to_owned();
-                (self.from_logs, self.cut_reads, self.warning) = Default::default();
+                (self.outcomes, self.warning) = Default::default();
                 self.hear_of_pod(pod, false);
                 Ok(Next::at(wake_at))
             }
@@ -144,17 +135,8 @@ impl TaskState {
         }
         let ended_by = |cause: Cause| {
             let setback = Some(Setback { obstacle: cause.into(), since: now });
-            let pod = attempt.pod_name.clone();
-            Ok((
-                Some(Observed {
-                    pod,
-                    steps: Vec::new(),
-                    sidecars: Vec::new(),
-                    obstacle: None,
-                    setback,
-                }),
-                false,
-            ))
+            let (pod, steps, sidecars) = (attempt.pod_name.clone(), Vec::new(), Vec::new());
+            Ok((Some(Observed { pod, steps, sidecars, obstacle: None, setback }), false))
         };
         let Some(uid) = attempt.annotations.get(POD_UID) else {
             let problem = format!("another controller started the pod {}", attempt.pod_name);
@@ -174,23 +156,11 @@ impl TaskState {
         };
 
         let node = node_of(context, pod).await?;
-        let mut trouble = None;
-        for (container, overflow) in pod::overflows(pod) {
-            if !self.from_logs.contains_key(container)
-                && node.as_ref().is_some_and(|it| it.unready_since.is_none())
-            {
-                match read_outcome(&api, pod, container, &overflow, &mut self.cut_reads, now).await
-                {
-                    Ok(outcome) => drop(self.from_logs.insert(container.to_owned(), outcome)),
-                    Err(error) => {
-                        trouble = Some(format!(
-                            "the results in the log of {container} cannot be read yet: {error}"
-                        ))
-                    }
-                }
-            }
-        }
-        let (from_logs, warning) = (&self.from_logs, self.warning.as_deref());
+        let trouble = match node.as_ref().filter(|node| node.unready_since.is_none()) {
+            Some(_) => self.outcomes.read(&api, pod, now).await.err(),
+            None => None,
+        };
+        let (from_logs, warning) = (&self.outcomes.by_container, self.warning.as_deref());
         let mut observed =
             pod::observe(attempt, &Sighting { pod, node: node.as_ref(), from_logs, warning }, now);
         let delay = trouble
@@ -240,31 +210,4 @@ async fn node_of(context: &Context, pod: &Pod) -> Result<Option<Node>, Error> {
         return Ok(watched);
     }
     Ok(Api::<kubernetes::Node>::all(context.client.clone()).get_opt(name).await?.map(Node::from))
-}
-
-async fn read_outcome(
-    api: &Api<Pod>,
-    pod: &Pod,
-    container: &str,
-    overflow: &Overflow,
-    cut_reads: &mut usize,
-    now: Timestamp,
-) -> Result<Outcome, Error> {
-    // A step can write its own message, so what that asks for is bounded.
-    const MOST_BYTES: u64 = 48 << 20;
-    let lines = overflow.lines().saturating_add(STRAY_LINES).try_into().unwrap_or(i64::MAX);
-    let params = LogParams {
-        container: Some(container.to_owned()),
-        tail_lines: Some(lines),
-        ..LogParams::default()
-    };
-    let (stream, mut log) = (api.log_stream(pod.metadata.name(), &params).await?, Vec::new());
-    let read = Box::pin(stream).take(MOST_BYTES).read_to_end(&mut log).await;
-    read.map_err(|error| Error::Late(error.to_string()))?;
-    overflow.read(&log).or_else(|cut| {
-        *cut_reads += 1;
-        let report = Ending::Failed(format!("{cut}\npass large data through a workspace")).into();
-        let failure = Outcome { started: now.as_second(), stopped: false, report };
-        if *cut_reads < LOG_READS { Err(Error::Late(cut.to_string())) } else { Ok(failure) }
-    })
 }

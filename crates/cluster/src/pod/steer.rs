@@ -126,7 +126,11 @@ pub(crate) async fn apply(api: &Api<Pod>, pod: &Pod, action: Action) -> Result<O
                 }),
                 ..DeleteParams::default()
             };
-            Ok(api.delete_opt(pod.metadata.name(), &params).await.map(|_| None)?)
+            match api.delete_opt(pod.metadata.name(), &params).await.map_err(Error::from) {
+                // A conflict means that another pod has its name by now.
+                Err(error) if error.fault() != Fault::Stale => Err(error),
+                _ => Ok(None),
+            }
         }
     }
 }
