@@ -27,7 +27,8 @@ pub const CONTROLLER_PROGRAM: &str = "/tekrun";
 /// The label of each platform's image that says whether it has one.
 pub const HAS_CONTROLLER: &str = "dev.tekrun.controller";
 
-/// The label of every pod that tekrun makes for a run: its attempt, counted from zero.
+/// The annotation of every pod that tekrun makes for a run: its attempt, counted from zero. It is no
+/// label, as a step can see those, and they are Tekton's alone.
 pub const ATTEMPT: &str = "tekrun.dev/attempt";
 /// The scheduling gate that holds a pod until its run has recorded it.
 pub const GATE: &str = "tekrun.dev/recorded";

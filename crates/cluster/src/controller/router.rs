@@ -9,6 +9,7 @@ use futures_util::stream::{self, BoxStream};
 use kube::Api;
 use kube::api::DynamicObject;
 use kube::runtime::watcher::Event;
+use tekrun_engine::labels::TASK_RUN_UID;
 use tekrun_model::kubernetes::{self, Pod, ResourceQuota};
 use tekrun_model::{Kind, Metadata};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -68,7 +69,7 @@ pub(crate) async fn lead(context: Arc<Context>) -> Infallible {
     let is_sighting = |seen: &Seen| std::future::ready(!matches!(seen, Seen::Gap));
     let mut all = stream::select_all(
         of_runs.into_iter().chain([
-            watch(Api::all(client()), api::everything().labels(names::ATTEMPT), Seen::Pod),
+            watch(Api::all(client()), api::everything().labels(TASK_RUN_UID), Seen::Pod),
             watch(Api::all(client()), warnings, |event, _| Seen::Warning(event))
                 .filter(is_sighting)
                 .boxed(),
@@ -114,6 +115,8 @@ impl Router {
     fn route(&mut self, seen: Seen) {
         match seen {
             Seen::Run(kind, object, presence) => self.run(kind, *object, presence),
+            // Tekton's own, beside it.
+            Seen::Pod(pod, _) if pod.metadata.annotation(names::ATTEMPT).is_none() => {}
             Seen::Pod(pod, presence) => {
                 let Some(owner) = Id::of_owner(Kind::TaskRun, &pod.metadata) else { return };
                 let (uid, is_gone) = (pod.metadata.uid().to_owned(), presence == Presence::Deleted);

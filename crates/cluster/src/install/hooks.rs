@@ -21,12 +21,17 @@ fn hook(path: &str, mut rest: Value) -> Value {
     rest
 }
 
+/// What it makes has its defaults and its placement already.
+fn not_from_the_controller() -> Value {
+    let expression =
+        format!("request.userInfo.username != 'system:serviceaccount:{NAMESPACE}:{APP}'");
+    json!({"name": "not-from-the-controller", "expression": expression})
+}
+
 /// So labels, finalizers and deletions need no webhook, and runs go on while it is down.
 fn for_tekton(path: &str) -> Value {
     let changes_spec = "request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) \
         || object.spec != oldObject.spec";
-    let is_not_ours =
-        format!("request.userInfo.username != 'system:serviceaccount:{NAMESPACE}:{APP}'");
     hook(
         path,
         json!({
@@ -37,7 +42,7 @@ fn for_tekton(path: &str) -> Value {
             }],
             "matchConditions": [
                 {"name": "spec-changes", "expression": changes_spec},
-                {"name": "not-from-the-controller", "expression": is_not_ours},
+                not_from_the_controller(),
             ],
         }),
     )
@@ -53,7 +58,7 @@ pub(super) fn all(beside_tekton: bool) -> [Value; 2] {
             "reinvocationPolicy": "IfNeeded",
             "rules": core("pods", &["CREATE"]),
             "namespaceSelector": {"matchLabels": {PLACEMENT: "enabled"}},
-            "objectSelector": {"matchExpressions": [{"key": names::ATTEMPT, "operator": "DoesNotExist"}]},
+            "matchConditions": [not_from_the_controller()],
         }),
     );
     let own = if beside_tekton { &[APP][..] } else { &CONFIG_MAPS };

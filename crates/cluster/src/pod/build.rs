@@ -35,8 +35,9 @@ pub(crate) struct Wiring<'a> {
 pub(crate) fn shell(run: &TaskRun, plan: &Plan) -> (ObjectMeta, PodSpec) {
     let mut metadata = plan.metadata.clone();
     let attempt = run.status.retries_status.len().to_string();
-    metadata.labels.get_or_insert_default().insert(names::ATTEMPT.to_owned(), attempt);
-    metadata.annotations.iter_mut().for_each(|all| drop(all.remove(super::READY)));
+    let annotations = metadata.annotations.get_or_insert_default();
+    annotations.insert(names::ATTEMPT.to_owned(), attempt);
+    annotations.remove(super::READY);
 
     // No `..`, so that a field which is added to the template cannot be forgotten here.
     let PodTemplate {
