@@ -8,7 +8,7 @@ pub(crate) mod steer;
 mod tests;
 mod volumes;
 
-use tekrun_model::kubernetes::{ContainerStatus, Pod};
+use tekrun_model::kubernetes::{ContainerStateTerminated, ContainerStatus, Pod};
 
 pub(crate) use self::build::{Commands, Wiring, containers, shell};
 pub(crate) use self::observe::{Sighting, observe, overflows};
@@ -22,6 +22,14 @@ fn is_step(container: &str) -> bool {
 
 fn statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     pod.status.iter().flat_map(|status| &status.container_statuses).flatten()
+}
+
+fn terminated(status: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    status.state.as_ref()?.terminated.as_ref()
+}
+
+fn is_over(status: &ContainerStatus) -> bool {
+    terminated(status).is_some()
 }
 
 fn phase(pod: &Pod) -> &str {
@@ -53,7 +61,5 @@ pub(crate) fn has_same_work(one: &Pod, other: &Pod) -> bool {
 
 /// Whether a container's log may still grow.
 pub(crate) fn may_print(pod: &Pod, container: &str) -> bool {
-    let is_over =
-        |it: &ContainerStatus| it.state.as_ref().is_some_and(|it| it.terminated.is_some());
     !has_ended(pod) && !statuses(pod).any(|status| status.name == container && is_over(status))
 }

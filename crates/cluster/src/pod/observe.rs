@@ -13,7 +13,7 @@ use tekrun_model::{Metadata, TaskRunStatus};
 use tekrun_step::pod::{Message, Outcome, Overflow};
 use tekrun_step::{Ending, Report};
 
-use super::{complaints, has_ended, is_step, node_name, statuses};
+use super::{complaints, has_ended, is_step, node_name, statuses, terminated};
 
 /// All that is known of an attempt's pod.
 pub(crate) struct Sighting<'a> {
@@ -25,10 +25,6 @@ pub(crate) struct Sighting<'a> {
     pub(crate) from_logs: &'a HashMap<String, Outcome>,
     /// What the kubelet last said, in an event, of its trouble in setting the pod up.
     pub(crate) warning: Option<&'a str>,
-}
-
-fn terminated(status: &ContainerStatus) -> Option<&ContainerStateTerminated> {
-    status.state.as_ref()?.terminated.as_ref()
 }
 
 fn message(status: &ContainerStatus) -> Option<Message> {

@@ -9,7 +9,7 @@ use tekrun_model::Metadata;
 use tekrun_model::kubernetes::{Container, ContainerStatus, Pod};
 
 use super::observe::died;
-use super::{READY, has_ended, is_step, node_name, statuses};
+use super::{READY, has_ended, is_over, is_step, node_name, statuses};
 use crate::error::Fault;
 use crate::{Error, names};
 
@@ -34,10 +34,6 @@ pub(crate) fn is_gated(pod: &Pod) -> bool {
 fn sidecars(pod: &Pod) -> impl Iterator<Item = (&Container, Option<&ContainerStatus>)> {
     let all = pod.spec.iter().flat_map(|spec| &spec.containers).filter(|it| !is_step(&it.name));
     all.map(|sidecar| (sidecar, statuses(pod).find(|status| status.name == sidecar.name)))
-}
-
-fn is_over(status: &ContainerStatus) -> bool {
-    status.state.as_ref().is_some_and(|state| state.terminated.is_some())
 }
 
 /// What is still to be done to a pod, if anything.
