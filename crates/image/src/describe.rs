@@ -66,6 +66,14 @@ pub(crate) async fn platforms<D: Documents>(
     Ok(offered(&candidates(documents, root).await?))
 }
 
+/// The digests of the images under `root`.
+pub(crate) async fn children<D: Documents>(
+    documents: &D,
+    root: &Digest,
+) -> Result<Vec<Digest>, D::Error> {
+    Ok(candidates(documents, root).await?.into_iter().map(|it| it.digest).collect())
+}
+
 /// The image under `root` that suits `wanted` best, and its layers, lowest first.
 pub(crate) async fn describe<D: Documents>(
     documents: &D,

@@ -1,7 +1,8 @@
 //! Registries, logins, platforms and the layer cache.
 //!
 //! [`Images`] turns a [`Reference`] into folders that an overlay can stack. [`Client`] reads what
-//! a registry says about an image, or pushes a [`Layout`], and touches no disk. This crate mounts nothing, runs no image,
+//! a registry says about an image, or pushes a [`Layout`], and touches no disk. [`Inspector`]
+//! finds a file in an image without unpacking it. This crate mounts nothing, runs no image,
 //! and prints nothing: callers draw the [`Progress`] and report the errors.
 //!
 //! ```no_run
@@ -19,10 +20,12 @@
 //! ```
 
 mod cache;
+pub mod complaint;
 mod describe;
 mod digest;
 mod error;
 mod images;
+mod inspect;
 mod layer;
 mod layout;
 mod login;
@@ -39,6 +42,7 @@ pub use describe::Description;
 pub use digest::{Digest, InvalidDigest};
 pub use error::{CacheError, Error};
 pub use images::{Image, Images, Options, Policy};
+pub use inspect::{ImageFiles, Inspector, Survey, View};
 pub use layout::{InvalidLayout, Layout};
 pub use login::{InvalidPullSecret, Logins};
 pub use manifest::Config;

@@ -59,6 +59,18 @@ impl Reference {
         Self { digest: Some(digest), ..self.clone() }
     }
 
+    /// The same name with a tag alone, if that is a valid one.
+    pub fn tagged(&self, tag: &str) -> Option<Self> {
+        check_tag(tag).ok()?;
+        Some(Self { tag: Some(tag.to_owned()), digest: None, ..self.clone() })
+    }
+
+    /// The same image with one spelling: beside a digest, a tag means nothing.
+    #[must_use]
+    pub fn canonical(&self) -> Self {
+        Self { tag: self.tag.clone().filter(|_| self.digest.is_none()), ..self.clone() }
+    }
+
     /// What to ask the registry for.
     pub(crate) fn version(&self) -> String {
         self.digest.as_ref().map(Digest::to_string).or_else(|| self.tag.clone()).unwrap_or_default()

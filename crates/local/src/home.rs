@@ -72,6 +72,11 @@ impl Home {
         self.cache.join("images")
     }
 
+    /// What `check` has learnt from registries.
+    pub fn lookups(&self) -> PathBuf {
+        self.cache.join("lookups")
+    }
+
     /// Copies of layers with other owners.
     pub fn layer_copies(&self) -> PathBuf {
         self.cache.join("layer-copies")

@@ -86,13 +86,14 @@ impl Source {
         (line, starts[line - 1])
     }
 
-    pub(crate) fn slice(&self, span: &Range<usize>) -> &str {
+    /// The text of a span, or none if it lies outside.
+    pub fn slice(&self, span: &Range<usize>) -> &str {
         self.text().get(span.clone()).unwrap_or_default()
     }
 
     /// Whether the document around `offset` looks as if it held a Secret. This goes by the text,
     /// as it must also answer for a document that does not parse.
-    pub(crate) fn may_be_secret(&self, offset: usize) -> bool {
+    pub fn may_be_secret(&self, offset: usize) -> bool {
         let parts = self.0.secret_parts.get_or_init(|| {
             let all = yaml::parts(self.text()).into_iter();
             all.filter(|part| mentions_secret(self.slice(part))).collect()

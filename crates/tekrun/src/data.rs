@@ -29,7 +29,7 @@ pub(crate) fn to_yaml(value: &Value) -> Result<String> {
 }
 
 /// JSON need not escape all that a terminal acts on, but it may.
-fn to_json(value: &Value) -> String {
+pub(crate) fn to_json(value: &Value) -> String {
     let mut json = String::new();
     for character in format!("{value:#}\n").chars() {
         if character != '\n' && text::is_active(character) {

@@ -8,7 +8,8 @@ use crate::notice::Notice;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
     Success = 0,
-    RunFailed = 1,
+    /// A run failed, or a check found errors.
+    Failed = 1,
     /// Bad usage, or input that cannot be run.
     Refused = 2,
     /// tekrun itself could not work.
@@ -91,6 +92,16 @@ impl From<tekrun_cluster::Error> for Failure {
             }
             _ if error.is_refusal() => notice.into(),
             _ => Self::broken(notice),
+        }
+    }
+}
+
+impl From<tekrun_check::Error> for Failure {
+    fn from(error: tekrun_check::Error) -> Self {
+        match error {
+            tekrun_check::Error::Input(diagnostic) => Notice::from(diagnostic).into(),
+            tekrun_check::Error::Usage(message) => Notice::error(message).into(),
+            _ => Self::broken(Notice::error(error.to_string())),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod family;
 mod logs;
+mod objects;
 
 use std::collections::BTreeSet;
 

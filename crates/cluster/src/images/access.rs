@@ -2,6 +2,7 @@
 
 use futures_util::future::try_join_all;
 use kube::{Api, Client};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 use tekrun_diagnosis::{ClusterPull, PullFailure};
 use tekrun_image::Logins;
@@ -20,16 +21,6 @@ pub(crate) struct Access {
     secrets: Vec<String>,
 }
 
-/// The kubelet takes these two types alone.
-fn content(secret: &Secret) -> Option<&[u8]> {
-    let key = match secret.type_.as_deref()? {
-        "kubernetes.io/dockerconfigjson" => ".dockerconfigjson",
-        "kubernetes.io/dockercfg" => ".dockercfg",
-        _ => return None,
-    };
-    Some(&secret.data.as_ref()?.get(key)?.0)
-}
-
 impl Access {
     /// Reads a pod's pull secrets. One that is missing or unusable is passed over, as on a node.
     pub(crate) async fn of(client: &Client, namespace: &str, pod: &PodSpec) -> Result<Self, Error> {
@@ -42,17 +33,19 @@ impl Access {
 
         let (mut logins, mut secrets, mut hash) = (Logins::default(), Vec::new(), Sha256::new());
         for (name, secret) in names.into_iter().zip(found) {
-            let fault = match secret.as_ref().map(content) {
-                None => " (which does not exist in this namespace)",
-                Some(None) => " (which is not of the type kubernetes.io/dockerconfigjson)",
-                Some(Some(content)) => {
-                    hash.update(Sha256::digest(content));
-                    logins
-                        .add_pull_secret(name, content)
-                        .map_or(" (which is not a Docker config)", |()| "")
-                }
-            };
-            secrets.push(format!("`{name}`{fault}"));
+            let added = secret.map(|secret| {
+                let data = secret.data.unwrap_or_default();
+                let value = |key: &str| data.get(key).map(|it| &it.0[..]);
+                let kind = secret.type_.unwrap_or_default();
+                logins.add_typed_secret(name, &kind, value).inspect(|()| {
+                    hash.update(Sha256::digest(json!([kind, data]).to_string()));
+                })
+            });
+            secrets.push(match added {
+                None => format!("`{name}` (which does not exist in this namespace)"),
+                Some(Err(invalid)) => format!("`{name}` (which {})", invalid.problem()),
+                Some(Ok(())) => format!("`{name}`"),
+            });
         }
         let account = pod.service_account_name.clone().unwrap_or_default();
         Ok(Self { logins, fingerprint: hash.finalize().into(), account, secrets })

@@ -56,6 +56,7 @@ pub(super) fn all(beside_tekton: bool) -> [Value; 2] {
         json!({
             "failurePolicy": "Ignore",
             "reinvocationPolicy": "IfNeeded",
+            "timeoutSeconds": webhook::PLACE_SECONDS,
             "rules": core("pods", &["CREATE"]),
             "namespaceSelector": {"matchLabels": {PLACEMENT: "enabled"}},
             "matchConditions": [not_from_the_controller()],

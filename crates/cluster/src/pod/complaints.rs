@@ -1,23 +1,9 @@
 //! What a kubelet means when it says why a container is waiting. It has only words for that.
 
 use tekrun_diagnosis::{Cause, ClusterPull, Platform, PullCause, PullFailure};
-use tekrun_image::Reference;
+use tekrun_image::complaint;
 use tekrun_model::kubernetes::{ContainerStateWaiting, Pod};
 
-const DENIED: [&str; 8] = [
-    "unauthorized",
-    "forbidden",
-    "denied",
-    "authorization failed",
-    "authentication required",
-    "authentication is required",
-    "no basic auth credentials",
-    "insufficient_scope",
-];
-const NOT_FOUND: [&str; 4] = ["not found", "notfound", "manifest unknown", "name unknown"];
-const OTHER_PLATFORM: [&str; 3] =
-    ["no match for platform", "no matching manifest", "no image found in"];
-const THROTTLED: [&str; 3] = ["qps exceeded", "toomanyrequests", "too many requests"];
 const SLOW_NODE: [&str; 4] = [
     "context deadline exceeded",
     "failed to reserve container name",
@@ -39,17 +25,17 @@ pub(crate) fn cause(
         "InvalidImageName" => PullCause::BadReference { reason: words },
         "ErrImageNeverPull" => PullCause::NotCached { wanted, offline: false },
         "ErrImagePull" | "ImagePullBackOff" | "RegistryUnavailable" => {
-            match lasting_pull_cause(image, &words) {
+            match complaint::lasting_cause(image, &words) {
                 Some(cause) => cause,
                 None => {
                     return Some(Cause::Delayed(format!(
                         "the node has yet to pull {image}: {}",
-                        gist(&words)
+                        complaint::gist(&words)
                     )));
                 }
             }
         }
-        "CreateContainerConfigError" | "CreateContainerError" if !says(&words, &SLOW_NODE) => {
+        "CreateContainerConfigError" | "CreateContainerError" if !is_slowness(&words) => {
             let remedy = "check the Secrets, ConfigMaps, mounts and user that the container names";
             return Some(Cause::configuration(words, remedy));
         }
@@ -66,34 +52,7 @@ pub(crate) fn cause(
     Some(pull.into())
 }
 
-fn says(words: &str, phrases: &[&str]) -> bool {
+fn is_slowness(words: &str) -> bool {
     let words = words.to_lowercase();
-    phrases.iter().any(|phrase| words.contains(phrase))
-}
-
-/// The same whether the kubelet is trying or waiting to try again.
-fn gist(words: &str) -> &str {
-    words.split_once("ErrImagePull: ").map_or(words, |(_, gist)| gist)
-}
-
-fn lasting_pull_cause(image: &str, words: &str) -> Option<PullCause> {
-    let reference: Reference = image.parse().ok()?;
-    let registry = reference.registry().to_owned();
-    // An image may be named `denied`, so all that is quoted or holds a path is left out.
-    let unquoted: String = words.split('"').step_by(2).collect();
-    let own: Vec<&str> = unquoted.split(' ').filter(|word| !word.contains('/')).collect();
-    let (own, reason) = (own.join(" "), gist(words).to_owned());
-    Some(match () {
-        () if says(&own, &THROTTLED) => return None,
-        () if says(&own, &OTHER_PLATFORM) => {
-            PullCause::BadImage { reason: "it is not built for the node's platform".to_owned() }
-        }
-        () if says(&own, &DENIED) => PullCause::Denied { registry, tried: Vec::new() },
-        () if says(&own, &NOT_FOUND) => PullCause::NotFound { registry },
-        () if says(&own, &["x509"]) => PullCause::UntrustedCertificate { registry, reason },
-        () if says(&own, &["no such host"]) => {
-            PullCause::BadReference { reason: format!("there is no host {registry}") }
-        }
-        () => return None,
-    })
+    SLOW_NODE.iter().any(|phrase| words.contains(phrase))
 }

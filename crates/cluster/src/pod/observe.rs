@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use tekrun_diagnosis::{Cause, Loss};
-use tekrun_engine::placement::Node;
+use tekrun_engine::placement::{self, Node, start_of};
 use tekrun_engine::task::{Observed, Obstacle, Progress, Setback};
 use tekrun_model::kubernetes::{
     Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition,
@@ -13,7 +13,7 @@ use tekrun_model::{Metadata, TaskRunStatus};
 use tekrun_step::pod::{Message, Outcome, Overflow};
 use tekrun_step::{Ending, Report};
 
-use super::{complaints, has_ended, is_step, node_name, statuses, terminated};
+use super::{complaints, is_step, node_name, statuses, terminated};
 
 /// All that is known of an attempt's pod.
 pub(crate) struct Sighting<'a> {
@@ -64,7 +64,7 @@ pub(crate) fn observe(attempt: &TaskRunStatus, seen: &Sighting<'_>, now: Timesta
     observed.obstacle = observed.obstacle.or(seen.failed_init().filter(|_| disruption.is_none()));
     let lost = |loss, since| Setback { obstacle: Cause::Lost(loss).into(), since };
     observed.setback = (disruption.map(|loss| lost(loss, now)))
-        .or_else(|| seen.unready_node().map(|(loss, since)| lost(loss, since)))
+        .or_else(|| seen.node?.outage().map(|(loss, since)| lost(loss, since)))
         .or_else(|| seen.delay(now));
     observed
 }
@@ -95,7 +95,7 @@ impl Sighting<'_> {
     fn first_turn(&self) -> Option<Timestamp> {
         self.pod.metadata.annotation(super::READY)?;
         let steps = statuses(self.pod).filter(|status| is_step(&status.name));
-        steps.map(started).collect::<Option<Vec<_>>>()?.into_iter().max()
+        steps.map(start_of).collect::<Option<Vec<_>>>()?.into_iter().max()
     }
 
     fn step(
@@ -160,7 +160,7 @@ impl Sighting<'_> {
             };
             (finished(end).unwrap_or(now), ending.into())
         });
-        Progress { image_id: status.image_id.clone(), started: started(status), ended }
+        Progress { image_id: status.image_id.clone(), started: start_of(status), ended }
     }
 
     fn failed_init(&self) -> Option<Obstacle> {
@@ -179,39 +179,11 @@ impl Sighting<'_> {
 
     /// How the cluster has taken the pod away, if it has.
     fn disruption(&self) -> Option<Loss> {
-        let node = node_name(self.pod).unwrap_or_default().to_owned();
-        let status = self.pod.status.as_ref();
-        let verdict = status.filter(|_| has_ended(self.pod)).and_then(|status| {
-            let reason = status.reason.as_deref().filter(|reason| !reason.is_empty())?;
-            Some(status.message.clone().unwrap_or_else(|| reason.to_owned()))
-        });
-        let is_deleted = self.pod.metadata.deletion_timestamp.is_some();
-        // The condition alone may be left by an eviction that was called off.
-        let target = self
-            .condition("DisruptionTarget", "True")
-            .filter(|_| is_deleted || has_ended(self.pod));
-        let all = || statuses(self.pod).chain(self.init_statuses());
-        let is_forgotten = |end: &ContainerStateTerminated| {
-            matches!(end.reason.as_deref(), Some("Unknown" | "ContainerStatusUnknown"))
-        };
-        Some(match (verdict, target) {
-            _ if !node.is_empty() && self.node.is_none() => Loss::NodeRemoved { node },
-            (Some(explanation), _)
-                if explanation.starts_with("Pod was rejected")
-                    && all().all(|it| started(it).is_none()) =>
-            {
-                Loss::Refused { node, explanation }
-            }
-            (Some(explanation), _) => Loss::Evicted { node, explanation },
-            (None, Some(target)) => {
-                Loss::Evicted { node, explanation: target.message.clone().unwrap_or_default() }
-            }
-            _ if is_deleted => Loss::PodDeleted { pod: self.pod.metadata.name().to_owned() },
-            _ if all().filter_map(terminated).any(is_forgotten) => Loss::NodeRestarted { node },
-            _ if statuses(self.pod).any(|status| self.was_stopped(status)) => {
-                Loss::Evicted { node, explanation: "the node told its steps to stop".to_owned() }
-            }
-            _ => return None,
+        placement::disruption(self.pod, self.node.is_none()).or_else(|| {
+            let node = node_name(self.pod).unwrap_or_default().to_owned();
+            let explanation = "the node told its steps to stop".to_owned();
+            let was_stopped = statuses(self.pod).any(|status| self.was_stopped(status));
+            was_stopped.then_some(Loss::Evicted { node, explanation })
         })
     }
 
@@ -222,12 +194,6 @@ impl Sighting<'_> {
             Some(_) => self.from_logs.get(&status.name).is_some_and(|outcome| outcome.stopped),
             None => died(status) && terminated(status).is_some_and(|end| end.exit_code == 143),
         }
-    }
-
-    fn unready_node(&self) -> Option<(Loss, Timestamp)> {
-        let Node { name, unready_since, .. } = self.node?;
-        let since = (*unready_since)?;
-        Some((Loss::NodeUnready { node: name.clone(), since: since.to_string() }, since))
     }
 
     /// Why the pod's containers have not all started. What will not clear comes first.
@@ -251,7 +217,7 @@ impl Sighting<'_> {
             Some(it) if it.reason.as_deref() == Some("Unschedulable") => {
                 it.message.clone().map(Cause::Unschedulable)
             }
-            _ if self.init_statuses().any(|it| started(it).is_some()) => None,
+            _ if self.init_statuses().any(|it| start_of(it).is_some()) => None,
             _ => self.warning.map(|words| Cause::NodeSetback(words.to_owned())),
         };
         let since =
@@ -260,14 +226,6 @@ impl Sighting<'_> {
             since.or(self.pod.metadata.creation_timestamp.as_ref()).map_or(now, |time| time.0);
         Some(Setback { obstacle: of_container.or(of_pod.map(Obstacle::from))?, since })
     }
-}
-
-/// A container that could not be started has a time too: the start of 1970.
-fn started(status: &ContainerStatus) -> Option<Timestamp> {
-    let state = status.state.as_ref()?;
-    let running = state.running.as_ref().and_then(|it| it.started_at.as_ref());
-    let time = running.or_else(|| state.terminated.as_ref()?.started_at.as_ref())?;
-    Some(time.0).filter(|time| *time > Timestamp::UNIX_EPOCH)
 }
 
 fn finished(end: &ContainerStateTerminated) -> Option<Timestamp> {

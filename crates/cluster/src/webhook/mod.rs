@@ -18,6 +18,7 @@ use tekrun_model::admission::{Admitted, Refusal};
 use tekrun_model::kubernetes::ConfigMap;
 use tokio::net::TcpListener;
 
+pub(crate) use self::pods::PLACE_SECONDS;
 use crate::Error;
 use crate::controller::Context;
 use crate::settings::Settings;
@@ -98,7 +99,7 @@ async fn validate(State(context): State<Arc<Context>>, review: Review) -> Review
 
 async fn place(State(context): State<Arc<Context>>, review: Review) -> Review {
     let judge = async move |pod, request: AdmissionRequest<_>| {
-        pods::place(&context, pod, &request.namespace.unwrap_or_default()).await
+        Ok(pods::place(&context, pod, &request.namespace.unwrap_or_default()).await)
     };
     answer(review, true, judge).await
 }

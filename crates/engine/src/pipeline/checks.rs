@@ -134,14 +134,12 @@ fn undeclared_result(graph: &Graph, reference: &ResultRef, at: &FieldPath) -> Op
         let tasks = graph.nodes().iter().map(|node| &*node.task.name);
         return Some(problem(format!("the pipeline has no task `{name}`")).suggesting(name, tasks));
     };
-    if producer.kind == Kind::CustomRun {
-        return None;
-    }
-    let Some(interface) = &producer.interface else {
+    if producer.kind == Kind::PipelineRun {
         let message =
             format!("the result `{result}` of the nested pipeline `{name}` cannot be used");
         return Some(problem(message).help("pass the value through a workspace"));
-    };
+    }
+    let interface = producer.interface.as_ref()?;
     let declared = || interface.results.iter().map(|declared| &*declared.name);
     declared().all(|declared| declared != result).then(|| {
         problem(format!("the task `{name}` declares no result `{result}`"))

@@ -49,12 +49,32 @@ pub struct Node {
     pub(super) interface: Option<TaskSpec>,
 }
 
+/// What to make of a reference to something that the catalog lacks.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Absent {
+    Fails,
+    /// Nothing is concluded about it.
+    Unknown,
+}
+
 impl Graph {
     /// Resolves a run, or says why it would fail before any task starts.
     ///
     /// A run that has started goes on with the pipeline in its status, whatever has become of the
     /// objects that it came from.
     pub fn new(run: &PipelineRun, catalog: &Catalog, settings: &Settings) -> Result<Self, Invalid> {
+        // If a Task is gone once the run has started, its own run says so.
+        let absent =
+            if run.status.pipeline_spec.is_some() { Absent::Unknown } else { Absent::Fails };
+        Self::resolve(run, catalog, settings, absent)
+    }
+
+    pub(super) fn resolve(
+        run: &PipelineRun,
+        catalog: &Catalog,
+        settings: &Settings,
+        absent: Absent,
+    ) -> Result<Self, Invalid> {
         let (written, origin, named) = find_pipeline(run, catalog)?;
         let (name, has_started) = (pipeline_name(run), run.status.pipeline_spec.is_some());
         let at = FieldPath::spec().field("params");
@@ -74,18 +94,29 @@ impl Graph {
         bindings.substitute(&context);
         bindings.iter_mut().for_each(|binding| names::bind_claim(binding, &run.metadata));
 
-        let positions = spec.all_tasks().map(|task| task.name.clone()).zip(0..).collect();
-        let nodes = nodes(&spec, &positions, &origin, catalog, has_started)?;
-        let order = order(&nodes).map_err(|stuck| {
-            let message = format!("the tasks {} wait for each other in a cycle", quoted(stuck));
-            origin.invalid(reason::INVALID_GRAPH, Problem::new(origin.path.field("tasks"), message))
-        })?;
         let (named, settings) = (named.cloned(), settings.clone());
-        let graph = Self { spec, nodes, order, positions, origin, bindings, settings, named };
+        let graph = Self { bindings, settings, named, ..Self::of(spec, origin, catalog, absent)? };
         if !has_started {
             checks::tasks_fit_pipeline(&graph, written)?;
         }
         Ok(graph)
+    }
+
+    /// The part that needs no run.
+    pub(super) fn of(
+        spec: PipelineSpec,
+        origin: Origin,
+        catalog: &Catalog,
+        absent: Absent,
+    ) -> Result<Self, Invalid> {
+        let positions = spec.all_tasks().map(|task| task.name.clone()).zip(0..).collect();
+        let nodes = nodes(&spec, &positions, &origin, catalog, absent)?;
+        let order = order(&nodes).map_err(|stuck| {
+            let message = format!("the tasks {} wait for each other in a cycle", quoted(stuck));
+            origin.invalid(reason::INVALID_GRAPH, Problem::new(origin.path.field("tasks"), message))
+        })?;
+        let (bindings, settings, named) = Default::default();
+        Ok(Self { spec, nodes, order, positions, origin, bindings, settings, named })
     }
 
     /// The pipeline with its params filled in.
@@ -128,15 +159,14 @@ fn nodes(
     positions: &HashMap<String, usize>,
     origin: &Origin,
     catalog: &Catalog,
-    has_started: bool,
+    absent: Absent,
 ) -> Result<Vec<Node>, Invalid> {
     let mut nodes = Vec::new();
     for (field, tasks) in [("tasks", &spec.tasks), ("finally", &spec.finally)] {
         for (index, task) in tasks.iter().enumerate() {
             let at = origin.path.field(field).index(index);
             let interface = interface(task, &at, catalog)
-                // If a Task is gone by now, its own run says so.
-                .or_else(|missing| if has_started { Ok(None) } else { Err(missing) })
+                .or_else(|missing| if absent == Absent::Unknown { Ok(None) } else { Err(missing) })
                 .map_err(|(reason, problem)| origin.invalid(reason, problem))?;
             let parents =
                 task.dependencies().into_iter().filter_map(|it| positions.get(&it).copied());

@@ -3,6 +3,7 @@
 mod checks;
 mod child;
 mod clock;
+mod foresight;
 mod graph;
 mod inputs;
 mod outcome;
@@ -17,6 +18,7 @@ use jiff::Timestamp;
 use tekrun_model::{Metadata, PipelineRun, PipelineRunRequest, Verdict};
 
 use self::clock::Clock;
+pub use self::foresight::{check, check_run};
 pub use self::graph::{Graph, Node};
 pub use self::record::{
     claims, forgo_claims, hold_back, is_starting, made, note_made, previews, stand_in,

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use tekrun_diagnosis::Platform;
+use tekrun_diagnosis::{Loss, Platform};
 use tekrun_model::Metadata;
 use tekrun_model::kubernetes::{
     self, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, PodSpec, Taint, Toleration,
 };
 
-pub(super) const OS: &str = "kubernetes.io/os";
-pub(super) const ARCHITECTURE: &str = "kubernetes.io/arch";
+/// The label of a node's operating system.
+pub const OS: &str = "kubernetes.io/os";
+/// The label of its processor.
+pub const ARCHITECTURE: &str = "kubernetes.io/arch";
 
 /// Taints that say how a node is doing, and not what it is for.
 const PASSING_TAINTS: [&str; 4] = [
@@ -52,12 +54,18 @@ impl Node {
         Some(Platform::new(self.labels.get(OS)?, self.labels.get(ARCHITECTURE)?, None))
     }
 
+    /// The loss of whatever runs here, and its time, if the node is not ready.
+    pub fn outage(&self) -> Option<(Loss, Timestamp)> {
+        let since = self.unready_since?;
+        Some((Loss::NodeUnready { node: self.name.clone(), since: since.to_string() }, since))
+    }
+
     pub(super) fn is_one_of(&self, platforms: &[Platform]) -> bool {
         self.platform().is_some_and(|own| platforms.contains(&own))
     }
 
     /// Whether the pod could come here once the node is well and has room.
-    pub(super) fn admits(&self, pod: &PodSpec) -> bool {
+    pub fn admits(&self, pod: &PodSpec) -> bool {
         let mut wanted = pod.node_selector.iter().flatten();
         let affinity = pod.affinity.as_ref().and_then(|it| it.node_affinity.as_ref());
         let required =

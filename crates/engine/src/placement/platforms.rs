@@ -15,7 +15,7 @@ pub fn is_disabled(metadata: &ObjectMeta) -> bool {
 }
 
 /// The nodes' platforms that an image is for. Nodes have no label for a processor's generation.
-fn hosts(offered: &[Platform]) -> BTreeSet<Platform> {
+pub fn hosts(offered: &[Platform]) -> BTreeSet<Platform> {
     let wider = |platform: &Platform| match &*platform.architecture {
         "386" => Some("amd64"),
         "arm" => Some("arm64"),
@@ -70,7 +70,8 @@ pub(super) fn requirement(
     NodeSelectorRequirement { key: key.into(), operator: operator.into(), values: Some(values) }
 }
 
-pub(super) fn require_one_of(pod: &mut PodSpec, platforms: &[Platform]) {
+/// Keeps a pod on the nodes of these platforms, whatever else it asks for.
+pub fn require_one_of(pod: &mut PodSpec, platforms: &[Platform]) {
     let mut by_system = BTreeMap::<&str, Vec<String>>::new();
     for Platform { os, architecture, .. } in platforms {
         by_system.entry(os).or_default().push(architecture.clone());

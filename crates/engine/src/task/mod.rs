@@ -20,7 +20,7 @@ use tekrun_model::{Metadata, TaskRun, TaskRunRequest, Verdict};
 pub use disposal::{Disposal, disposal};
 pub use observed::{Observed, Obstacle, Progress, Setback};
 pub(crate) use outputs::merge as merge_artifacts;
-pub use plan::{INIT_CONTAINER, INTERNAL_VOLUME, Plan, PlannedStep, sidecar_command};
+pub use plan::{INIT_CONTAINER, INTERNAL_VOLUME, Plan, PlannedStep, script_file, sidecar_command};
 pub use resolve::check;
 pub use setback::hold_back;
 pub(crate) use status::cut_short;

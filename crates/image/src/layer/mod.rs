@@ -2,6 +2,7 @@
 
 mod archive;
 mod attributes;
+mod listing;
 mod overlay;
 mod owners;
 mod patch;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use tekrun_diagnosis::PullCause;
 
 use self::archive::Archive;
+pub(crate) use self::listing::{Item, Listing, list};
 pub(crate) use self::overlay::try_marks;
 pub(crate) use self::owners::Owners;
 pub(crate) use self::patch::patch;

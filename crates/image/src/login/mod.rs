@@ -55,6 +55,32 @@ impl Logins {
         self.secrets.add(name, content)
     }
 
+    /// Adds the logins of a Secret as a kubelet reads it, by its type. `value` gives a key's data.
+    ///
+    /// # Errors
+    ///
+    /// If a kubelet would pass it over. Nothing is added then.
+    pub fn add_typed_secret<'a>(
+        &mut self,
+        name: &str,
+        kind: &str,
+        value: impl FnOnce(&str) -> Option<&'a [u8]>,
+    ) -> Result<(), InvalidPullSecret> {
+        self.secrets.add_typed(name, kind, value)
+    }
+
+    /// The hosts and paths that the pull secrets are for.
+    pub fn scopes(&self) -> Vec<String> {
+        self.secrets.scopes()
+    }
+
+    /// Each login that pull secrets have for an image, alone and with the name of its Secret, in
+    /// the order in which they are tried.
+    pub fn each_for(&self, image: &Reference) -> Vec<(String, Self)> {
+        let each = self.secrets.each_for(image).into_iter();
+        each.map(|(name, secrets)| (name, Self { secrets, docker: None })).collect()
+    }
+
     /// The logins to try for an image, in order.
     pub(crate) async fn matching(&self, image: &Reference) -> Vec<Login> {
         let mut logins = self.secrets.matching(image);

@@ -11,6 +11,9 @@ use super::entry::{Entry, parse_quietly, split_key};
 use crate::Reference;
 use crate::reference::{DOCKER_HUB, DOCKER_HUB_INDEX, host_and_port};
 
+const CONFIG_JSON: &str = "kubernetes.io/dockerconfigjson";
+const OLD_CONFIG: &str = "kubernetes.io/dockercfg";
+
 /// A Secret that holds no Docker config. The message quotes none of it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
@@ -22,9 +25,19 @@ pub struct InvalidPullSecret {
     problem: String,
 }
 
-/// The logins of all pull secrets, by the images they are for.
+impl InvalidPullSecret {
+    /// What is wrong, as the end of a sentence about the Secret.
+    pub fn problem(&self) -> &str {
+        &self.problem
+    }
+}
+
+/// The logins of all pull secrets, each with its Secret's name, by the images they are for.
 #[derive(Clone, Default)]
-pub(super) struct Keyring(Arc<BTreeMap<Scope, Vec<Login>>>);
+pub(super) struct Keyring(Arc<BTreeMap<Scope, Vec<Named>>>);
+
+type Named = (String, Login);
+type Entries = BTreeMap<String, Entry>;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Scope {
@@ -34,40 +47,90 @@ struct Scope {
 
 impl Keyring {
     pub(super) fn add(&mut self, name: &str, content: &[u8]) -> Result<(), InvalidPullSecret> {
-        let entries = entries(content)
-            .map_err(|problem| InvalidPullSecret { name: name.to_owned(), problem })?;
+        let entries = is_wrapped(content).and_then(|is_wrapped| {
+            if is_wrapped { wrapped(content) } else { parse_quietly(content) }
+        });
+        self.insert(name, entries)
+    }
+
+    pub(super) fn add_typed<'a>(
+        &mut self,
+        name: &str,
+        kind: &str,
+        value: impl FnOnce(&str) -> Option<&'a [u8]>,
+    ) -> Result<(), InvalidPullSecret> {
+        let content = |key| value(key).ok_or_else(|| format!("has no key `{key}`"));
+        let entries = match kind {
+            CONFIG_JSON => content(".dockerconfigjson").and_then(|it| match is_wrapped(it)? {
+                true => wrapped(it),
+                false => Err(format!("has no `auths`, under which {CONFIG_JSON} has its hosts")),
+            }),
+            OLD_CONFIG => content(".dockercfg").and_then(|it| match is_wrapped(it)? {
+                true => Err(format!("has `auths`, where {OLD_CONFIG} has its hosts at the top")),
+                false => parse_quietly(it),
+            }),
+            _ => Err(format!("is not of the type {CONFIG_JSON}")),
+        };
+        self.insert(name, entries)
+    }
+
+    fn insert(
+        &mut self,
+        name: &str,
+        read: Result<Entries, String>,
+    ) -> Result<(), InvalidPullSecret> {
+        let entries = read.map_err(|problem| InvalidPullSecret { name: name.into(), problem })?;
         for (key, entry) in entries {
             if let Some(credential) = entry.credential() {
                 let login = Login { source: format!("the pull secret {name:?}"), credential };
-                Arc::make_mut(&mut self.0).entry(Scope::new(&key)).or_default().push(login);
+                let of_scope = Arc::make_mut(&mut self.0).entry(Scope::new(&key)).or_default();
+                of_scope.push((name.to_owned(), login));
             }
         }
         Ok(())
     }
 
-    /// Keys go in reverse order, which puts longer paths before shorter and hosts before globs.
+    pub(super) fn scopes(&self) -> Vec<String> {
+        let written = |Scope { host, path }: &Scope| format!("{host}/{path}");
+        self.0.keys().map(|scope| written(scope).trim_end_matches('/').to_owned()).collect()
+    }
+
     pub(super) fn matching(&self, image: &Reference) -> Vec<Login> {
-        let scopes = self.0.iter().rev().filter(|(scope, _)| scope.covers(image));
-        let logins: Vec<Login> = scopes.flat_map(|(_, logins)| logins).cloned().collect();
-        if logins.is_empty() && image.registry() == DOCKER_HUB {
-            return self.0.get(&Scope::new(DOCKER_HUB_INDEX)).cloned().unwrap_or_default();
+        self.covering(image).flat_map(|(_, all)| all).map(|(_, login)| login.clone()).collect()
+    }
+
+    pub(super) fn each_for(&self, image: &Reference) -> Vec<(String, Self)> {
+        let alone = |scope: &Scope, named: &Named| {
+            (named.0.clone(), Self(Arc::new([(scope.clone(), vec![named.clone()])].into())))
+        };
+        let each = self.covering(image);
+        each.flat_map(|(scope, all)| all.iter().map(move |named| alone(scope, named))).collect()
+    }
+
+    /// Keys go in reverse order, which puts longer paths before shorter and hosts before globs.
+    fn covering(&self, image: &Reference) -> impl Iterator<Item = (&Scope, &Vec<Named>)> {
+        let mut scopes: Vec<_> = self.0.iter().rev().filter(|it| it.0.covers(image)).collect();
+        if scopes.is_empty() && image.registry() == DOCKER_HUB {
+            scopes.extend(self.0.get_key_value(&Scope::new(DOCKER_HUB_INDEX)));
         }
-        logins
+        scopes.into_iter()
     }
 }
 
 /// A `.dockerconfigjson` has its entries under `auths`, and the older `.dockercfg` at the top.
-fn entries(content: &[u8]) -> Result<BTreeMap<String, Entry>, String> {
+fn is_wrapped(content: &[u8]) -> Result<bool, String> {
+    let keys = parse_quietly::<BTreeMap<String, IgnoredAny>>(content)?;
+    Ok(keys.contains_key("auths") || keys.contains_key("Auths"))
+}
+
+fn wrapped(content: &[u8]) -> Result<Entries, String> {
     #[derive(Deserialize)]
     struct Wrapped {
-        auths: Option<BTreeMap<String, Entry>>,
+        #[serde(alias = "Auths")]
+        auths: Option<Entries>,
     }
 
-    if parse_quietly::<BTreeMap<String, IgnoredAny>>(content)?.contains_key("auths") {
-        Ok(parse_quietly::<Wrapped>(content)?.auths.unwrap_or_default())
-    } else {
-        parse_quietly(content)
-    }
+    Ok(parse_quietly::<Wrapped>(content)?.auths.unwrap_or_default())
 }
 
 impl Scope {

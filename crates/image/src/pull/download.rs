@@ -1,10 +1,6 @@
 //! Downloads a layer once, however many pulls and processes want it, and unpacks it as it comes.
 
-use std::io::{self, BufRead, Read};
 use std::time::Duration;
-
-use bytes::{Buf, Bytes};
-use tokio::sync::mpsc;
 
 use super::Pull;
 use crate::Progress;
@@ -12,10 +8,8 @@ use crate::cache::Lock;
 use crate::error::Fault;
 use crate::layer::{self, LooseEnds};
 use crate::manifest::Layer;
-use crate::registry::{Blob, Repository};
+use crate::registry::{Blob, Incoming, Repository, feed};
 
-/// How many pieces the download may be ahead of the unpacking.
-const PIECES_AHEAD: usize = 16;
 /// A thread that waits for a file lock cannot be cancelled, so the lock is polled.
 const LOCK_POLL: Duration = Duration::from_millis(25);
 
@@ -34,22 +28,9 @@ pub(super) async fn layer(
 
     let digest = || layer.digest.clone();
     (pull.report)(Progress::LayerStarted { digest: digest(), size: layer.size });
-    let mut blob = Blob::open(repository, layer).await?;
-    let (sender, receiver) = mpsc::channel(PIECES_AHEAD);
-    let mut unpacking = std::pin::pin!(unpack(pull, layer.clone(), receiver, lock));
-
-    while let Some(piece) = blob.next().await? {
-        (pull.report)(Progress::LayerAdvanced { digest: digest(), received: blob.received() });
-        if sender.send(Some(piece)).await.is_err() {
-            let outcome = unpacking.as_mut().await;
-            // Bytes that will not unpack are the registry's fault, if they are not the layer's own.
-            while matches!(outcome, Err(Fault::Pull(_))) && blob.next().await?.is_some() {}
-            return outcome;
-        }
-    }
-    // If nobody listens any more, the outcome says why.
-    let _ = sender.send(None).await;
-    let loose_ends = unpacking.await?;
+    let blob = Blob::open(repository, layer).await?;
+    let advance = |received| (pull.report)(Progress::LayerAdvanced { digest: digest(), received });
+    let loose_ends = feed(blob, advance, |blob| unpack(pull, layer.clone(), blob, lock)).await?;
     (pull.report)(Progress::LayerDone { digest: digest() });
     Ok(loose_ends)
 }
@@ -69,45 +50,12 @@ async fn lock(pull: &Pull<'_>, layer: &Layer) -> Result<Lock, Fault> {
 fn unpack(
     pull: &Pull<'_>,
     layer: Layer,
-    receiver: mpsc::Receiver<Option<Bytes>>,
+    blob: Incoming,
     lock: Lock,
 ) -> impl Future<Output = Result<LooseEnds, Fault>> + use<> {
     pull.in_cache(move |lease| {
         let _lock = lock;
-        let blob = Incoming { receiver, piece: Bytes::new(), verified: false };
         let key = lease.layer_key(&layer.diff_id);
         lease.add_layer(&key, |folder| layer::unpack(blob, &layer, folder, lease.owners()))
     })
-}
-
-/// The download, as the unpacking thread reads it. It ends cleanly only at `None`, which is sent
-/// once the digest is verified; so a download that fails or is dropped can never be kept.
-struct Incoming {
-    receiver: mpsc::Receiver<Option<Bytes>>,
-    piece: Bytes,
-    verified: bool,
-}
-
-impl BufRead for Incoming {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        while self.piece.is_empty() && !self.verified {
-            match self.receiver.blocking_recv().ok_or(io::ErrorKind::BrokenPipe)? {
-                Some(piece) => self.piece = piece,
-                None => self.verified = true,
-            }
-        }
-        Ok(&self.piece)
-    }
-
-    fn consume(&mut self, count: usize) {
-        self.piece.advance(count);
-    }
-}
-
-impl Read for Incoming {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.fill_buf()?.read(buffer)?;
-        self.consume(count);
-        Ok(count)
-    }
 }

@@ -2,6 +2,7 @@
 
 mod blob;
 mod challenge;
+mod feed;
 mod network;
 mod push;
 mod repository;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use tekrun_diagnosis::{Platform, PullCause, PullFailure};
 
 pub(crate) use self::blob::Blob;
+pub(crate) use self::feed::{Incoming, feed};
 pub use self::network::{InvalidNetwork, Network};
 pub(crate) use self::repository::Repository;
 pub use self::retry::Patience;
@@ -95,9 +97,17 @@ impl Client {
         logins: &'a Logins,
         report: Report<'a>,
     ) -> Result<(Repository<'a>, Digest), PullCause> {
-        let link = self.0.link(reference.registry(), report).await?;
-        let repository = Repository::new(link, reference, logins);
+        let repository = self.repository(reference, logins, report).await?;
         let root = repository.resolve().await?;
         Ok((repository, root))
+    }
+
+    pub(crate) async fn repository<'a>(
+        &'a self,
+        reference: &'a Reference,
+        logins: &'a Logins,
+        report: Report<'a>,
+    ) -> Result<Repository<'a>, PullCause> {
+        Ok(Repository::new(self.0.link(reference.registry(), report).await?, reference, logins))
     }
 }

@@ -2,8 +2,9 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use reqwest::header::{ACCEPT, HeaderValue};
+use reqwest::header::{ACCEPT, HeaderValue, LINK};
 use reqwest::{Method, Response, StatusCode};
+use serde::Deserialize;
 use tekrun_diagnosis::PullCause;
 
 use super::challenge::Challenge;
@@ -17,6 +18,7 @@ use crate::{Digest, Logins, Reference};
 
 const MAX_MANIFEST_MIB: usize = 4;
 const MAX_CONFIG_MIB: usize = 16;
+const MAX_TAG_PAGES: usize = 10;
 
 pub(crate) struct Repository<'a> {
     pub(super) link: Link<'a>,
@@ -39,7 +41,7 @@ impl<'a> Repository<'a> {
     }
 
     /// The digest that the reference points at. HEAD comes first, as pull limits count only GET.
-    pub(super) async fn resolve(&self) -> Result<Digest, PullCause> {
+    pub(crate) async fn resolve(&self) -> Result<Digest, PullCause> {
         let get = self.manifest_request(&self.reference.version());
         let response = self.send(&Request { method: Method::HEAD, ..get.clone() }).await?;
         let stated =
@@ -52,6 +54,30 @@ impl<'a> Repository<'a> {
                 Ok(pinned.unwrap_or_else(|| Digest::of(&manifest)))
             }
         }
+    }
+
+    /// The repository's tags, as many as the first few pages hold.
+    pub(crate) async fn tags(&self) -> Result<Vec<String>, PullCause> {
+        #[derive(Deserialize)]
+        struct Page {
+            tags: Option<Vec<String>>,
+        }
+
+        let mut tags: Vec<String> = Vec::new();
+        for _ in 0..MAX_TAG_PAGES {
+            let mut request = self.request("tags", "list");
+            let last = tags.last().map(|last| ("last", last));
+            request.url.query_pairs_mut().append_pair("n", "1000").extend_pairs(last);
+            let mut response = self.fetch(&request).await?;
+            let has_more = response.headers().contains_key(LINK);
+            let body = body_within(&mut response, MAX_MANIFEST_MIB << 20).await.ok().flatten();
+            let page = body.and_then(|body| serde_json::from_slice::<Page>(&body).ok());
+            tags.extend(page.and_then(|page| page.tags).unwrap_or_default());
+            if !has_more {
+                break;
+            }
+        }
+        Ok(tags)
     }
 
     pub(super) fn request(&self, collection: &str, name: &str) -> Request {

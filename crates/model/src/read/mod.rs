@@ -54,7 +54,21 @@ pub fn read(source: &Source) -> Reading {
 
 /// Reads a file as a cluster with these settings would.
 pub fn read_under(source: &Source, defaults: &Defaults, features: &Features) -> Reading {
-    let stream = yaml::parse(source);
+    read_stream(source, yaml::parse(source), defaults, features)
+}
+
+/// Reads one object of a file that has been parsed, with Tekton's own [`Defaults`].
+pub fn read_node(source: &Source, node: Node) -> Reading {
+    let stream = yaml::Stream { documents: vec![node], ..Default::default() };
+    read_stream(source, stream, &Defaults::default(), &Features::default())
+}
+
+fn read_stream(
+    source: &Source,
+    stream: yaml::Stream,
+    defaults: &Defaults,
+    features: &Features,
+) -> Reading {
     let mut reading = Reading { documents: Vec::new(), diagnostics: stream.diagnostics };
     for node in stream.documents {
         add(&mut reading, source, node, None, (defaults, features));
@@ -75,7 +89,7 @@ pub fn read_under(source: &Source, defaults: &Defaults, features: &Features) -> 
 /// Reads a setting whose value is YAML. An empty one is none.
 pub(crate) fn read_value<T: DeserializeOwned>(key: &str, text: &str) -> Result<Option<T>, String> {
     let source = Source::new(key, text).map_err(|error| error.to_string())?;
-    let yaml::Stream { documents, diagnostics: found } = yaml::parse(&source);
+    let yaml::Stream { documents, diagnostics: found, .. } = yaml::parse(&source);
     let mut reader = Reader { source: &source, version: Version::V1, is_secret: false, found };
     let value = documents.first().and_then(|node| reader.decode(node));
     reader.found.iter().find(|found| found.is_error()).map_or(Ok(value), |it| Err(it.to_string()))

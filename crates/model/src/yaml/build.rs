@@ -92,6 +92,7 @@ impl<'a> Builder<'a> {
             (self.values, self.alias_weight) = spent;
             fault = self.events(&text, part.start)?;
         }
+        self.stream.is_malformed |= fault.is_some();
         fault.map_or(Ok(()), |fault| Err(syntax::explain(self.source, part, &fault)))
     }
 

@@ -7,6 +7,9 @@ use super::{Content, Entry, Node, scalar};
 use crate::diagnostic::quote;
 use crate::{Diagnostic, Source};
 
+/// How the warning for a key that is written twice starts.
+pub(super) const DUPLICATE: &str = "duplicate key";
+
 /// A node in the place of a key.
 pub(super) struct Key {
     pub(super) node: Node,
@@ -45,7 +48,7 @@ impl Mapping {
         let warning = self.set(Entry { key, key_span: key_span.clone(), value }, true).map(|old| {
             let (line, _) = source.line(old.key_span.start);
             let key = quote(&old.key);
-            let message = format!("duplicate key {key}: its value on line {line} is ignored");
+            let message = format!("{DUPLICATE} {key}: its value on line {line} is ignored");
             Diagnostic::warning(source, key_span, message).help("remove one of the two")
         });
         Ok(warning.into_iter().collect())

@@ -28,6 +28,17 @@ pub struct Stream {
     pub documents: Vec<Node>,
     /// The first error of each faulty document, and all warnings.
     pub diagnostics: Vec<Diagnostic>,
+    /// Whether some part is no YAML at all, and not just YAML that Kubernetes cannot take.
+    pub is_malformed: bool,
+}
+
+impl Stream {
+    /// The errors, and the keys that are written twice, which `kubectl` forgives and others do not.
+    pub fn strict_faults(&self) -> impl Iterator<Item = &Diagnostic> {
+        let is_fault =
+            |it: &&Diagnostic| it.is_error() || it.message.starts_with(mapping::DUPLICATE);
+        self.diagnostics.iter().filter(is_fault)
+    }
 }
 
 /// Reads every document of a file. A fault in one does not hide the next.

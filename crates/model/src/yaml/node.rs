@@ -43,6 +43,22 @@ pub struct Entry {
     pub value: Node,
 }
 
+impl From<&Node> for serde_json::Value {
+    fn from(node: &Node) -> Self {
+        match &node.content {
+            Content::Null => Self::Null,
+            Content::Bool(value) => (*value).into(),
+            Content::Integer(value) => (*value).into(),
+            Content::Float(value) => (*value).into(),
+            Content::String(text) => (**text).into(),
+            Content::Sequence(items) => items.iter().map(Self::from).collect(),
+            Content::Mapping(entries) => {
+                entries.iter().map(|entry| (&*entry.key, Self::from(&entry.value))).collect()
+            }
+        }
+    }
+}
+
 impl Node {
     /// Whether this is null, which Kubernetes takes for absent.
     pub fn is_null(&self) -> bool {

@@ -85,7 +85,7 @@ pub(crate) struct ControllerArgs {
     pub(crate) context: Context,
 }
 
-fn namespace(text: &str) -> Result<String, &'static str> {
+pub(super) fn namespace(text: &str) -> Result<String, &'static str> {
     let rule = "write lowercase letters, digits and `-`, at most 63";
     is_dns_label(text).then(|| text.to_owned()).ok_or(rule)
 }

@@ -1,6 +1,7 @@
 //! The commands and their flags.
 
 mod cluster;
+mod preflight;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -13,9 +14,10 @@ use tekrun_image::Rewrite;
 use tekrun_local::Allow;
 
 pub(crate) use self::cluster::{Context, ControllerArgs, InstallArgs, Place};
+pub(crate) use self::preflight::{CheckArgs, FixArgs, ReportFormat, Subject, WhyArgs};
 
-const EXIT_CODES: &str = "Exit codes: 0 success, 1 a run failed, 2 bad usage or refused input, \
-    3 tekrun could not work, 130 interrupted.";
+const EXIT_CODES: &str = "Exit codes: 0 success, 1 a run failed or `check` found errors, 2 bad \
+    usage or refused input, 3 tekrun could not work, 130 interrupted.";
 
 /// Runs Tekton pipelines: on this machine with no daemon or root, and on Kubernetes
 #[derive(Debug, Parser)]
@@ -74,6 +76,12 @@ pub(crate) enum Command {
         #[command(flatten)]
         place: Place,
     },
+    /// Find the workloads and systemd units that cannot start
+    Check(CheckArgs),
+    /// Mend what `check` finds, where that is safe
+    Fix(FixArgs),
+    /// Explain why a pod, or what makes one, has failed
+    Why(WhyArgs),
     /// Install or upgrade the controller in a cluster
     Install(InstallArgs),
     /// Remove the controller from a cluster, and keep its Tasks, Pipelines and runs

@@ -6,6 +6,7 @@ mod doctor;
 mod install;
 mod list;
 mod logs;
+mod preflight;
 mod prune;
 mod run;
 mod run_on_cluster;
@@ -35,6 +36,9 @@ pub(crate) fn dispatch(command: Command) -> Result<Exit> {
         Command::Run(args) if args.place.cluster => return run_on_cluster::run(&args),
         Command::Run(args) => return run::run(&args),
         Command::Doctor { runtime } => return doctor::doctor(runtime.runtime),
+        Command::Check(args) => return preflight::check(&args),
+        Command::Fix(args) => return preflight::fix(&args),
+        Command::Why(args) => preflight::why(&args)?,
         Command::List { place, output } => list::list(&*records(&place)?, output.format)?,
         Command::Show { target, output } => {
             show::show(&*records(&target.place)?, &target.run, output.format)?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tekrun_engine::Run;
-use tekrun_image::Images;
+use tekrun_image::{Images, Inspector};
 use tekrun_local::{Error, Home, Store};
 
 use super::cannot;
@@ -69,6 +69,7 @@ fn images(home: &Home, unused_for: Duration) -> Result<()> {
         let pruning = async { Images::open(home.images(), options)?.prune(unused_for).await };
         pruned = super::executor()?.block_on(pruning).map_err(Error::from)?;
     }
+    pruned.bytes += Inspector::new(&home.lookups(), Default::default()).prune(unused_for);
     let (images, layers) = (count(pruned.images, "image"), count(pruned.layers, "layer"));
     term::print(&format!("removed {images} and {layers}, which freed {}\n", bytes(pruned.bytes)))
 }

@@ -73,7 +73,7 @@ pub(super) fn conclude(
     }
     let has_succeeded = |run: &Run| run.status().verdict() == Verdict::Succeeded;
     let succeeded = families.iter().all(|family| family.first().is_some_and(has_succeeded));
-    Ok(if succeeded { Exit::Success } else { Exit::RunFailed })
+    Ok(if succeeded { Exit::Success } else { Exit::Failed })
 }
 
 pub(super) fn dry_run(mut work: Work, args: &RunArgs) -> Result<()> {

@@ -91,12 +91,13 @@ pub(super) fn remember(styles: &mut String, style: &str) {
 }
 
 /// Lines up the cells of some rows. The last of a row takes as much room as it likes.
-pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| width(&row[at])).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| pad(cell, width)).collect();
-        cells.join("  ").trim_end().to_owned()
+pub(crate) fn table<Row: AsRef<[String]>>(rows: &[Row]) -> Vec<String> {
+    let widest =
+        |at: usize| rows.iter().filter_map(|row| row.as_ref().get(at)).map(|it| width(it)).max();
+    let widths: Vec<usize> = (0..).map_while(widest).collect();
+    let line = |row: &Row| {
+        let cells = row.as_ref().iter().zip(&widths).map(|(cell, width)| pad(cell, *width));
+        Vec::from_iter(cells).join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect()
 }

@@ -25,6 +25,15 @@ pub(crate) fn lines(text: &str) -> String {
     text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
+/// Like [`lines()`], but keeps the tabs and the line ends too, without which a diff does not apply.
+pub(crate) fn patch(diff: &str) -> String {
+    let keep = |whole: &str| {
+        let content = whole.strip_suffix("\r\n").or(whole.strip_suffix('\n')).unwrap_or(whole);
+        Vec::from_iter(content.split('\t').map(line)).join("\t") + &whole[content.len()..]
+    };
+    diff.split_inclusive('\n').map(keep).collect()
+}
+
 /// Text of tekrun's own, without its styles.
 pub(crate) fn without_colours(text: &str) -> Cow<'_, str> {
     if text.contains('\x1b') {

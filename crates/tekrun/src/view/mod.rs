@@ -5,6 +5,8 @@
 pub(crate) mod containers;
 mod display;
 mod events;
+pub(crate) mod explanation;
+pub(crate) mod findings;
 pub(crate) mod forest;
 pub(crate) mod graph;
 mod pulls;

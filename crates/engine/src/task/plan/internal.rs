@@ -32,13 +32,14 @@ fn run_folder(index: usize) -> String {
     format!("{}/{index}", layout::RUN)
 }
 
+/// The file that a step's or sidecar's `script` becomes.
+pub fn script_file(script: &str) -> String {
+    let has_shebang = script.trim_start().starts_with("#!");
+    if has_shebang { script.to_owned() } else { format!("#!/bin/sh\nset -e\n{script}") }
+}
+
 fn script(text: &str) -> FileContent {
-    let has_shebang = text.trim_start().starts_with("#!");
-    FileContent::Script(if has_shebang {
-        text.to_owned()
-    } else {
-        format!("#!/bin/sh\nset -e\n{text}")
-    })
+    FileContent::Script(script_file(text))
 }
 
 pub(super) fn files(spec: &TaskSpec) -> Vec<File> {

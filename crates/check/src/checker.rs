@@ -1,0 +1,303 @@
+//! Loads the files, runs the rules, and gathers what they say.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use futures_util::{StreamExt, stream};
+use tekrun_image::Logins;
+
+use crate::cluster::{Cluster, JOB, Setup};
+use crate::config::Engine;
+use crate::credentials::Credentials;
+use crate::finding::Entry;
+use crate::fleet::Fleet;
+use crate::load::scope::{self, Scope};
+use crate::load::{self, Loaded, Object, Overlay, git};
+use crate::lookups::Lookups;
+use crate::memo::Memo;
+use crate::rules::images::Sight;
+use crate::rules::job_immutable::{self, Baseline, Managers};
+use crate::rules::{self, Context, Stage};
+use crate::workload::tekton::Shelf;
+use crate::workload::{self, Maker, Workload};
+use crate::{Architecture, Error, Finding, ImageUse, Report, silence, units};
+
+/// How many pods have their images looked up at once.
+const PODS_AT_ONCE: usize = 32;
+const CONTROLLER: &str = "tekrun.dev/controller";
+
+/// How to reach registries.
+#[derive(Clone, Debug, Default)]
+pub struct Registries {
+    /// The folder that remembers what they have said.
+    pub cache: PathBuf,
+    /// Ask none of them.
+    pub offline: bool,
+    /// The user's own logins. They may read an image, but never count as a pod's.
+    pub logins: Logins,
+}
+
+/// What to check.
+#[derive(Clone, Default)]
+pub struct Request<'a> {
+    /// Files, folders, or `-`. With none, what runs in the cluster is checked.
+    pub paths: Vec<PathBuf>,
+    /// In place of what the cluster or the config file says.
+    pub nodes: Option<Vec<Architecture>>,
+    /// The commit that Jobs are compared with, in place of HEAD.
+    pub base: Option<String>,
+    /// What supplies nodes, Secrets, accounts and Jobs.
+    pub cluster: Option<&'a dyn Cluster>,
+    /// With no paths, the one namespace to check.
+    pub namespace: Option<String>,
+    /// How to reach registries.
+    pub registries: Registries,
+}
+
+/// Checks and fixes one set of paths. Its futures block while they read files and run programs.
+pub struct Checker<'a> {
+    pub(crate) scopes: Vec<Scope>,
+    pub(crate) lookups: Lookups,
+    request: Request<'a>,
+    setup: Option<Setup>,
+    /// The Jobs of git, under `None`, and those of each of the cluster's namespaces.
+    baselines: Memo<Option<String>, Result<Rc<Baseline>, String>>,
+}
+
+impl<'a> Checker<'a> {
+    /// Reads the config files, and the cluster's nodes.
+    ///
+    /// # Errors
+    ///
+    /// If a path, a config file or the base cannot be used, or the cluster does not answer.
+    pub async fn new(request: Request<'a>) -> Result<Self, Error> {
+        let scopes: Vec<Scope> =
+            request.paths.iter().map(|path| Scope::open(path)).collect::<Result<_, _>>()?;
+        if let Some(base) = &request.base {
+            for scope in &scopes {
+                let outside = || {
+                    Error::Usage(format!(
+                        "`--base` needs a git repository, and {} is in none",
+                        scope.path.display()
+                    ))
+                };
+                git::commit(scope.git_root.as_deref().ok_or_else(outside)?, Some(base))?;
+            }
+        }
+        let setup = match request.cluster {
+            Some(cluster) => Some(Setup::read(cluster, request.nodes.is_none()).await?),
+            None => None,
+        };
+        let Registries { cache, offline, logins } = &request.registries;
+        Ok(Self {
+            scopes,
+            lookups: Lookups::new(cache, *offline, logins.clone()),
+            request,
+            setup,
+            baselines: Memo::default(),
+        })
+    }
+
+    /// Runs every rule.
+    ///
+    /// # Errors
+    ///
+    /// If the cluster does not answer.
+    pub async fn check(&self) -> Result<Report, Error> {
+        let loaded = match self.request.cluster.filter(|_| self.scopes.is_empty()) {
+            Some(cluster) => Loaded {
+                objects: cluster.workloads(self.request.namespace.as_deref()).await?,
+                ..Loaded::default()
+            },
+            None => self.load(&Overlay::new()),
+        };
+        self.examine(&loaded, None).await
+    }
+
+    pub(crate) fn load(&self, overlay: &Overlay) -> Loaded {
+        load::load(&self.scopes, overlay, self.lookups.is_offline)
+    }
+
+    /// Whether a file is within the paths, or within their repository.
+    pub(crate) fn may_edit(&self, file: &Path) -> bool {
+        self.scopes.iter().any(|it| file.starts_with(it.git_root.as_ref().unwrap_or(&it.path)))
+    }
+
+    /// Jobs are also compared with `also`.
+    pub(crate) async fn examine(
+        &self,
+        loaded: &Loaded,
+        also: Option<&Baseline>,
+    ) -> Result<Report, Error> {
+        let shelf = Shelf::new(&loaded.objects);
+        let found = workload::find(&loaded.objects, &shelf);
+        let (mut entries, units) = units::judge(&loaded.files);
+        let is_live = self.scopes.is_empty();
+        let of_tekton = if is_live { Vec::new() } else { rules::tekton::judge(&shelf) };
+        entries.extend(rules::yaml::judge(loaded).into_iter().chain(of_tekton).map(Entry::from));
+        entries.extend(loaded.unchecked.iter().cloned().chain(found.unchecked).map(Entry::from));
+        if !is_live {
+            entries.extend(self.jobs(loaded, also).await);
+        }
+
+        let context =
+            Context::new(&self.lookups, Credentials::new(&loaded.objects, self.request.cluster));
+        let judge = |pod| rules::images::judge(pod, self.stage(pod, &context), &context);
+        let judged: Vec<_> =
+            stream::iter(&found.workloads).map(judge).buffered(PODS_AT_ONCE).collect().await;
+        let (sights, of_pods): (Vec<_>, Vec<_>) = judged.into_iter().unzip();
+        let sights: Vec<Sight> = sights.into_iter().flatten().collect();
+        let images = uses(&sights);
+        entries.extend(of_pods.into_iter().flatten().chain(one_for_each_place(sights)));
+
+        let fleets =
+            self.scopes.iter().map(Some).chain(is_live.then_some(None)).map(|it| self.fleet(it));
+        let nodes = BTreeSet::from_iter(fleets.flat_map(Fleet::platforms)).into_iter().collect();
+        let mut report =
+            Report { checked: found.count + units, images, nodes, ..Report::default() };
+        self.sort_into(&mut report, entries, loaded);
+        Ok(report)
+    }
+
+    fn sort_into(&self, report: &mut Report, entries: Vec<Entry>, loaded: &Loaded) {
+        let mut seen = HashSet::new();
+        for entry in entries {
+            match entry {
+                Entry::Finding(finding) if self.is_silenced(&finding, loaded) => {}
+                Entry::Finding(finding) => {
+                    let subject = if finding.rule == crate::Rule::SystemdUnit {
+                        finding.message()
+                    } else {
+                        String::new()
+                    };
+                    let is_new = seen.insert((Some(finding.rule), finding.place.key(), subject));
+                    report.findings.extend(is_new.then_some(finding));
+                }
+                Entry::Unchecked(gap) => report
+                    .unchecked
+                    .extend(seen.insert((None, gap.place.key(), String::new())).then_some(gap)),
+            }
+        }
+        report.findings.sort_by_cached_key(|it| it.place.key());
+        report.unchecked.sort_by_cached_key(|it| it.place.key());
+    }
+
+    fn is_silenced(&self, Finding { rule, place, .. }: &Finding, loaded: &Loaded) -> bool {
+        let by_config = |path: &PathBuf| {
+            scope::of(&self.scopes, path).is_some_and(|it| it.config.ignores(*rule, path))
+        };
+        silence::by_comment(*rule, place) || loaded.paths.get(place.file()).is_some_and(by_config)
+    }
+
+    fn fleet<'s>(&'s self, scope: Option<&'s Scope>) -> Fleet<'s> {
+        match (&self.request.nodes, &self.setup, scope.and_then(|it| it.config.nodes.as_ref())) {
+            (None, Some(setup), _) => Fleet::Nodes(&setup.nodes),
+            (Some(nodes), ..) | (None, None, Some(nodes)) if !nodes.is_empty() => {
+                Fleet::Architectures(nodes)
+            }
+            _ => Fleet::Unknown,
+        }
+    }
+
+    fn stage(&self, pod: &Workload<'_>, context: &Context<'_>) -> Stage<'_> {
+        let scope = scope::of(&self.scopes, &pod.object.build);
+        let engine =
+            self.setup.as_ref().and_then(|it| it.engine).or(scope.map(|it| it.config.engine));
+        let is_ours = matches!(pod.maker, Maker::Tekton { .. })
+            && (engine != Some(Engine::Tekton)
+                || pod.object.root().str("spec.managedBy") == Some(CONTROLLER));
+        let namespace = context.credentials.namespace_of(pod.object);
+        let is_opted_in = self.setup.as_ref().is_some_and(|it| it.placed.contains(namespace));
+        Stage {
+            fleet: self.fleet(scope),
+            is_placed: (is_ours || is_opted_in) && !pod.declines_placement(),
+            merges_secrets: is_ours,
+        }
+    }
+
+    async fn jobs(&self, loaded: &Loaded, also: Option<&Baseline>) -> Vec<Entry> {
+        let (managers, mut entries) = (Managers::new(loaded, &self.scopes), Vec::new());
+        for job in loaded.objects.iter().filter(|it| job_immutable::is_job(it)) {
+            let manager = managers.of(job);
+            let own = match job_immutable::is_stuck(manager) {
+                true => self
+                    .baseline(job)
+                    .await
+                    .map_err(|why| entries.push(job_immutable::uncompared(job, &why).into()))
+                    .ok(),
+                false => None,
+            };
+            let baselines = Vec::from_iter(own.as_deref().into_iter().chain(also));
+            entries.extend(
+                job_immutable::judge(job, manager, &baselines).into_iter().map(Entry::from),
+            );
+        }
+        entries
+    }
+
+    /// Fails with the reason why there is nothing to compare a Job with.
+    async fn baseline(&self, job: &Object) -> Result<Rc<Baseline>, String> {
+        let base = self.request.base.as_deref();
+        if let Some(cluster) = self.request.cluster.filter(|_| base.is_none()) {
+            let namespace = job.namespace().unwrap_or(cluster.namespace());
+            let list = async {
+                let jobs = cluster.list(JOB, Some(namespace), "").await?;
+                Ok(Rc::new(Baseline::new(
+                    "that of the Job in the cluster".to_owned(),
+                    jobs,
+                    Some(cluster.namespace()),
+                )))
+            };
+            return self.baselines.get(Some(namespace.to_owned()), list).await;
+        }
+        let rewind = async {
+            let mut overlay = Overlay::new();
+            for root in
+                BTreeSet::from_iter(self.scopes.iter().filter_map(|it| it.git_root.as_ref()))
+            {
+                overlay.extend(git::rewind(root, base).map_err(|error| error.to_string())?);
+            }
+            let is_in_git = self.scopes.iter().any(|it| it.git_root.is_some());
+            let objects = if is_in_git && !overlay.is_empty() {
+                self.load(&overlay).objects
+            } else {
+                Vec::new()
+            };
+            Ok(Rc::new(Baseline::new(format!("that at {}", base.unwrap_or("HEAD")), objects, None)))
+        };
+        self.baselines.get(None, rewind).await
+    }
+}
+
+/// Many pods may get their image from one place. Errors come first, and then the order of the rules.
+fn one_for_each_place(sights: Vec<Sight>) -> impl Iterator<Item = Entry> {
+    let rank = |entry: &Entry| match entry {
+        Entry::Finding(finding) => (u8::from(!finding.is_error()), Some(finding.rule)),
+        Entry::Unchecked(_) => (2, None),
+    };
+    let mut best = BTreeMap::<_, Entry>::new();
+    for (key, entry) in sights.into_iter().filter_map(|it| Some((it.place.key(), it.entry?))) {
+        if best.get(&key).is_none_or(|kept| rank(&entry) < rank(kept)) {
+            best.insert(key, entry);
+        }
+    }
+    best.into_values()
+}
+
+fn uses(sights: &[Sight]) -> Vec<ImageUse> {
+    let mut all = HashMap::<String, (Vec<_>, HashSet<_>)>::new();
+    for (image, place) in sights.iter().filter_map(|it| Some((it.image.as_ref()?, &it.place))) {
+        let (_, places) = all
+            .entry(image.reference.canonical().to_string())
+            .or_insert_with(|| (image.survey.platforms.clone(), HashSet::new()));
+        places.insert(place.key());
+    }
+    let mut all = Vec::from_iter(all.into_iter().map(|(image, (platforms, places))| ImageUse {
+        image,
+        platforms,
+        places: places.len(),
+    }));
+    all.sort_by(|one, other| one.image.cmp(&other.image));
+    all
+}

@@ -1,0 +1,143 @@
+//! `.tekrun.yaml`. It says what to check, and grants no access.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+use tekrun_model::yaml::{self, Content, Node};
+use tekrun_model::{Diagnostic, Source, suggest};
+
+use crate::text::quoted;
+use crate::{Architecture, Error, Rule};
+
+const NAME: &str = ".tekrun.yaml";
+
+/// What runs Tekton's resources.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Engine {
+    #[default]
+    Tekrun,
+    Tekton,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Config {
+    pub(crate) nodes: Option<Vec<Architecture>>,
+    pub(crate) engine: Engine,
+    folder: PathBuf,
+    /// An entry that lacks a part holds for every rule, or every file.
+    ignored: Vec<(Option<Rule>, Option<GlobMatcher>)>,
+}
+
+impl Config {
+    /// The nearest one in `folder` or above it.
+    pub(crate) fn nearest(folder: &Path) -> Result<Self, Error> {
+        let Some(folder) = folder.ancestors().find(|it| it.join(NAME).is_file()) else {
+            return Ok(Self::default());
+        };
+        let path = folder.join(NAME);
+        let bytes = fs::read(&path).map_err(|error| Error::unreadable(&path, &error))?;
+        let source = Source::new(path.to_string_lossy(), bytes)?;
+        Ok(Self { folder: folder.to_owned(), ..Reader(&source).config()? })
+    }
+
+    pub(crate) fn ignores(&self, rule: Rule, file: &Path) -> bool {
+        let Ok(relative) = file.strip_prefix(&self.folder) else { return false };
+        self.ignored.iter().any(|(ignored, glob)| {
+            ignored.is_none_or(|it| it == rule)
+                && glob.as_ref().is_none_or(|it| it.is_match(relative))
+        })
+    }
+}
+
+struct Reader<'a>(&'a Source);
+
+impl Reader<'_> {
+    fn config(&self) -> Result<Config, Diagnostic> {
+        let (stream, mut config) = (yaml::parse(self.0), Config::default());
+        if let Some(fault) = stream.strict_faults().next() {
+            return Err(self.error(&fault.span, &fault.message).help("correct the file's YAML"));
+        }
+        for root in &stream.documents {
+            self.keys(root, &["nodes", "engine", "ignore"])?;
+            let given = |key| root.get(key).filter(|node| !node.is_null());
+            if let Some(nodes) = given("nodes") {
+                let nodes = self.list(nodes)?.iter().map(|it| self.architecture(it));
+                config.nodes = Some(nodes.collect::<Result<_, _>>()?);
+            }
+            if let Some(engine) = given("engine") {
+                let engines = [("tekrun", Engine::Tekrun), ("tekton", Engine::Tekton)];
+                config.engine = self.choice(engine, "engine", &engines)?;
+            }
+            for entry in given("ignore").map(|it| self.list(it)).transpose()?.unwrap_or_default() {
+                config.ignored.push(self.ignored(entry)?);
+            }
+        }
+        Ok(config)
+    }
+
+    fn ignored(&self, entry: &Node) -> Result<(Option<Rule>, Option<GlobMatcher>), Diagnostic> {
+        self.keys(entry, &["rule", "path"])?;
+        let rules: Vec<_> = Rule::ALL.iter().map(|rule| (rule.name(), *rule)).collect();
+        let glob = |node: &Node| {
+            let text = self.text(node)?.trim_start_matches("./").trim_start_matches('/');
+            let glob = GlobBuilder::new(text).literal_separator(true).build();
+            glob.map(|it| it.compile_matcher()).map_err(|error| {
+                self.error(&node.span, &error.to_string()).help("write a glob, such as `vendor/**`")
+            })
+        };
+        let rule = entry.get("rule").map(|it| self.choice(it, "rule", &rules)).transpose()?;
+        Ok((rule, entry.get("path").map(glob).transpose()?))
+    }
+
+    fn architecture(&self, node: &Node) -> Result<Architecture, Diagnostic> {
+        // 386 is a number to YAML.
+        let text = node.as_str().unwrap_or_else(|| self.0.slice(&node.span));
+        text.parse().map_err(|error: Error| self.error(&node.span, &error.to_string()))
+    }
+
+    fn error(&self, span: &std::ops::Range<usize>, message: &str) -> Diagnostic {
+        Diagnostic::error(self.0, span.clone(), message)
+    }
+
+    fn unknown(
+        &self,
+        span: &std::ops::Range<usize>,
+        what: &str,
+        text: &str,
+        known: &[&str],
+    ) -> Diagnostic {
+        self.error(span, &format!("unknown {what} `{text}`")).help(
+            match suggest(text, known.iter().copied()) {
+                Some(name) => format!("did you mean `{name}`?"),
+                None => format!("use one of {}", quoted(known)),
+            },
+        )
+    }
+
+    fn keys(&self, node: &Node, known: &[&str]) -> Result<(), Diagnostic> {
+        if !matches!(node.content, Content::Mapping(_)) {
+            let help = format!("its keys are {}", quoted(known));
+            return Err(self.error(&node.span, "this must be a mapping").help(help));
+        }
+        let stray = node.entries().iter().find(|entry| !known.contains(&&*entry.key));
+        stray.map_or(Ok(()), |it| Err(self.unknown(&it.key_span, "key", &it.key, known)))
+    }
+
+    fn list<'n>(&self, node: &'n Node) -> Result<&'n [Node], Diagnostic> {
+        match &node.content {
+            Content::Sequence(items) => Ok(items),
+            _ => Err(self.error(&node.span, "this must be a list").help("write it as `[a, b]`")),
+        }
+    }
+
+    fn text<'n>(&self, node: &'n Node) -> Result<&'n str, Diagnostic> {
+        node.as_str().ok_or_else(|| self.error(&node.span, "this must be text").help("quote it"))
+    }
+
+    fn choice<T: Copy>(&self, node: &Node, what: &str, all: &[(&str, T)]) -> Result<T, Diagnostic> {
+        let (text, names) = (self.text(node)?, Vec::from_iter(all.iter().map(|it| it.0)));
+        let found = all.iter().find(|(name, _)| *name == text).map(|(_, value)| *value);
+        found.ok_or_else(|| self.unknown(&node.span, what, text, &names))
+    }
+}

@@ -1,0 +1,231 @@
+//! What a check has to say.
+
+use std::fmt;
+
+use tekrun_diagnosis::Platform;
+use tekrun_model::Severity;
+
+use crate::Place;
+use crate::fix::Change;
+
+/// A kind of fault. Of those for one image, the earliest here is the one that is reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs, reason = "`summary` says it")]
+#[non_exhaustive]
+pub enum Rule {
+    PullSecret,
+    ImageMissing,
+    ImagePlatform,
+    ImageEntrypoint,
+    JobImmutable,
+    SystemdUnit,
+    Tekton,
+    Yaml,
+}
+
+impl Rule {
+    /// Every rule.
+    pub const ALL: &[Self] = &[
+        Self::PullSecret,
+        Self::ImageMissing,
+        Self::ImagePlatform,
+        Self::ImageEntrypoint,
+        Self::JobImmutable,
+        Self::SystemdUnit,
+        Self::Tekton,
+        Self::Yaml,
+    ];
+
+    /// Its name in reports, comments and the config file.
+    pub fn name(self) -> &'static str {
+        self.words().0
+    }
+
+    /// What it finds.
+    pub fn summary(self) -> &'static str {
+        self.words().1
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::PullSecret => ("pull-secret", "No login that a pod has can pull its image"),
+            Self::ImageMissing => ("image-missing", "A tag or digest does not exist"),
+            Self::ImagePlatform => ("image-platform", "An image is not built for a pod's nodes"),
+            Self::ImageEntrypoint => ("image-entrypoint", "A container's program cannot start"),
+            Self::JobImmutable => ("job-immutable", "Flux or Argo CD cannot update a Job"),
+            Self::SystemdUnit => ("systemd-unit", "systemd refuses a unit, or loses a part of it"),
+            Self::Tekton => ("tekton", "A Tekton resource is refused, or fails validation"),
+            Self::Yaml => ("yaml", "A file does not parse, or has a key twice"),
+        }
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// A fault in one place. The same fault elsewhere has the same problem and remedy.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The rule that found it.
+    pub rule: Rule,
+    /// An error will fail, at least on some nodes. A warning is very likely a mistake.
+    pub severity: Severity,
+    /// The place to edit.
+    pub place: Place,
+    /// What it strikes, such as a container. It may be empty.
+    pub subject: String,
+    /// What is wrong.
+    pub problem: String,
+    /// What to do.
+    pub remedy: String,
+    pub(crate) changes: Vec<Change>,
+}
+
+impl Finding {
+    pub(crate) fn error(rule: Rule, place: Place, problem: impl Into<String>) -> Self {
+        let (subject, remedy, changes) = Default::default();
+        let (severity, problem) = (Severity::Error, problem.into());
+        Self { rule, severity, place, subject, problem, remedy, changes }
+    }
+
+    pub(crate) fn warning(rule: Rule, place: Place, problem: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(rule, place, problem) }
+    }
+
+    pub(crate) fn about(self, subject: impl Into<String>) -> Self {
+        Self { subject: subject.into(), ..self }
+    }
+
+    pub(crate) fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: remedy.into(), ..self }
+    }
+
+    pub(crate) fn mended_by(self, changes: impl IntoIterator<Item = Change>) -> Self {
+        Self { changes: changes.into_iter().collect(), ..self }
+    }
+
+    /// Whether it will fail.
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// Whether `fix` can mend it.
+    pub fn is_fixable(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
+    /// The subject, the problem and the remedy, as one line.
+    pub fn message(&self) -> String {
+        let remedy = if self.remedy.is_empty() { "" } else { "; " };
+        format!("{}{remedy}{}", headed(&self.subject, &self.problem), self.remedy)
+    }
+}
+
+/// Something that the files and the registries cannot tell.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Unchecked {
+    /// Where it is written.
+    pub place: Place,
+    /// What it is. It may be empty.
+    pub subject: String,
+    /// What is lacking.
+    pub reason: String,
+}
+
+impl Unchecked {
+    pub(crate) fn new(place: Place, reason: impl Into<String>) -> Self {
+        Self { place, subject: String::new(), reason: reason.into() }
+    }
+
+    pub(crate) fn about(self, subject: impl Into<String>) -> Self {
+        Self { subject: subject.into(), ..self }
+    }
+
+    /// The subject and the reason, as one line.
+    pub fn message(&self) -> String {
+        headed(&self.subject, &self.reason)
+    }
+}
+
+fn headed(subject: &str, text: &str) -> String {
+    if subject.is_empty() { text.to_owned() } else { format!("{subject}: {text}") }
+}
+
+/// What a rule makes of one thing, unless that is sound.
+#[derive(Clone, Debug)]
+pub(crate) enum Entry {
+    Finding(Finding),
+    Unchecked(Unchecked),
+}
+
+impl From<Finding> for Entry {
+    fn from(finding: Finding) -> Self {
+        Self::Finding(finding)
+    }
+}
+
+impl From<Unchecked> for Entry {
+    fn from(unchecked: Unchecked) -> Self {
+        Self::Unchecked(unchecked)
+    }
+}
+
+/// An image that was read.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ImageUse {
+    /// Its full name.
+    pub image: String,
+    /// What it is built for.
+    pub platforms: Vec<Platform>,
+    /// How many places name it.
+    pub places: usize,
+}
+
+/// The outcome of a check.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// In the order of their places, and without those that are silenced.
+    pub findings: Vec<Finding>,
+    /// In the order of their places.
+    pub unchecked: Vec<Unchecked>,
+    /// How many workloads, HelmReleases, Tekton resources and units were read.
+    pub checked: usize,
+    /// In the order of their names.
+    pub images: Vec<ImageUse>,
+    /// The platforms of the nodes, as far as they are known.
+    pub nodes: Vec<Platform>,
+}
+
+impl Report {
+    /// Whether anything will fail.
+    pub fn has_errors(&self) -> bool {
+        self.findings.iter().any(Finding::is_error)
+    }
+
+    /// The findings, with those of one fault together.
+    pub fn faults(&self) -> Vec<Vec<&Finding>> {
+        grouped(&self.findings, |it| (it.rule, it.severity, &it.problem, &it.remedy))
+    }
+
+    /// What is unchecked, with all that is so for one reason together.
+    pub fn gaps(&self) -> Vec<Vec<&Unchecked>> {
+        grouped(&self.unchecked, |it| &it.reason)
+    }
+}
+
+fn grouped<'a, T, K: Ord>(all: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
+    let (mut positions, mut groups) = (std::collections::BTreeMap::new(), Vec::<Vec<_>>::new());
+    for item in all {
+        let position = *positions.entry(key(item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(position + 1), Vec::new);
+        groups[position].push(item);
+    }
+    groups
+}

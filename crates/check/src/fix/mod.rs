@@ -1,0 +1,223 @@
+//! Makes the fixes in memory, checks again, and goes on until nothing more can be mended.
+
+mod change;
+mod file;
+mod replace;
+mod structure;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use serde_json::Value;
+use tekrun_diagnosis::{PullCause, PullFailure};
+
+pub(crate) use self::change::{Change, with_texts};
+pub use self::file::Rewrite;
+pub use self::replace::Replacement;
+use crate::checker::Checker;
+use crate::load::{Loaded, Object, Overlay};
+use crate::rules::job_immutable::{self, Baseline, Manager, Managers};
+use crate::text::{Traced, image};
+use crate::workload::{self, tekton::Shelf};
+use crate::{Error, Finding, Place, Report, Rule, Unchecked};
+
+/// One fix may call for another, as a new image does for a Job's annotation.
+const MAX_ROUNDS: usize = 8;
+
+/// What `fix` would do. Nothing is written until each of its rewrites is.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Repair {
+    /// The files that change.
+    pub rewrites: Vec<Rewrite>,
+    /// The findings that are mended.
+    pub mended: Vec<Finding>,
+    /// The places whose image is replaced.
+    pub replaced: Vec<Place>,
+    /// The places that name OLD, but in a way that cannot be turned into NEW.
+    pub unreplaced: Vec<Unchecked>,
+    /// A sentence for each Job that the edits will or may run again.
+    pub reruns: Vec<String>,
+    /// What a check says afterwards.
+    pub report: Report,
+}
+
+/// The files as they stand after the edits so far.
+struct Draft<'a> {
+    checker: &'a Checker<'a>,
+    rewrites: BTreeMap<PathBuf, Rewrite>,
+    loaded: Loaded,
+}
+
+impl Checker<'_> {
+    /// Works out the fixes, and writes nothing.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Checker::check`], and if a replacement does not fit the nodes.
+    pub async fn fix(&self, replacements: &[Replacement]) -> Result<Repair, Error> {
+        if self.scopes.is_empty() || self.scopes.iter().any(|it| it.input.is_some()) {
+            return Err(Error::Usage("`fix` needs files that it can write".to_owned()));
+        }
+        let mut draft =
+            Draft { checker: self, rewrites: BTreeMap::new(), loaded: self.load(&Overlay::new()) };
+        let jobs = draft.loaded.objects.iter().filter(|it| job_immutable::is_job(it)).cloned();
+        let original = Baseline::new("the one before this fix".to_owned(), jobs, None);
+        let mut repair = Repair::default();
+        for replacement in replacements {
+            draft.replace(replacement, &mut repair).await?;
+        }
+        for _ in 0..MAX_ROUNDS {
+            let mut findings = self.examine(&draft.loaded, Some(&original)).await?.findings;
+            findings.retain(Finding::is_fixable);
+            if !draft.apply(findings.iter().flat_map(|it| it.changes.clone())) {
+                break;
+            }
+            repair.mended.extend(findings);
+        }
+        repair.report = self.examine(&draft.loaded, None).await?;
+        // An edit that could not be made leaves its finding, perhaps on another line.
+        let key = |it: &Finding| {
+            (it.rule, it.place.file().to_owned(), it.subject.clone(), it.problem.clone())
+        };
+        let left: HashSet<_> = repair.report.findings.iter().map(key).collect();
+        repair.mended.retain(|it| !left.contains(&key(it)));
+        repair.report.findings.iter_mut().for_each(|it| it.changes.clear());
+        repair.reruns = draft.reruns(&original);
+        repair.rewrites = draft.rewrites.into_values().collect();
+        Ok(repair)
+    }
+}
+
+/// Every image that a pod gets, in an order that no edit changes.
+fn images(loaded: &Loaded) -> Vec<Traced> {
+    let found = workload::find(&loaded.objects, &Shelf::new(&loaded.objects));
+    found.workloads.into_iter().flat_map(|pod| pod.containers).map(|it| it.image).collect()
+}
+
+impl Draft<'_> {
+    /// Tells whether anything has changed.
+    fn apply(&mut self, changes: impl IntoIterator<Item = Change>) -> bool {
+        let mut by_file = BTreeMap::<PathBuf, Vec<Change>>::new();
+        for change in changes {
+            // A base may lie outside the paths, and then is not the user's to have changed.
+            let path =
+                self.loaded.paths.get(change.place().file()).filter(|it| self.checker.may_edit(it));
+            path.into_iter()
+                .for_each(|path| by_file.entry(path.clone()).or_default().push(change.clone()));
+        }
+        let mut has_changed = false;
+        for (path, changes) in by_file {
+            let source = &changes[0].place().source;
+            let after = change::apply(source, &changes);
+            if after != source.text() {
+                let fresh =
+                    Rewrite { path: path.clone(), before: source.clone(), after: String::new() };
+                self.rewrites.entry(path).or_insert(fresh).after = after;
+                has_changed = true;
+            }
+        }
+        if has_changed {
+            let overlay = self
+                .rewrites
+                .iter()
+                .map(|(path, it)| (path.clone(), Some(it.after.clone().into())));
+            self.loaded = self.checker.load(&overlay.collect());
+        }
+        has_changed
+    }
+
+    async fn replace(
+        &mut self,
+        replacement: &Replacement,
+        repair: &mut Repair,
+    ) -> Result<(), Error> {
+        let refuse =
+            |why: String| Err(Error::Usage(format!("`--replace` changes nothing, as {why}")));
+        let before = images(&self.loaded);
+        let matching = || before.iter().filter(|it| replacement.matches(it.as_str()));
+        self.apply(matching().filter_map(|it| replacement.changes(it)).flatten());
+
+        let (after, mut seen) = (images(&self.loaded), HashSet::new());
+        if after.len() != before.len() {
+            return refuse("a kustomization or a chart would no longer build".to_owned());
+        }
+        let is_new = |image: &Traced| {
+            image
+                .as_str()
+                .parse::<tekrun_image::Reference>()
+                .is_ok_and(|it| it.canonical() == replacement.new.canonical())
+        };
+        for (old, new) in before.iter().zip(&after) {
+            let place = image::place(old);
+            match (replacement.matches(old.as_str()), old.as_str() == new.as_str()) {
+                (false, true) => {}
+                (true, _) if !seen.insert(place.key()) => {}
+                (true, true) => repair.unreplaced.push(Unchecked::new(place, "this image is not replaced: no line within the paths spells it in a way that NEW fits")),
+                (true, false) if is_new(new) => repair.replaced.push(place),
+                (_, false) => return refuse(format!("{} at {}:{} would become {}", old.as_str(), place.file(), place.line(), new.as_str())),
+            }
+        }
+
+        let report = self.checker.examine(&self.loaded, None).await?;
+        let places: HashSet<_> =
+            after.iter().filter(|it| is_new(it)).map(|it| image::place(it).key()).collect();
+        let is_misfit = |it: &&Finding| {
+            it.is_error()
+                && matches!(it.rule, Rule::ImageMissing | Rule::ImagePlatform)
+                && places.contains(&it.place.key())
+        };
+        if let Some(misfit) = report.findings.iter().find(is_misfit) {
+            return refuse(misfit.problem.clone());
+        }
+        let name = replacement.new.canonical().to_string();
+        if report.images.iter().any(|it| it.image == name) {
+            return Ok(());
+        }
+        match self.checker.lookups.image(&replacement.new, &self.checker.lookups.user).await {
+            Ok(_) => Ok(()),
+            Err(cause @ PullCause::NotFound { .. }) => {
+                refuse(PullFailure { image: name, cause }.to_string())
+            }
+            Err(cause) => {
+                refuse(format!("NEW cannot be checked: {}", PullFailure { image: name, cause }))
+            }
+        }
+    }
+
+    fn reruns(&self, original: &Baseline) -> Vec<String> {
+        let managers = Managers::new(&self.loaded, &self.checker.scopes);
+        let marks = |job: &Object| {
+            Value::from_iter(job_immutable::force_values(job).map(|(_, value)| value))
+        };
+        let rerun = |job: &Object| {
+            let is_marked = original.earlier(job).iter().any(|old| marks(old) != marks(job));
+            let consequence = match (original.has_other_template(job), managers.of(job)) {
+                (true, Some(Manager::Flux { replaces: true })) => {
+                    "will run again, as Flux replaces it"
+                }
+                (true, Some(Manager::Argo { replaces: true })) => {
+                    "will run again, as Argo CD replaces it"
+                }
+                (true, _) => {
+                    "has a new pod template, so it has to be deleted and made anew, and then runs again"
+                }
+                (false, _) if is_marked => {
+                    "will run again whenever its pod template differs from the cluster's, as Flux now replaces it"
+                }
+                (false, _) => return None,
+            };
+            Some(format!("{} ({}) {consequence}", job.title(), job.root().place().file()))
+        };
+        let mut all: Vec<String> = self
+            .loaded
+            .objects
+            .iter()
+            .filter(|it| job_immutable::is_job(it))
+            .filter_map(rerun)
+            .collect();
+        all.sort();
+        all.dedup();
+        all
+    }
+}

@@ -1,0 +1,47 @@
+//! Finds, fixes and explains workloads that cannot start.
+//!
+//! A [`Checker`] loads files into pods and units, each value with the place where a person wrote
+//! it, and runs the rules over them. [`why`] runs the same rules on a pod that has already failed.
+//! Neither guesses: what cannot be known is said to be so. This crate prints nothing, writes only
+//! in [`Rewrite::write`], and reaches a cluster only through the caller's [`Cluster`].
+//!
+//! ```
+//! use tekrun_check::{Checker, Request};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let folder = tempfile::tempdir()?;
+//! std::fs::write(folder.path().join("web.service"), "[Service]\nExecStart=/bin/echo 'hi\n")?;
+//! let request = Request { paths: vec![folder.path().to_owned()], ..Request::default() };
+//! let report = Checker::new(request).await?.check().await?;
+//! assert_eq!((report.findings[0].rule.name(), report.findings[0].place.line()), ("systemd-unit", 2));
+//! # Ok(())
+//! # }
+//! ```
+
+mod checker;
+mod cluster;
+mod config;
+mod credentials;
+mod error;
+mod finding;
+mod fix;
+mod fleet;
+mod load;
+mod lookups;
+mod memo;
+pub mod output;
+mod rules;
+mod silence;
+mod text;
+mod units;
+pub mod why;
+mod workload;
+
+pub use checker::{Checker, Registries, Request};
+pub use cluster::{Cluster, Kind};
+pub use error::Error;
+pub use finding::{Finding, ImageUse, Report, Rule, Unchecked};
+pub use fix::{Repair, Replacement, Rewrite};
+pub use fleet::Architecture;
+pub use text::Place;

@@ -1,0 +1,99 @@
+//! One file: what kind it is, and the documents in it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tekrun_model::{Diagnostic, Source, yaml};
+
+use super::Object;
+use crate::units::{self, Template};
+
+const TEMPLATE_SUFFIXES: [&str; 3] = [".tmpl", ".tpl", ".gotmpl"];
+pub(super) const KUSTOMIZATIONS: [&str; 3] =
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Yaml,
+    Json,
+    /// A unit file or a drop-in.
+    Unit(units::Name),
+}
+
+impl Format {
+    /// By a file's name.
+    pub(crate) fn of(path: &Path) -> Option<Self> {
+        let path = path.to_string_lossy();
+        let path = without_template_suffix(&path).unwrap_or(&path);
+        match path.rsplit_once('.').map(|(_, extension)| extension) {
+            Some("yaml" | "yml" | "bu" | "ign") => Some(Self::Yaml),
+            Some("json") => Some(Self::Json),
+            _ if path.ends_with("/Kustomization") => Some(Self::Yaml),
+            _ => units::Name::of(path).map(Self::Unit),
+        }
+    }
+}
+
+fn without_template_suffix(name: &str) -> Option<&str> {
+    TEMPLATE_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix))
+}
+
+pub(crate) struct File {
+    pub(crate) path: Arc<Path>,
+    pub(crate) source: Source,
+    pub(crate) format: Format,
+    /// Of any kind. A template has none until it is rendered.
+    pub(crate) documents: Vec<Object>,
+    /// What keeps it from parsing, and the keys that it has twice.
+    pub(crate) faults: Vec<Diagnostic>,
+    pub(crate) is_malformed: bool,
+    /// If it is a Go template: that, or why it is not a valid one.
+    pub(crate) template: Option<Result<Template, String>>,
+}
+
+impl File {
+    pub(crate) fn new(path: Arc<Path>, source: Source, format: Format) -> Self {
+        let (documents, faults, is_malformed, template) = Default::default();
+        let mut file = Self { path, source, format, documents, faults, is_malformed, template };
+        let is_named_template = without_template_suffix(&file.path.to_string_lossy()).is_some();
+        if !is_named_template && file.holds_documents() {
+            let stream = yaml::parse(&file.source);
+            file.faults = stream.strict_faults().cloned().collect();
+            file.is_malformed = stream.is_malformed;
+            let object = |node| Object::new(node, &file.source, file.path.clone());
+            file.documents = stream.documents.into_iter().map(object).collect();
+        }
+        let has_actions = file.source.text().contains("{{");
+        if is_named_template {
+            file.template = Some(Template::parse(&file.source));
+        } else if has_actions && !file.is_whole_manifest() {
+            file.template = Template::parse(&file.source).ok().map(Ok);
+        }
+        if file.template.is_some() {
+            file.faults.clear();
+            // A kustomization's inline patches may hold another tool's braces.
+            let is_kustomization = KUSTOMIZATIONS.iter().any(|name| file.path.ends_with(name));
+            file.documents.retain(|_| is_kustomization);
+        }
+        file
+    }
+
+    /// Most JSON is not for this tool, and some is large, or is a dialect with comments.
+    fn holds_documents(&self) -> bool {
+        let says = |word| self.source.text().contains(word);
+        match self.format {
+            Format::Yaml => true,
+            Format::Json => (says("\"apiVersion\"") && says("\"kind\"")) || says("\"ignition\""),
+            Format::Unit(_) => false,
+        }
+    }
+
+    fn is_whole_manifest(&self) -> bool {
+        !self.faults.iter().any(Diagnostic::is_error) && self.objects().next().is_some()
+    }
+
+    /// The Kubernetes objects in it.
+    pub(crate) fn objects(&self) -> impl Iterator<Item = Object> {
+        self.documents.iter().cloned().flat_map(Object::unpacked)
+    }
+}

@@ -1,0 +1,109 @@
+//! Flux Kustomizations: which folder each applies, and what it changes on the way.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::paths::normal;
+use super::substitution::Variables;
+use super::{Files, Object, scope};
+
+pub(crate) const GROUP: &str = "kustomize.toolkit.fluxcd.io";
+
+/// The fields that Flux writes into the folder's kustomization.
+const TRANSFORMS: [&str; 6] =
+    ["targetNamespace", "namePrefix", "nameSuffix", "images", "patches", "components"];
+
+/// A Flux Kustomization whose path is in this repository.
+pub(crate) struct Delivery {
+    pub(crate) object: Object,
+    pub(crate) folder: PathBuf,
+    pub(super) variables: Variables,
+}
+
+impl Delivery {
+    /// Whether it replaces what it cannot update.
+    pub(crate) fn forces(&self) -> bool {
+        self.object.root().is_true("spec.force")
+    }
+
+    /// Whether it replaces variables.
+    pub(crate) fn substitutes(&self) -> bool {
+        self.object.root().at("spec.postBuild").is_some()
+    }
+
+    pub(super) fn transforms(&self) -> bool {
+        TRANSFORMS.iter().any(|key| self.object.root().at(&format!("spec.{key}")).is_some())
+    }
+
+    /// Equal for two that give the same objects.
+    pub(super) fn fingerprint(&self) -> (PathBuf, String) {
+        let spec = self.object.root().get("spec");
+        let value = |key: &&str| spec?.get(key).map(|it| Value::from(it.node));
+        let values = TRANSFORMS.iter().chain(&["postBuild", "force"]).map(value);
+        (self.folder.clone(), Value::from_iter(values).to_string())
+    }
+}
+
+/// What the files, before any build, say of Flux.
+pub(super) struct Flux<'a> {
+    files: &'a Files<'a>,
+    /// The sources that are this repository, by their kind and name.
+    own_sources: HashSet<(&'a str, &'a str)>,
+    /// ConfigMaps and Secrets, by their kind and name.
+    data: HashMap<(&'a str, &'a str), Vec<&'a Object>>,
+}
+
+fn source_of(object: &Object) -> Option<(&str, &str)> {
+    let source = object.root().at("spec.sourceRef")?;
+    (object.identity() == (GROUP, "Kustomization"))
+        .then_some((source.str("kind")?, source.str("name")?))
+}
+
+/// The folder that a path in one of Flux's or Argo CD's objects names, if there is one.
+pub(crate) fn folder_of(scopes: &[scope::Scope], object: &Object, path: &str) -> Option<PathBuf> {
+    let root = scope::of(scopes, &object.build)?.root();
+    let folder = normal(&root.join(path.trim_start_matches('/')));
+    (folder.starts_with(root) && folder.is_dir()).then_some(folder)
+}
+
+fn path_of(object: &Object) -> &str {
+    object.root().str("spec.path").unwrap_or_default()
+}
+
+impl<'a> Flux<'a> {
+    pub(super) fn new(files: &'a Files<'a>, objects: &'a [Object]) -> Self {
+        let mut data = HashMap::<_, Vec<_>>::new();
+        for object in
+            objects.iter().filter(|it| matches!(it.identity(), ("", "ConfigMap" | "Secret")))
+        {
+            data.entry((object.kind(), object.name())).or_default().push(object);
+        }
+        // Every repository has a root, so a path that names it does not show whose it is.
+        let is_here = |object: &&Object| {
+            normal(Path::new(path_of(object))).file_name().is_some()
+                && folder_of(files.scopes, object, path_of(object)).is_some()
+        };
+        let all: HashSet<_> = objects.iter().filter_map(source_of).collect();
+        let mut own_sources: HashSet<_> =
+            objects.iter().filter(is_here).filter_map(source_of).collect();
+        let is_only = all.len() == 1;
+        own_sources.extend(all.into_iter().filter(|(_, name)| is_only || *name == "flux-system"));
+        Self { files, own_sources, data }
+    }
+
+    pub(super) fn delivery(&self, object: &Object) -> Option<Delivery> {
+        source_of(object).filter(|source| self.own_sources.contains(source))?;
+        let find = |kind: &str, name: &str| match self.data.get(&(kind, name))?[..] {
+            [only] => Some(only),
+            _ => None,
+        };
+        let post_build = object.root().at("spec.postBuild");
+        Some(Delivery {
+            folder: folder_of(self.files.scopes, object, path_of(object))?,
+            variables: post_build.map(|it| Variables::of(it, find)).unwrap_or_default(),
+            object: object.clone(),
+        })
+    }
+}

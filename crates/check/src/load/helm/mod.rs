@@ -1,0 +1,74 @@
+//! Renders local charts with the real program.
+
+mod lineage;
+mod marks;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use tekrun_model::{Source, yaml};
+
+pub(super) use self::lineage::Lineage;
+use self::marks::Marks;
+use super::object::Origin;
+use super::program::{self, Failure};
+use super::{Files, Object};
+use crate::{Place, Unchecked};
+
+pub(super) const CHART: &str = "Chart.yaml";
+/// The comment with which helm starts each document.
+const SOURCE: &str = "\n# Source: ";
+
+/// The objects that a chart gives with its own values, or why there are none.
+pub(super) fn render(folder: &Path, files: &Files<'_>) -> Result<Vec<Object>, Unchecked> {
+    let Ok(chart) = files.open(&folder.join(CHART)) else { return Ok(Vec::new()) };
+    if chart.documents.iter().any(|it| it.root().str("type") == Some("library")) {
+        return Ok(Vec::new());
+    }
+    let top = Place::top(&chart.source);
+    let objects = template(folder, files, None).map_err(|failure| {
+        Unchecked::new(top.clone(), format!("helm cannot render the chart: {failure}"))
+    })?;
+
+    let values = files.open(&folder.join("values.yaml")).ok();
+    let marks = Arc::new(Marks::new(values.as_ref().and_then(|it| it.documents.first()), &objects));
+    let marked = marks.values().and_then(|values| template(folder, files, Some(&values)).ok());
+    let mut twins = marked.filter(|all| all.len() == objects.len()).into_iter().flatten();
+    let traced = |mut object: Object| {
+        let template = files.open(&object.file).ok().map(|file| Place::top(&file.source));
+        let lineage = Lineage::new(marks.clone(), twins.next(), template, top.clone());
+        (object.origin, object.build) = (Origin::Helm(Arc::new(lineage)), folder.into());
+        object
+    };
+    Ok(objects.into_iter().map(traced).flat_map(Object::unpacked).collect())
+}
+
+/// Each document, with the path of its template.
+fn template(
+    folder: &Path,
+    files: &Files<'_>,
+    values: Option<&str>,
+) -> Result<Vec<Object>, Failure> {
+    let shadow = files.shadow(&BTreeSet::from([folder]), &BTreeSet::new(), None)?;
+    let mut command = Command::new("helm");
+    command.arg("template").arg(shadow.path(folder));
+    if values.is_some() {
+        command.args(["--skip-schema-validation", "--values", "-"]);
+    }
+    let output = program::output(&mut command, values.unwrap_or_default().as_bytes())
+        .map_err(|failure| Failure::Failed(shadow.unmasked(&failure.to_string())))?;
+    let source =
+        Source::new(files.name_of(folder), output).map_err(|it| Failure::Failed(it.message))?;
+
+    let comments =
+        Vec::from_iter(source.text().match_indices(SOURCE).map(|(at, _)| at + SOURCE.len()));
+    let object = |node: yaml::Node| {
+        let latest = comments[..comments.partition_point(|at| *at < node.span.start)].last();
+        let path = latest.and_then(|at| source.text()[*at..].lines().next()?.split_once('/'));
+        let file = folder.join(path.map_or(CHART, |(_chart, path)| path));
+        Object::new(node, &source, file.into())
+    };
+    Ok(yaml::parse(&source).documents.into_iter().map(object).collect())
+}

@@ -1,0 +1,172 @@
+//! What one kustomization names, and what it does to images.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::Place;
+use crate::load::file::{File, KUSTOMIZATIONS};
+use crate::load::paths::normal;
+use crate::load::{Field, Files, Object};
+use crate::text::Traced;
+
+/// How deeply kustomizations may include each other.
+const MAX_NESTING: usize = 64;
+
+#[derive(Clone, Default)]
+pub(in crate::load) struct Layer {
+    pub(in crate::load) folder: PathBuf,
+    /// There is none where Flux makes one up.
+    pub(in crate::load) file: Option<Arc<File>>,
+    /// Every file that it names, for whatever purpose.
+    pub(in crate::load) files: BTreeSet<PathBuf>,
+    /// Every kustomization that it names, but for its components.
+    pub(super) bases: Vec<Arc<Layer>>,
+    pub(super) components: Vec<Arc<Layer>>,
+    pub(super) patches: Vec<Patch>,
+    pub(super) images: Vec<ImageEntry>,
+    /// The first resource that has to be fetched.
+    pub(super) remote: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Patch {
+    /// A part of an object, or a list of JSON Patch operations.
+    pub(super) body: Object,
+    pub(super) kind: Option<String>,
+    pub(super) name: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct ImageEntry {
+    pub(super) name: String,
+    pub(super) new_name: Option<Traced>,
+    pub(super) new_tag: Option<Traced>,
+    pub(super) digest: Option<Traced>,
+    pub(super) place: Place,
+}
+
+impl ImageEntry {
+    pub(super) fn of(entry: Field<'_>) -> Option<Self> {
+        let text = |key| entry.get(key)?.text();
+        Some(Self {
+            name: entry.str("name")?.to_owned(),
+            new_name: text("newName"),
+            new_tag: text("newTag"),
+            digest: text("digest"),
+            place: entry.editable().unwrap_or_else(|| entry.place()),
+        })
+    }
+}
+
+impl Layer {
+    pub(super) fn root(&self) -> Option<Field<'_>> {
+        Some(self.file.as_ref()?.documents.first()?.root())
+    }
+
+    /// A component cannot be built alone.
+    pub(in crate::load) fn is_component(&self) -> bool {
+        self.root().is_some_and(|root| root.str("kind") == Some("Component"))
+    }
+
+    /// This and all that it includes, each once.
+    pub(in crate::load) fn closure(&self) -> Vec<&Self> {
+        let (mut all, mut next) = (vec![self], 0);
+        let mut seen = BTreeSet::from([&self.folder]);
+        while let Some(&layer) = all.get(next) {
+            let included = layer.bases.iter().chain(&layer.components);
+            all.extend(included.filter(|it| seen.insert(&it.folder)).map(|it| &**it));
+            next += 1;
+        }
+        all
+    }
+
+    /// Adds the patches of a kustomization, or of a Flux Kustomization's `spec`.
+    pub(super) fn add_patches(&mut self, holder: Field<'_>, files: &Files<'_>) {
+        let keys = ["patchesStrategicMerge", "patches", "patchesJson6902"];
+        for entry in keys.into_iter().flat_map(|key| holder.list(key)) {
+            let written = entry.get("path").or(entry.get("patch")).unwrap_or(entry);
+            let path = normal(&self.folder.join(written.node.as_str().unwrap_or_default()));
+            let bodies = if self.files.contains(&path) {
+                files.open(&path).map(|file| file.documents.clone()).ok()
+            } else {
+                written.text().and_then(|text| Object::all_within(text, &holder.object.file))
+            };
+            self.patches.extend(bodies.into_iter().flatten().map(|body| {
+                let said = |of_target, own| match entry.get("target") {
+                    Some(target) => target.str(of_target).map(str::to_owned),
+                    None => body.root().str(own).map(str::to_owned),
+                };
+                Patch { kind: said("kind", "kind"), name: said("name", "metadata.name"), body }
+            }));
+        }
+    }
+}
+
+/// Reads each kustomization once.
+pub(in crate::load) struct Layers<'a> {
+    pub(super) files: &'a Files<'a>,
+    /// One that is being read is `None`, which breaks a circle.
+    read: HashMap<PathBuf, Option<Arc<Layer>>>,
+    depth: usize,
+}
+
+impl<'a> Layers<'a> {
+    pub(in crate::load) fn new(files: &'a Files<'a>) -> Self {
+        Self { files, read: HashMap::new(), depth: 0 }
+    }
+
+    pub(in crate::load) fn get(&mut self, folder: &Path) -> Option<Arc<Layer>> {
+        if let Some(known) = self.read.get(folder) {
+            return known.clone();
+        }
+        let mut paths = KUSTOMIZATIONS.iter().map(|name| folder.join(name));
+        let path = paths.find(|path| self.depth < MAX_NESTING && self.files.is_file(path))?;
+        let file = self.files.open(&path).ok()?;
+        // Flux's kind of the same name is often kept under this file name too.
+        if file.objects().any(|it| it.identity().0 == crate::load::flux::GROUP) {
+            return None;
+        }
+        self.read.insert(folder.to_owned(), None);
+        self.depth += 1;
+        let layer = Arc::new(self.layer(folder, &file));
+        self.depth -= 1;
+        self.read.insert(folder.to_owned(), Some(layer.clone()));
+        Some(layer)
+    }
+
+    fn layer(&mut self, folder: &Path, file: &Arc<File>) -> Layer {
+        let files = BTreeSet::from([file.path.to_path_buf()]);
+        let mut layer = Layer {
+            folder: folder.to_owned(),
+            file: Some(file.clone()),
+            files,
+            ..Layer::default()
+        };
+        let Some(root) = file.documents.first().map(Object::root) else { return layer };
+        for (key, field) in root.descendants() {
+            let Some(text) = field.node.as_str().filter(|text| !text.contains('\n')) else {
+                continue;
+            };
+            let name = if key == "files" { text.rsplit('=').next().unwrap_or(text) } else { text };
+            let path = normal(&folder.join(name));
+            match key {
+                _ if self.files.is_file(&path) => drop(layer.files.insert(path)),
+                "resources" | "bases" | "components" | "transformers" | "generators" => {
+                    match self.get(&path) {
+                        Some(inner) if key == "components" => layer.components.push(inner),
+                        Some(inner) => layer.bases.push(inner),
+                        None => {}
+                    }
+                }
+                _ => continue,
+            }
+            let is_remote =
+                text.contains("://") || text.starts_with("git@") || text.starts_with("github.com");
+            layer.remote = layer.remote.or_else(|| is_remote.then(|| text.to_owned()));
+        }
+        layer.add_patches(root, self.files);
+        layer.images = root.list("images").filter_map(ImageEntry::of).collect();
+        layer
+    }
+}

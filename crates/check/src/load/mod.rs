@@ -1,0 +1,118 @@
+//! From paths to the objects that a cluster would get, each with the way back to its files.
+
+mod builds;
+mod file;
+mod files;
+pub(crate) mod flux;
+pub(crate) mod git;
+mod helm;
+mod kustomize;
+mod object;
+pub(crate) mod paths;
+mod program;
+mod route;
+pub(crate) mod scope;
+mod substitution;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use tekrun_model::{Diagnostic, Source};
+
+pub(crate) use self::file::{File, Format};
+pub(crate) use self::files::Overlay;
+use self::files::{Files, Unreadable};
+use self::flux::Delivery;
+pub(crate) use self::object::{Field, Object};
+use self::scope::Scope;
+use crate::{Place, Unchecked};
+
+const CLOUD_CONFIG: &[u8] = b"#cloud-config";
+
+#[derive(Default)]
+pub(crate) struct Loaded {
+    /// The files within the paths that are of a kind that is read.
+    pub(crate) files: Vec<Arc<File>>,
+    /// The folders of the charts, without those of their subcharts.
+    pub(crate) charts: BTreeSet<PathBuf>,
+    pub(crate) objects: Vec<Object>,
+    pub(crate) deliveries: Vec<Arc<Delivery>>,
+    /// The YAML files whose bytes are no text.
+    pub(crate) garbled: Vec<Diagnostic>,
+    pub(crate) unchecked: Vec<Unchecked>,
+    /// The path of each file that a place may name.
+    pub(crate) paths: HashMap<String, PathBuf>,
+}
+
+/// This blocks, and starts other programs.
+pub(crate) fn load(scopes: &[Scope], overlay: &Overlay, is_offline: bool) -> Loaded {
+    let (files, mut loaded) = (Files::new(scopes, overlay), Loaded::default());
+    let unreadable = |path: &Path, why: String| {
+        let source = Source::new(files.name_of(path), "").ok()?;
+        Some(Unchecked::new(Place::top(&source), format!("it cannot be read: {why}")))
+    };
+    let listed = files.list(|scope, error| {
+        loaded.unchecked.extend(unreadable(&scope.path, error.to_string()));
+    });
+    let wanted = listed.par_iter().filter(|path| is_read(path, &files));
+    for (path, opened) in wanted.map(|path| (path, files.open(path))).collect::<Vec<_>>() {
+        match opened {
+            Ok(file) => loaded.files.push(file),
+            Err(Unreadable::Io(why)) => loaded.unchecked.extend(unreadable(path, why)),
+            Err(Unreadable::NotText(fault)) if Format::of(path) == Some(Format::Yaml) => {
+                loaded.garbled.push(fault);
+            }
+            Err(Unreadable::NotText(_)) => {}
+        }
+    }
+
+    let charts =
+        listed.iter().filter(|path| path.ends_with(helm::CHART)).filter_map(|it| it.parent());
+    let charts: BTreeSet<&Path> = charts.collect();
+    let is_in_chart =
+        |path: &Path| path.ancestors().skip(1).any(|it| is_part_of_chart(it, path, &charts));
+    let outermost = charts.iter().filter(|folder| !is_in_chart(folder));
+    loaded.charts = outermost.map(|folder| folder.to_path_buf()).collect();
+    let apart: Vec<_> =
+        loaded.files.iter().filter(|file| !is_in_chart(&file.path)).cloned().collect();
+
+    let built = builds::build(&files, &apart, &loaded.charts, is_offline);
+    loaded.unchecked.extend(built.unchecked);
+    Loaded { objects: built.objects, deliveries: built.deliveries, paths: files.paths(), ..loaded }
+}
+
+/// A chart at the top of a repository does not make every manifest there its own.
+fn is_part_of_chart(folder: &Path, path: &Path, charts: &BTreeSet<&Path>) -> bool {
+    let parts = ["templates", "charts", "crds", "ci", "files", "tests", "values.yaml"];
+    charts.contains(folder) && parts.iter().any(|part| path.starts_with(folder.join(part)))
+}
+
+/// A file that is named outright is read whatever its name, unless that shows it to be no manifest.
+fn is_read(path: &Path, files: &Files<'_>) -> bool {
+    let is_named = || path.extension().is_none() && files.scopes.iter().any(|it| it.path == path);
+    let begins_so = |head: Vec<u8>| {
+        head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&head).starts_with(CLOUD_CONFIG)
+    };
+    Format::of(path).is_some()
+        || is_named()
+        || files.read(path, CLOUD_CONFIG.len() + 3).is_ok_and(begins_so)
+}
+
+/// The objects of a file that nothing builds. Those of a template are from one rendering of it.
+fn objects_of(file: &File) -> Result<Vec<Object>, Unchecked> {
+    let says = |words: &[&str]| words.iter().any(|word| file.source.text().contains(word));
+    let may_hold_pods = says(&["apiVersion"]) && says(&["image:", "Image:", "image\":"]);
+    let Some(template) = file.template.as_ref().filter(|_| may_hold_pods) else {
+        return Ok(file.objects().collect());
+    };
+    let template = template.as_ref().ok();
+    let rendering = template.and_then(|it| Object::all_within(it.fullest()?, &file.path));
+    let Some((template, documents)) = template.zip(rendering) else {
+        let reason = "this template gives no YAML without its data";
+        return Err(Unchecked::new(Place::top(&file.source), reason));
+    };
+    let objects = documents.into_iter().flat_map(Object::unpacked);
+    Ok(objects.map(|object| Object { is_partial: template.varies(), ..object }).collect())
+}

@@ -1,0 +1,278 @@
+//! A document, and the way from each of its values back to where a person wrote it.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tekrun_model::Source;
+use tekrun_model::yaml::{self, Content, Node};
+
+use super::flux::Delivery;
+use super::{helm, kustomize};
+use crate::Place;
+use crate::text::Traced;
+
+/// What an object's source is.
+#[derive(Clone)]
+pub(super) enum Origin {
+    File,
+    /// Text out of another file: an inline patch, or a rendering of a template.
+    Within(Arc<Traced>),
+    Kustomize(Arc<kustomize::Lineage>),
+    Helm(Arc<helm::Lineage>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Object {
+    pub(crate) node: Node,
+    pub(crate) source: Source,
+    pub(super) origin: Origin,
+    /// The file that it is written in.
+    pub(crate) file: Arc<Path>,
+    /// What is applied as one: the folder of a kustomization or chart, or else the file.
+    pub(crate) build: Arc<Path>,
+    /// The Flux Kustomization that applies it.
+    pub(crate) delivery: Option<Arc<Delivery>>,
+    /// The strings in which Flux has replaced variables, as they were, by their offsets.
+    pub(super) unsubstituted: HashMap<usize, Arc<str>>,
+    /// Whether it is from a template that may leave lines out, or put others in.
+    pub(crate) is_partial: bool,
+}
+
+impl Object {
+    pub(crate) fn new(node: Node, source: &Source, file: Arc<Path>) -> Self {
+        Self {
+            node,
+            source: source.clone(),
+            origin: Origin::File,
+            build: file.clone(),
+            file,
+            delivery: None,
+            unsubstituted: HashMap::new(),
+            is_partial: false,
+        }
+    }
+
+    /// The documents of a text that is part of `file`, unless it does not parse.
+    pub(crate) fn all_within(text: Traced, file: &Arc<Path>) -> Option<Vec<Self>> {
+        let source = Source::new(text.home().file(), text.as_str()).ok()?;
+        let stream = yaml::parse(&source);
+        let origin = Origin::Within(Arc::new(text));
+        let object =
+            |node| Self { origin: origin.clone(), ..Self::new(node, &source, file.clone()) };
+        let parses = !stream.diagnostics.iter().any(|it| it.is_error());
+        parses.then(|| stream.documents.into_iter().map(object).collect())
+    }
+
+    /// An object of a cluster's, under a name such as `cluster/shop/Deployment/web`.
+    pub(crate) fn live(object: &Value) -> Option<Self> {
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+        let parts = [text("/metadata/namespace"), text("/kind"), text("/metadata/name")];
+        let name = parts.into_iter().flatten().fold("cluster".to_owned(), |all, it| all + "/" + it);
+        let source = Source::new(&name, format!("{object:#}")).ok()?;
+        let node = yaml::parse(&source).documents.pop()?;
+        Some(Self::new(node, &source, Path::new(&name).into()))
+    }
+
+    /// The items of a `List`, or else the object itself. What is not for Kubernetes is left out.
+    pub(crate) fn unpacked(self) -> Vec<Self> {
+        match self.node.get("items").filter(|_| self.kind().ends_with("List")) {
+            Some(items) => (items.items().iter())
+                .flat_map(|item| Self { node: self.with_header(item), ..self.clone() }.unpacked())
+                .collect(),
+            None => Vec::from_iter(self.is_for_kubernetes().then_some(self)),
+        }
+    }
+
+    /// The items of a list such as `PodList` may leave it to the list to say what they are.
+    fn with_header(&self, item: &Node) -> Node {
+        let kind = self.kind().strip_suffix("List").unwrap_or_default();
+        let mut item = item.clone();
+        if let (false, None, Content::Mapping(entries)) =
+            (kind.is_empty(), item.clone().get("kind"), &mut item.content)
+        {
+            let header =
+                self.node.entries().iter().filter(|it| matches!(&*it.key, "apiVersion" | "kind"));
+            Arc::make_mut(entries).extend(header.cloned().map(|mut entry| {
+                if &*entry.key == "kind" {
+                    entry.value.content = Content::String(kind.into());
+                }
+                entry
+            }));
+        }
+        item
+    }
+
+    fn is_for_kubernetes(&self) -> bool {
+        !self.kind().is_empty() && self.root().str("apiVersion").is_some()
+    }
+
+    pub(crate) fn is_rendering(&self) -> bool {
+        matches!(self.origin, Origin::Within(_))
+    }
+
+    pub(crate) fn root(&self) -> Field<'_> {
+        Field { object: self, node: &self.node }
+    }
+
+    pub(crate) fn kind(&self) -> &str {
+        self.root().str("kind").unwrap_or_default()
+    }
+
+    /// Its API group, which is empty for Kubernetes' oldest kinds, and its kind.
+    pub(crate) fn identity(&self) -> (&str, &str) {
+        let group = self.root().str("apiVersion").and_then(|it| it.split_once('/'));
+        (group.map_or("", |(group, _)| group), self.kind())
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.root().str("metadata.name").unwrap_or_default()
+    }
+
+    pub(crate) fn namespace(&self) -> Option<&str> {
+        self.root().str("metadata.namespace")
+    }
+
+    pub(crate) fn annotation(&self, key: &str) -> Option<Field<'_>> {
+        self.root().at("metadata.annotations")?.get(key)
+    }
+
+    pub(crate) fn label(&self, key: &str) -> Option<Field<'_>> {
+        self.root().at("metadata.labels")?.get(key)
+    }
+
+    /// How messages name it.
+    pub(crate) fn title(&self) -> String {
+        let name = self.root().str("metadata.name").or(self.root().str("metadata.generateName"));
+        let name = name.unwrap_or_default().replace(crate::text::UNKNOWN, "…");
+        format!("{} `{name}`", self.kind())
+    }
+}
+
+/// A value of an object.
+#[derive(Clone, Copy)]
+pub(crate) struct Field<'a> {
+    pub(crate) object: &'a Object,
+    pub(crate) node: &'a Node,
+}
+
+impl<'a> Field<'a> {
+    pub(crate) fn with(self, node: &'a Node) -> Self {
+        Self { node, ..self }
+    }
+
+    /// Null counts as absent.
+    pub(crate) fn get(self, key: &str) -> Option<Self> {
+        self.node.get(key).filter(|node| !node.is_null()).map(|node| self.with(node))
+    }
+
+    /// Follows keys that are joined by dots.
+    pub(crate) fn at(self, path: &str) -> Option<Self> {
+        path.split('.').try_fold(self, Self::get)
+    }
+
+    /// The string at a path, unless it is empty.
+    pub(crate) fn str(self, path: &str) -> Option<&'a str> {
+        self.at(path)?.node.as_str().filter(|text| !text.is_empty())
+    }
+
+    pub(crate) fn is_true(self, path: &str) -> bool {
+        self.at(path).is_some_and(|it| it.node.content == Content::Bool(true))
+    }
+
+    pub(crate) fn items(self) -> impl Iterator<Item = Self> + Clone + use<'a> {
+        self.node.items().iter().map(move |node| self.with(node))
+    }
+
+    /// The items of the list at a path, if there is one.
+    pub(crate) fn list(self, path: &str) -> impl Iterator<Item = Self> + Clone + use<'a> {
+        self.at(path).into_iter().flat_map(Self::items)
+    }
+
+    /// The `name` of each item of the list at a path.
+    pub(crate) fn names(self, path: &str) -> Vec<String> {
+        self.list(path).filter_map(|item| Some(item.str("name")?.to_owned())).collect()
+    }
+
+    pub(crate) fn entries(self) -> impl Iterator<Item = (&'a str, Self)> + use<'a> {
+        self.node.entries().iter().map(move |entry| (&*entry.key, self.with(&entry.value)))
+    }
+
+    /// Every value within, with the key that it or its list stands under.
+    pub(crate) fn descendants(self) -> Vec<(&'a str, Self)> {
+        let (mut all, mut unvisited) = (Vec::new(), vec![("", self)]);
+        while let Some((key, field)) = unvisited.pop() {
+            let first = unvisited.len();
+            unvisited.extend(field.entries().chain(field.items().map(|item| (key, item))));
+            unvisited[first..].reverse();
+            all.push((key, field));
+        }
+        all
+    }
+
+    /// A scalar's value as text.
+    pub(crate) fn scalar(self) -> Option<String> {
+        match &self.node.content {
+            Content::String(text) => Some(text.to_string()),
+            Content::Null | Content::Sequence(_) | Content::Mapping(_) => None,
+            _ => Some(Value::from(self.node).to_string()),
+        }
+    }
+
+    pub(crate) fn decode<T: DeserializeOwned>(self) -> Option<T> {
+        serde_json::from_value(self.node.into()).ok()
+    }
+
+    /// A scalar's value with its places, unless it is empty.
+    pub(crate) fn text(self) -> Option<Traced> {
+        let unsubstituted = self.object.unsubstituted.get(&self.node.span.start);
+        let value = unsubstituted.map(|it| it.to_string()).or_else(|| self.scalar())?;
+        let own = || Traced::of_scalar(&value, &self.own_place());
+        let text = match &self.object.origin {
+            _ if value.is_empty() => return None,
+            Origin::File => own(),
+            Origin::Within(outer) => own().through(outer),
+            Origin::Kustomize(lineage) => lineage.text(self, &value),
+            Origin::Helm(lineage) => lineage.text(self, &value),
+        };
+        Some(match (unsubstituted, &self.object.delivery) {
+            (Some(_), Some(delivery)) => delivery.variables.substitute(&text),
+            _ => text,
+        })
+    }
+
+    fn own_place(self) -> Place {
+        Place::new(&self.object.source, self.node.span.clone())
+    }
+
+    pub(crate) fn place(self) -> Place {
+        self.place_of(self.node.span.clone())
+    }
+
+    /// The place of one of this mapping's keys.
+    pub(crate) fn key_place(self, key: &str) -> Place {
+        let entry = self.node.entries().iter().find(|entry| &*entry.key == key);
+        entry.map_or_else(|| self.place(), |entry| self.place_of(entry.key_span.clone()))
+    }
+
+    /// The place of any span of the object's source.
+    pub(crate) fn place_of(self, span: std::ops::Range<usize>) -> Place {
+        match &self.object.origin {
+            Origin::File => Place::new(&self.object.source, span),
+            Origin::Within(outer) => outer.place(span),
+            Origin::Kustomize(lineage) => lineage.place(self.object, &span),
+            Origin::Helm(lineage) => lineage.place(self.object, &span),
+        }
+    }
+
+    /// Where a mapping stands whole in a file, so that keys can be added to it.
+    pub(crate) fn editable(self) -> Option<Place> {
+        match &self.object.origin {
+            Origin::File => Some(self.own_place()),
+            Origin::Kustomize(lineage) => lineage.original(self)?.editable(),
+            Origin::Within(_) | Origin::Helm(_) => None,
+        }
+    }
+}

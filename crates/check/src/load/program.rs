@@ -1,0 +1,75 @@
+//! Runs `git`, `kustomize` and `helm`.
+
+use std::io::{self, Read, Seek};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(2);
+const MAX_OUTPUT: u64 = 256 << 20;
+const MAX_COMPLAINT_CHARS: usize = 300;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    #[error("it is not installed")]
+    Absent,
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+/// What a program prints when it is given `input`. Files stand in for pipes, so nothing can block.
+pub(super) fn output(command: &mut Command, input: &[u8]) -> Result<Vec<u8>, Failure> {
+    let [mut stdin, stdout, stderr] =
+        [tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?];
+    io::Write::write_all(&mut stdin, input)?;
+    stdin.rewind()?;
+    command.stdin(stdin).stdout(Stdio::from(stdout.try_clone()?)).stderr(stderr.try_clone()?);
+    let mut child = match command.env("GIT_TERMINAL_PROMPT", "0").spawn() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Failure::Absent),
+        spawned => spawned?,
+    };
+    let start = Instant::now();
+    let status = loop {
+        if let Some(status) = child.try_wait()? {
+            break status;
+        }
+        if start.elapsed() > TIME_LIMIT || stdout.metadata()?.len() > MAX_OUTPUT {
+            child.kill().and_then(|()| child.wait())?;
+            let (seconds, mib) = (TIME_LIMIT.as_secs(), MAX_OUTPUT >> 20);
+            return Err(Failure::Failed(format!(
+                "it takes more than {seconds} s, or prints more than {mib} MiB"
+            )));
+        }
+        std::thread::sleep(POLL);
+    };
+    let read = |mut file: std::fs::File| -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.take(MAX_OUTPUT).read_to_end(&mut bytes)).map(|_| bytes)
+    };
+    if status.success() {
+        return Ok(read(stdout)?);
+    }
+    let complaint = complaint(&String::from_utf8_lossy(&read(stderr)?));
+    Err(Failure::Failed(complaint.unwrap_or_else(|| status.to_string())))
+}
+
+/// The end of the error's line, which has the cause. It stops where an object, which may be a
+/// Secret, is quoted.
+fn complaint(stderr: &str) -> Option<String> {
+    let is_error =
+        |line: &&str| ["Error:", "error:", "fatal:"].iter().any(|it| line.starts_with(it));
+    let line = stderr.lines().find(is_error).or_else(|| stderr.lines().next())?;
+    let end = ["{", "map[", "[]byte", "\\n"].iter().filter_map(|it| line.find(it)).min();
+    let line = line[..end.unwrap_or(line.len())].trim_start_matches("Error: ").trim();
+    Some(match line.char_indices().nth_back(MAX_COMPLAINT_CHARS) {
+        Some((cut, _)) => format!("...{}", &line[cut..]),
+        None => line.to_owned(),
+    })
+    .filter(|line| !crate::text::may_be_secret(line))
+}

@@ -1,0 +1,147 @@
+//! What registries say. Each question is asked once.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, future, stream};
+use tekrun_diagnosis::{Platform, PullCause, PullFailure};
+use tekrun_image::{Digest, ImageFiles, Inspector, Logins, Options, Patience, Reference, Survey};
+
+use crate::memo::Memo;
+
+/// A check does not wait out an outage as a run does.
+const PATIENCE: Patience = Patience {
+    stall: Duration::from_secs(15),
+    first_wait: Duration::from_millis(250),
+    total: Duration::from_secs(10),
+};
+/// How many tags are tried in search of an index. Each may count against a registry's limit.
+const MAX_TAGS: usize = 100;
+const TAGS_AT_ONCE: usize = 8;
+
+/// Who asks a registry.
+#[derive(Clone, Default)]
+pub(crate) struct Asker {
+    /// Equal for equal logins.
+    key: String,
+    logins: Option<Logins>,
+}
+
+impl Asker {
+    pub(crate) fn new(key: String, logins: Logins) -> Self {
+        Self { key, logins: Some(logins) }
+    }
+}
+
+/// An image that could be read.
+#[derive(Clone)]
+pub(crate) struct Image {
+    pub(crate) reference: Reference,
+    pub(crate) survey: Rc<Survey>,
+    asker: Asker,
+}
+
+pub(crate) struct Lookups {
+    inspector: Inspector,
+    pub(crate) is_offline: bool,
+    /// The logins of whoever runs the check.
+    pub(crate) user: Asker,
+    surveys: Memo<(Reference, String), Result<Rc<Survey>, PullCause>>,
+    tags: Memo<(String, String), Rc<[String]>>,
+    /// The registries that have not answered, which are not asked again.
+    outages: RefCell<HashMap<String, PullCause>>,
+}
+
+impl Lookups {
+    pub(crate) fn new(cache: &Path, is_offline: bool, user: Logins) -> Self {
+        Self {
+            inspector: Inspector::new(cache, Options { offline: is_offline, patience: PATIENCE }),
+            is_offline,
+            user: Asker::new("user".to_owned(), user),
+            surveys: Memo::default(),
+            tags: Memo::default(),
+            outages: RefCell::default(),
+        }
+    }
+
+    pub(crate) async fn image(
+        &self,
+        reference: &Reference,
+        asker: &Asker,
+    ) -> Result<Image, PullCause> {
+        let (canonical, registry) = (reference.canonical(), reference.registry());
+        let look_up = async {
+            self.outages.borrow().get(registry).cloned().map_or(Ok(()), Err)?;
+            let survey = self.inspector.survey(&canonical, asker.logins.as_ref()).await;
+            survey.map(Rc::new).map_err(|failure| failure.cause).inspect_err(|cause| {
+                // A registry that answers with an error may do so for one image alone.
+                if matches!(cause, PullCause::Unreachable { reason, .. } if !reason.starts_with("it answers")) {
+                    self.outages.borrow_mut().insert(registry.to_owned(), cause.clone());
+                }
+            })
+        };
+        let survey = self.surveys.get((canonical.clone(), asker.key.clone()), look_up).await?;
+        Ok(Image { reference: reference.clone(), survey, asker: asker.clone() })
+    }
+
+    pub(crate) async fn files(
+        &self,
+        image: &Image,
+        platform: &Platform,
+    ) -> Result<ImageFiles, PullFailure> {
+        let logins = image.asker.logins.clone().unwrap_or_default();
+        self.inspector.files(&image.reference, &image.survey, platform, &logins).await
+    }
+
+    /// The index under the tag as written, if the image is pinned to one of its children.
+    pub(crate) async fn index_under_tag(&self, image: &Image) -> Option<Rc<Survey>> {
+        self.index_under(image, image.reference.tag()?).await
+    }
+
+    /// An index that holds a pinned image and is `wanted`: under its tag, or else under another.
+    pub(crate) async fn index_holding(
+        &self,
+        image: &Image,
+        wanted: impl Fn(&Survey) -> bool,
+    ) -> Option<Digest> {
+        if image.reference.digest().is_none()
+            || image.survey.children != [image.survey.digest.clone()]
+        {
+            return None;
+        }
+        if let Some(index) = self.index_under_tag(image).await.filter(|it| wanted(it)) {
+            return Some(index.digest.clone());
+        }
+        let tags = self
+            .tags
+            .get((image.reference.name(), image.asker.key.clone()), self.likely_tags(image))
+            .await;
+        let indexes = stream::iter(tags.iter())
+            .map(|tag| self.index_under(image, tag))
+            .buffered(TAGS_AT_ONCE);
+        let mut fitting = indexes.filter_map(|index| future::ready(index.filter(|it| wanted(it))));
+        fitting.next().await.map(|index| index.digest.clone())
+    }
+
+    async fn index_under(&self, image: &Image, tag: &str) -> Option<Rc<Survey>> {
+        let child = image.reference.digest()?;
+        let index = self.image(&image.reference.tagged(tag)?, &image.asker).await.ok()?.survey;
+        (index.digest != *child && index.children.contains(child)).then_some(index)
+    }
+
+    /// `latest`, and then the highest versions.
+    async fn likely_tags(&self, image: &Image) -> Rc<[String]> {
+        let logins = image.asker.logins.clone().unwrap_or_default();
+        let mut tags = self.inspector.tags(&image.reference, &logins).await.unwrap_or_default();
+        // Signatures and attestations are tagged with their subject's digest.
+        tags.retain(|tag| !tag.starts_with("sha256-"));
+        tags.sort_by_cached_key(|tag| {
+            let version = tag.trim_start_matches('v').split(['.', '-', '_']);
+            (tag == "latest", Vec::from_iter(version.map_while(|part| part.parse::<u64>().ok())))
+        });
+        tags.into_iter().rev().take(MAX_TAGS).collect()
+    }
+}

@@ -1,0 +1,210 @@
+//! `job-immutable`: the API server refuses any change to a Job's pod template, and one refusal holds
+//! up everything that is applied with it.
+
+pub(crate) mod template;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use crate::fix::Change;
+use crate::load::flux::{self, Delivery};
+use crate::load::scope::Scope;
+use crate::load::{Field, Loaded, Object, paths};
+use crate::{Finding, Rule, Unchecked};
+
+const FORCE: &str = "kustomize.toolkit.fluxcd.io/force";
+const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+
+pub(crate) fn is_job(object: &Object) -> bool {
+    object.identity() == ("batch", "Job") && !object.name().is_empty() && !object.is_rendering()
+}
+
+/// The Jobs that the files are about to replace.
+pub(crate) struct Baseline {
+    /// Ends a sentence that starts "its pod template differs from".
+    pub(crate) title: String,
+    jobs: HashMap<String, Vec<Object>>,
+    /// The cluster's namespace, if the Jobs are a cluster's.
+    live_in: Option<String>,
+}
+
+impl Baseline {
+    pub(crate) fn new(
+        title: String,
+        objects: impl IntoIterator<Item = Object>,
+        live_in: Option<&str>,
+    ) -> Self {
+        let mut jobs = HashMap::<_, Vec<_>>::new();
+        objects
+            .into_iter()
+            .filter(is_job)
+            .for_each(|it| jobs.entry(it.name().to_owned()).or_default().push(it));
+        Self { title, jobs, live_in: live_in.map(str::to_owned) }
+    }
+
+    /// The earlier selves of a Job. Several clusters may each have one of its name.
+    pub(crate) fn earlier(&self, job: &Object) -> Vec<&Object> {
+        let namespace = job.namespace().or(self.live_in.as_deref());
+        let same = self
+            .jobs
+            .get(job.name())
+            .into_iter()
+            .flatten()
+            .filter(|it| it.namespace() == namespace);
+        let rank = |it: &&Object| (it.build == job.build, it.file == job.file);
+        paths::best(same, rank)
+    }
+
+    pub(crate) fn has_other_template(&self, job: &Object) -> bool {
+        let (earlier, own) = (self.earlier(job), template::of(job));
+        let is_same = |old: &&Object| match self.live_in {
+            // A variable that only the cluster knows may have any value there.
+            Some(_) => {
+                template::grew_from(&template::of(old), &own)
+                    || own.to_string().contains("${")
+                        && job.delivery.as_ref().is_some_and(|it| it.substitutes())
+            }
+            None => template::of(old) == own,
+        };
+        !earlier.is_empty() && !earlier.iter().any(is_same)
+    }
+}
+
+/// What applies a Job, and whether it would delete and make it anew.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Manager {
+    Flux { replaces: bool },
+    Argo { replaces: bool },
+}
+
+/// Flux's Kustomizations and Argo CD's Applications, by the folders that they apply.
+pub(crate) struct Managers<'a> {
+    flux: HashMap<&'a Path, &'a Delivery>,
+    argo: HashMap<PathBuf, &'a Object>,
+}
+
+impl<'a> Managers<'a> {
+    pub(crate) fn new(loaded: &'a Loaded, scopes: &[Scope]) -> Self {
+        let mut argo = HashMap::new();
+        for application in
+            loaded.objects.iter().filter(|it| it.identity() == ("argoproj.io", "Application"))
+        {
+            let sources = application
+                .root()
+                .at("spec.source")
+                .into_iter()
+                .chain(application.root().list("spec.sources"));
+            let folders =
+                sources.filter_map(|it| flux::folder_of(scopes, application, it.str("path")?));
+            argo.extend(folders.map(|folder| (folder, application)));
+        }
+        Self { flux: loaded.deliveries.iter().map(|it| (&*it.folder, &**it)).collect(), argo }
+    }
+
+    pub(crate) fn of(&self, job: &Object) -> Option<Manager> {
+        let folders = || job.build.ancestors().chain(job.file.ancestors());
+        let marks = || {
+            ["metadata.annotations", "metadata.labels"]
+                .into_iter()
+                .filter_map(|it| job.root().at(it))
+        };
+        let has_mark =
+            |group: &str| marks().flat_map(Field::entries).any(|(key, _)| key.starts_with(group));
+        let delivery =
+            job.delivery.as_deref().or_else(|| folders().find_map(|it| self.flux.get(it).copied()));
+        let application = folders().find_map(|it| self.argo.get(it));
+        let is_argos = application.is_some() || has_mark("argocd.argoproj.io/");
+        if delivery.is_some() || (application.is_none() && has_mark(flux::GROUP)) {
+            let is_forced =
+                force_values(job).any(|(_, value)| value.eq_ignore_ascii_case("enabled"));
+            return Some(Manager::Flux {
+                replaces: is_forced || delivery.is_some_and(Delivery::forces),
+            });
+        }
+        let own = job.annotation(SYNC_OPTIONS).and_then(Field::scalar).unwrap_or_default();
+        let shared =
+            application.into_iter().flat_map(|it| it.root().list("spec.syncPolicy.syncOptions"));
+        let options = Vec::from_iter(
+            own.split(',').map(str::trim).chain(shared.filter_map(|it| it.node.as_str())),
+        );
+        let is_hook = ["argocd.argoproj.io/hook", "helm.sh/hook"]
+            .iter()
+            .any(|it| job.annotation(it).is_some());
+        let replaces =
+            is_hook || ["Force=true", "Replace=true"].iter().all(|it| options.contains(it));
+        is_argos.then_some(Manager::Argo { replaces })
+    }
+}
+
+pub(crate) fn force_values(job: &Object) -> impl Iterator<Item = (Field<'_>, String)> {
+    [job.annotation(FORCE), job.label(FORCE)]
+        .into_iter()
+        .flatten()
+        .filter_map(|it| Some((it, it.scalar()?)))
+}
+
+/// Whether a Job's template needs comparing at all.
+pub(crate) fn is_stuck(manager: Option<Manager>) -> bool {
+    matches!(manager, Some(Manager::Flux { replaces: false } | Manager::Argo { replaces: false }))
+}
+
+pub(crate) fn judge(
+    job: &Object,
+    manager: Option<Manager>,
+    baselines: &[&Baseline],
+) -> Vec<Finding> {
+    let changed = baselines.iter().find(|it| is_stuck(manager) && it.has_other_template(job));
+    let changed = changed
+        .zip(manager)
+        .and_then(|(baseline, manager)| changed_template(job, manager, baseline));
+    force_values(job)
+        .filter_map(ignored_force)
+        .chain(changed)
+        .map(|it| it.about(job.title()))
+        .collect()
+}
+
+pub(crate) fn uncompared(job: &Object, why: &str) -> Unchecked {
+    let place = job.root().get("spec").unwrap_or(job.root()).key_place("template");
+    Unchecked::new(
+        place,
+        format!("its pod template cannot be compared with the earlier one: {why}"),
+    )
+    .about(job.title())
+}
+
+fn ignored_force((field, value): (Field<'_>, String)) -> Option<Finding> {
+    let is_understood =
+        ["enabled", "disabled", "false"].iter().any(|it| value.eq_ignore_ascii_case(it));
+    if is_understood || crate::text::holds_variable(&value) {
+        return None;
+    }
+    let spelling = field.text().and_then(|text| text.spelling(0..value.len()));
+    let problem = format!(
+        "Flux ignores the value `{value}` of {FORCE}, so it cannot apply a change to the pod template"
+    );
+    let finding = Finding::error(Rule::JobImmutable, field.place(), problem).remedy(
+        "write `enabled`; Flux then replaces the Job at each such change, and it runs again",
+    );
+    Some(finding.mended_by(spelling.map(|place| Change::Text(place, "enabled".to_owned()))))
+}
+
+fn changed_template(job: &Object, manager: Manager, baseline: &Baseline) -> Option<Finding> {
+    let place = job.root().get("spec")?.key_place("template");
+    let problem = |who| {
+        format!("its pod template differs from {}, and {who} cannot update a Job's", baseline.title)
+    };
+    Some(match manager {
+        Manager::Argo { .. } => Finding::error(Rule::JobImmutable, place, problem("Argo CD")).remedy(format!(
+            "rename it, or make it a hook, or set {SYNC_OPTIONS} to `Force=true,Replace=true`; it then runs again at every sync"
+        )),
+        Manager::Flux { .. } => {
+            // A value that is there is someone's decision, or is a finding of its own.
+            let within = job.root().editable().filter(|_| force_values(job).next().is_none());
+            let path = vec!["metadata", "annotations", FORCE];
+            Finding::error(Rule::JobImmutable, place, problem("Flux"))
+                .remedy(format!("rename it, or set the annotation `{FORCE}: enabled`; either way it runs again"))
+                .mended_by(within.map(|within| Change::Set { within, path, value: "enabled".to_owned() }))
+        }
+    })
+}

@@ -1,0 +1,41 @@
+//! `yaml`.
+
+use tekrun_model::Diagnostic;
+
+use crate::load::{File, Format, Loaded};
+use crate::{Finding, Place, Rule};
+
+/// What other template languages start their statements with: Jinja, Terraform, ERB, ytt.
+const OTHER_TEMPLATES: [&str; 5] = ["{%", "%{", "<%", "#@", "{{"];
+
+pub(crate) fn judge(loaded: &Loaded) -> Vec<Finding> {
+    let is_in_chart =
+        |file: &File| file.path.ancestors().any(|folder| loaded.charts.contains(folder));
+    let files = loaded.files.iter().filter(|file| !file.faults.is_empty() && !is_in_chart(file));
+    let faults = files.flat_map(|file| file.faults.iter().filter(|fault| counts(file, fault)));
+    faults.chain(&loaded.garbled).map(finding).collect()
+}
+
+fn counts(file: &File, fault: &Diagnostic) -> bool {
+    let text = file.source.text();
+    let is_for_kubernetes = text.contains("apiVersion") && text.contains("kind");
+    let may_be_template = OTHER_TEMPLATES.iter().any(|mark| text.contains(mark));
+    match () {
+        // A manifest that parses is no template, whatever its scripts hold.
+        () if is_for_kubernetes && !fault.is_error() => true,
+        () if may_be_template => {
+            let is_statement =
+                |line: &str| OTHER_TEMPLATES.iter().any(|mark| line.trim_start().starts_with(mark));
+            is_for_kubernetes && !text.lines().any(is_statement)
+        }
+        () if is_for_kubernetes || text.starts_with("#cloud-config") => true,
+        // Other tools take YAML that kubectl does not, such as a list for a key.
+        () => Format::of(&file.path).is_some() && (file.is_malformed || !fault.is_error()),
+    }
+}
+
+fn finding(fault: &Diagnostic) -> Finding {
+    let problem = fault.message.replace("is ignored", "is lost");
+    Finding::error(Rule::Yaml, Place::new(&fault.source, fault.span.clone()), problem)
+        .remedy(fault.help.clone().unwrap_or_default())
+}

@@ -1,0 +1,69 @@
+//! The units inside cloud-config, Butane and Ignition.
+
+use std::io::Read;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::read::GzDecoder;
+use percent_encoding::percent_decode_str;
+
+use super::Name;
+use crate::load::{Field, Object};
+use crate::text::Traced;
+
+/// No unit is nearly so long.
+const MAX_UNPACKED: u64 = 1 << 20;
+
+/// Whether a text can be one of these. Most files are not, and need no closer look.
+pub(super) fn may_hold_units(text: &str) -> bool {
+    ["systemd", "write_files", "coreos"].iter().any(|word| text.contains(word))
+}
+
+pub(super) fn units(document: &Object) -> Vec<(Name, Traced)> {
+    // A MachineConfig is Ignition in a Kubernetes object.
+    let root = document.root().at("spec.config").filter(|it| it.get("ignition").is_some());
+    let root = root.unwrap_or(document.root());
+    let mut all = Vec::new();
+    for unit in root.list("coreos.units").chain(root.list("systemd.units")) {
+        let drop_ins = unit.list("drop-ins").chain(unit.list("dropins"));
+        for (part, drop_in) in
+            [(unit, None)].into_iter().chain(drop_ins.map(|it| (it, it.str("name").or(Some("")))))
+        {
+            let name = unit.str("name").and_then(|name| Name::new(name, drop_in));
+            all.extend(
+                name.zip(part.get("content").or(part.get("contents")).and_then(Field::text)),
+            );
+        }
+    }
+    for file in root.list("write_files").chain(root.list("storage.files")) {
+        // What is appended to a file is only a part of it.
+        let name = file.str("path").filter(|_| !file.is_true("append")).and_then(Name::of);
+        all.extend(name.and_then(|name| Some((name, contents(file)?))));
+    }
+    all
+}
+
+fn contents(file: Field<'_>) -> Option<Traced> {
+    let written = ["content", "contents.inline", "contents.source"]
+        .iter()
+        .find_map(|it| file.at(it))?
+        .text()?;
+    let encoding = file.str("encoding").unwrap_or_default();
+    let base64 =
+        |text: &str| STANDARD.decode(text.split_ascii_whitespace().collect::<String>()).ok();
+    let mut bytes = match file.str("contents.source") {
+        Some(url) => match url.strip_prefix("data:")?.split_once(',')? {
+            (kind, data) if kind.ends_with("base64") => {
+                base64(&percent_decode_str(data).decode_utf8().ok()?)?
+            }
+            (_, data) => percent_decode_str(data).collect(),
+        },
+        None if encoding.contains("64") => base64(written.as_str())?,
+        None => return Some(written),
+    };
+    if bytes.starts_with(b"\x1f\x8b") {
+        let packed = std::mem::take(&mut bytes);
+        GzDecoder::new(&packed[..]).take(MAX_UNPACKED).read_to_end(&mut bytes).ok()?;
+    }
+    Some(Traced::new(str::from_utf8(&bytes).ok()?, written.place(0..usize::MAX)))
+}

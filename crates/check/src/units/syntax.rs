@@ -1,0 +1,231 @@
+//! Reads a unit as systemd does, but follows a command past a line that cuts it short, to where
+//! its author meant it to end.
+
+use std::ops::Range;
+
+use super::settings;
+use crate::text::UNKNOWN;
+
+/// A unit's text, with offsets into it.
+#[derive(Default)]
+pub(super) struct Parsed {
+    pub(super) settings: Vec<Setting>,
+    pub(super) bad_headers: Vec<usize>,
+    /// Each section's name, and where its header is.
+    pub(super) headers: Vec<(String, usize)>,
+    /// Whether a template puts in lines that are not known.
+    pub(super) has_gap: bool,
+}
+
+pub(super) struct Setting {
+    pub(super) section: Option<String>,
+    pub(super) key: String,
+    /// From its key to the end of its last line.
+    pub(super) range: Range<usize>,
+    /// With its lines joined.
+    pub(super) value: String,
+    pub(super) cuts: Vec<Cut>,
+    /// Where a quote opens that never closes.
+    pub(super) open_quote: Option<usize>,
+    /// How many command lines it holds, as `;` parts them.
+    pub(super) commands: usize,
+    /// The settings that follow one of its backslashes, and where.
+    pub(super) swallowed: Vec<(String, usize)>,
+}
+
+/// What ends a command before its end.
+#[derive(Clone)]
+pub(super) enum Cut {
+    /// Where the line starts.
+    BlankLine(usize),
+    Spaces(Range<usize>),
+    TwoBackslashes(usize),
+}
+
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    start: usize,
+    /// Without its line end.
+    text: &'a str,
+}
+
+impl<'a> Line<'a> {
+    fn trimmed(self) -> &'a str {
+        self.text.trim_matches([' ', '\t', '\r', '\u{feff}'])
+    }
+
+    fn content_start(self) -> usize {
+        self.start + self.text.find(self.trimmed()).unwrap_or(0)
+    }
+
+    fn end(self) -> usize {
+        self.start + self.text.len()
+    }
+
+    /// systemd passes a comment over even within a command.
+    fn is_comment(self) -> bool {
+        self.trimmed().starts_with(['#', ';']) && !self.is_gap()
+    }
+
+    /// A template's action that has the line to itself, and prints who knows what.
+    fn is_gap(self) -> bool {
+        self.trimmed().trim_start_matches('#').strip_prefix(UNKNOWN) == Some("")
+    }
+
+    fn key(self) -> Option<&'a str> {
+        let key = self.trimmed().split_once('=')?.0.trim_end();
+        let is_letter = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | UNKNOWN);
+        (key.starts_with(|c| is_letter(c) && c != '-') && key.chars().all(is_letter)).then_some(key)
+    }
+
+    fn is_header(self) -> bool {
+        let name = self.trimmed().strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+        name.is_some_and(|name| !name.contains(' '))
+    }
+
+    fn surely_starts_anew(self) -> bool {
+        self.is_header() || self.key().is_some_and(settings::is_known)
+    }
+
+    /// How many backslashes it ends in, and the white space after them.
+    fn ending(self) -> (usize, Range<usize>) {
+        let content = self.text.trim_end_matches([' ', '\t']);
+        (
+            content.len() - content.trim_end_matches('\\').len(),
+            self.start + content.len()..self.end(),
+        )
+    }
+}
+
+pub(super) fn parse(text: &str) -> Parsed {
+    let mut start = 0;
+    let lines = text.split_inclusive('\n').map(|line| {
+        start += line.len();
+        Line { start: start - line.len(), text: line.trim_end_matches(['\n', '\r']) }
+    });
+    let lines: Vec<Line<'_>> = lines.filter(|line| !line.is_comment()).collect();
+    let (mut parsed, mut section, mut rest) = (Parsed::default(), None, &lines[..]);
+    while let [line, after @ ..] = rest {
+        parsed.has_gap |= line.trimmed().trim_start_matches(['#', '[']).starts_with(UNKNOWN);
+        match line.trimmed().strip_prefix('[') {
+            _ if line.trimmed().is_empty() || line.is_gap() => rest = after,
+            Some(header) => {
+                let is_bad = |c: char| c.is_control() || matches!(c, '"' | '\'' | '\\');
+                let name = header.strip_suffix(']').filter(|name| !name.contains(is_bad));
+                parsed.bad_headers.extend(name.is_none().then(|| line.content_start()));
+                // What follows a bad header is judged as if it were mended.
+                let name = name
+                    .or_else(|| header.split(|c: char| !c.is_alphanumeric()).next())
+                    .unwrap_or_default();
+                parsed.headers.push((name.to_owned(), line.content_start()));
+                (section, rest) = (Some(name.to_owned()), after);
+            }
+            None => {
+                let setting = Joiner::new(*line, section.clone()).read(*line, &mut rest);
+                parsed.settings.extend((!setting.key.is_empty()).then_some(setting));
+            }
+        }
+    }
+    parsed
+}
+
+/// Joins the lines of one setting.
+struct Joiner {
+    setting: Setting,
+    /// The quote that is open, and where.
+    quote: Option<(char, usize)>,
+    /// Whether a template may have put quotes in.
+    is_uncertain: bool,
+}
+
+impl Joiner {
+    fn new(first: Line<'_>, section: Option<String>) -> Self {
+        let (value, cuts, swallowed) = Default::default();
+        let (key, range) =
+            (first.key().unwrap_or_default().to_owned(), first.content_start()..first.end());
+        let setting =
+            Setting { section, key, range, value, cuts, open_quote: None, commands: 0, swallowed };
+        Self { setting, quote: None, is_uncertain: false }
+    }
+
+    /// Takes the setting's lines from the start of `rest`.
+    fn read(mut self, first: Line<'_>, rest: &mut &[Line<'_>]) -> Setting {
+        let skipped = first.text.find('=').map_or(0, |at| at + 1);
+        let mut line = Line { start: first.start + skipped, text: &first.text[skipped..] };
+        loop {
+            *rest = &rest[1..];
+            self.take(line);
+            let Some(skipped) = self.continuation(line, rest) else { break };
+            *rest = &rest[skipped..];
+            line = rest[0];
+        }
+        self.setting.value = self.setting.value.trim().to_owned();
+        self.setting.commands +=
+            usize::from(!self.setting.value.is_empty() && !self.setting.value.ends_with(" ;"));
+        self.setting.open_quote = self.quote.filter(|_| !self.is_uncertain).map(|(_, at)| at);
+        self.setting
+    }
+
+    fn take(&mut self, line: Line<'_>) {
+        let (backslashes, spaces) = line.ending();
+        let text = if backslashes % 2 == 1 {
+            &line.text[..spaces.start - line.start - 1]
+        } else {
+            line.text
+        };
+        let mut characters = text.char_indices();
+        while let Some((at, character)) = characters.next() {
+            let stands_alone = || {
+                !text[..at].ends_with(|c| c != ' ' && c != '\t')
+                    && !text[at + 1..].starts_with(|c| c != ' ' && c != '\t')
+            };
+            match (character, self.quote) {
+                ('\\', _) => drop(characters.next()),
+                ('"' | '\'', None) => self.quote = Some((character, line.start + at)),
+                (_, Some((quote, _))) if character == quote => self.quote = None,
+                (';', None) if stands_alone() => self.setting.commands += 1,
+                _ => {}
+            }
+        }
+        self.setting.value.extend([text, " "]);
+        self.setting.range.end = line.end();
+    }
+
+    /// How many of the lines `ahead` come before the setting's next one, if it has one.
+    fn continuation(&mut self, line: Line<'_>, ahead: &[Line<'_>]) -> Option<usize> {
+        let (backslashes, spaces) = line.ending();
+        let skipped = ahead.iter().position(|it| !it.trimmed().is_empty() && !it.is_gap());
+        let between = &ahead[..skipped.unwrap_or(ahead.len())];
+        let has_gap = between.iter().any(|it| it.is_gap());
+        self.is_uncertain |= has_gap && backslashes > 0;
+        let next = ahead[skipped.filter(|_| backslashes > 0)?];
+        let is_new = if self.quote.is_some() {
+            next.surely_starts_anew()
+        } else {
+            next.is_header() || next.key().is_some()
+        };
+
+        let blank = between.iter().filter(|it| !it.is_gap()).map(|it| Cut::BlankLine(it.start));
+        let own = match (backslashes % 2, spaces.is_empty()) {
+            (0, _) => Some(Cut::TwoBackslashes(spaces.start - 2)),
+            (_, false) => Some(Cut::Spaces(spaces)),
+            _ => None,
+        };
+        let cuts: Vec<Cut> = own.into_iter().chain(blank).collect();
+        if (has_gap && is_new)
+            || (!cuts.is_empty() && (is_new || !settings::is_command(&self.setting.key)))
+        {
+            return None;
+        }
+        // `systemd-run -p` takes settings as its arguments.
+        let is_argument = ["-p", "--property", "-e", "--env", "--set"]
+            .iter()
+            .any(|it| self.setting.value.trim_end().ends_with(it));
+        let key = next.key().filter(|key| {
+            cuts.is_empty() && self.quote.is_none() && !is_argument && settings::is_known(key)
+        });
+        self.setting.swallowed.extend(key.map(|key| (key.to_owned(), next.content_start())));
+        self.setting.cuts.extend(cuts);
+        skipped
+    }
+}

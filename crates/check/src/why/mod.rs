@@ -1,0 +1,300 @@
+//! Explains work that has already failed. It only reads.
+
+mod exit;
+mod pod;
+mod pull;
+mod target;
+mod world;
+
+use std::path::Path;
+
+use tekrun_diagnosis::Cause;
+
+pub use self::target::Target;
+use self::world::{World, family_of, owns};
+use crate::credentials::Credentials;
+use crate::load::{Field, Object};
+use crate::lookups::Lookups;
+use crate::rules::Context;
+use crate::text::may_be_secret;
+use crate::{Cluster, Error, Registries};
+
+/// How many children of one object are looked into.
+const MAX_CHILDREN: usize = 50;
+const MAX_EVIDENCE_CHARS: usize = 500;
+
+/// What became of one container, one pod, or an object that has none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The way from the outermost owner to what failed.
+    pub path: Vec<String>,
+    /// What is known.
+    pub verdict: Verdict,
+    /// What was seen, one fact each.
+    pub evidence: Vec<String>,
+}
+
+/// How much is known.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Nothing has failed.
+    Sound,
+    /// The one cause.
+    Cause {
+        /// What is wrong.
+        problem: String,
+        /// What to do.
+        remedy: String,
+    },
+    /// The program started, and ended with this code.
+    Exited(i32),
+    /// Something has failed, and nothing shows why.
+    Unknown,
+}
+
+impl Verdict {
+    fn cause(problem: impl ToString, remedy: impl Into<String>) -> Self {
+        Self::Cause { problem: problem.to_string(), remedy: remedy.into() }
+    }
+}
+
+impl Explanation {
+    fn new(verdict: Verdict) -> Self {
+        Self { path: Vec::new(), verdict, evidence: Vec::new() }
+    }
+
+    /// Adds a fact. Other programs' words are left out where they may hold a password.
+    fn seen(mut self, fact: impl AsRef<str>) -> Self {
+        let fact = fact.as_ref().split_whitespace().collect::<Vec<_>>().join(" ");
+        // A node that is refused a token says so, and that is no secret.
+        if !may_be_secret(
+            &fact.replace("token", "").replace("uthorization", "").replace("credentials", ""),
+        ) {
+            self.evidence.push(fact.chars().take(MAX_EVIDENCE_CHARS).collect());
+        }
+        self
+    }
+}
+
+/// Explains an object in a cluster's namespace.
+///
+/// # Errors
+///
+/// If there is no such object, or the cluster does not answer.
+pub async fn live(
+    cluster: &dyn Cluster,
+    target: &Target,
+    registries: Registries,
+) -> Result<Vec<Explanation>, Error> {
+    let (world, namespace) = (World::Live(cluster), cluster.namespace());
+    let found =
+        world.get(target.kind, Some(namespace), &target.name).await.map_err(Error::Unavailable)?;
+    let absent = || {
+        Error::Usage(format!(
+            "there is no {} `{}` in the namespace `{namespace}`",
+            target.kind.1, target.name
+        ))
+    };
+    explain(&world, &[found.ok_or_else(absent)?], registries).await
+}
+
+/// Explains the objects that `kubectl get -o yaml` has saved: the one named, or else each that no
+/// other there owns.
+///
+/// # Errors
+///
+/// If the file cannot be read, or holds no such object.
+pub async fn saved(
+    file: &Path,
+    target: Option<&Target>,
+    registries: Registries,
+) -> Result<Vec<Explanation>, Error> {
+    let world = World::saved(file)?;
+    let all = world.objects();
+    let is_wanted = |it: &&Object| match (family_of(it), target) {
+        (Some((kind, _)), Some(target)) => kind == target.kind && it.name() == target.name,
+        (Some(_), None) => !all.iter().any(|owner| family_of(owner).is_some() && owns(owner, it)),
+        (None, _) => false,
+    };
+    let roots: Vec<Object> = all.iter().filter(is_wanted).cloned().collect();
+    if roots.is_empty() {
+        let wanted = target.map_or("pod, nor anything that makes one".to_owned(), |it| {
+            format!("{} `{}`", it.kind.1, it.name)
+        });
+        return Err(Error::Usage(format!(
+            "{} holds no {wanted}; save it with `kubectl get -o yaml`",
+            file.display()
+        )));
+    }
+    explain(&world, &roots, registries).await
+}
+
+async fn explain(
+    world: &World<'_>,
+    roots: &[Object],
+    registries: Registries,
+) -> Result<Vec<Explanation>, Error> {
+    let lookups = Lookups::new(&registries.cache, registries.offline, registries.logins);
+    let inquiry = Inquiry {
+        world,
+        context: Context::new(&lookups, Credentials::new(world.objects(), world.cluster())),
+    };
+    let mut all: Vec<Explanation> = Vec::new();
+    for root in roots {
+        let mut line = world.owners(root).await;
+        line.push(root.clone());
+        let mut found = inquiry.explain(&line).await.map_err(Error::Unavailable)?;
+        if found.is_empty() {
+            found.push(Explanation { path: titles(&line), ..Explanation::new(Verdict::Sound) });
+        }
+        all.extend(merged(found));
+    }
+    Ok(all)
+}
+
+fn titles(line: &[Object]) -> Vec<String> {
+    line.iter().map(Object::title).collect()
+}
+
+/// The replicas of one workload fail alike, and are told of once.
+fn merged(all: Vec<Explanation>) -> Vec<Explanation> {
+    let mut groups: Vec<(Explanation, usize)> = Vec::new();
+    for explanation in all {
+        match groups.iter_mut().find(|(it, _)| {
+            it.verdict == explanation.verdict && it.path.last() == explanation.path.last()
+        }) {
+            Some((_, others)) => *others += 1,
+            None => groups.push((explanation, 0)),
+        }
+    }
+    let counted = |(explanation, others): (Explanation, usize)| match others {
+        0 => explanation,
+        _ => explanation.seen(format!("the same holds for {others} more of its pods")),
+    };
+    groups.into_iter().map(counted).collect()
+}
+
+struct Inquiry<'a> {
+    world: &'a World<'a>,
+    context: Context<'a>,
+}
+
+impl Inquiry<'_> {
+    /// What has failed in the last of `line`, whose owners come before it.
+    async fn explain(&self, line: &[Object]) -> Result<Vec<Explanation>, String> {
+        let Some(object) = line.last().filter(|_| line.len() <= crate::cluster::FAMILIES.len())
+        else {
+            return Ok(Vec::new());
+        };
+        let has_succeeded = |it: Field<'_>| {
+            matches!(it.str("type"), Some("Succeeded" | "Complete"))
+                && it.str("status") == Some("True")
+        };
+        if object.root().list("status.conditions").any(has_succeeded) {
+            return Ok(Vec::new());
+        }
+        let mut found = Vec::new();
+        if object.kind() == "Pod" {
+            found = self.pod(line).await;
+        }
+        // Of the runs of a CronJob and the revisions of a Service, only the latest tells of the present.
+        let most =
+            if matches!(object.kind(), "CronJob" | "Configuration") { 1 } else { MAX_CHILDREN };
+        for child in self.world.children(object).await?.into_iter().take(most) {
+            found.extend(Box::pin(self.explain(&[line, &[child]].concat())).await?);
+        }
+        let complaint = complaint(object);
+        if object.kind() == "TaskRun"
+            && !found.iter().any(|it| matches!(it.verdict, Verdict::Cause { .. }))
+        {
+            found = complaint
+                .iter()
+                .map(|words| of_task_run(object, words))
+                .chain(found)
+                .take(1)
+                .collect();
+        }
+        if found.is_empty() {
+            found.extend(self.without_pods(line, complaint).await);
+        }
+        for explanation in found
+            .iter_mut()
+            .filter(|it| it.path.first() != line.first().map(Object::title).as_ref())
+        {
+            explanation.path.splice(0..0, titles(line));
+        }
+        Ok(found)
+    }
+
+    /// An object that says it has failed, although no pod of it shows how.
+    async fn without_pods(
+        &self,
+        line: &[Object],
+        complaint: Option<String>,
+    ) -> Option<Explanation> {
+        let object = line.last().filter(|it| it.kind() != "Pod")?;
+        let warnings = self.world.warnings(object).await;
+        let has_pods =
+            ["status.active", "status.readyReplicas", "status.numberReady"].iter().any(|it| {
+                object.root().at(it).is_some_and(|it| it.scalar().is_some_and(|it| it != "0"))
+            });
+        let refusal = warnings.iter().find(|(reason, _)| {
+            reason == "FailedCreate"
+                && !has_pods
+                && object.root().at("spec.replicas").and_then(Field::scalar).as_deref() != Some("0")
+        });
+        if let Some((_, words)) = refusal {
+            let cause = if words.contains("exceeded quota") {
+                Cause::Quota(words.clone())
+            } else {
+                Cause::PodRejected(words.clone())
+            };
+            return Some(Explanation::new(Verdict::cause(
+                cause,
+                "change the pod's template, or the namespace, so that the one suits the other",
+            )));
+        }
+        let complaint = complaint?;
+        let verdict = self.foreseen(line).await.unwrap_or(Verdict::Unknown);
+        let explanation = Explanation::new(verdict).seen(format!("its status says: {complaint}"));
+        Some(warnings.iter().take(1).fold(explanation, |it, (reason, words)| {
+            it.seen(format!("an event says: {reason}: {words}"))
+        }))
+    }
+}
+
+/// The words of the first condition by which an object has failed, or is not ready.
+fn complaint(object: &Object) -> Option<String> {
+    let is_bad = |it: &Field<'_>| match it.str("type") {
+        Some("Failed" | "ReplicaFailure") => it.str("status") == Some("True"),
+        Some("Ready" | "Succeeded" | "Progressing" | "Reconciled" | "ContainerHealthy") => {
+            it.str("status") == Some("False")
+        }
+        _ => false,
+    };
+    let condition = object.root().list("status.conditions").find(is_bad)?;
+    Some(
+        Vec::from_iter(["reason", "message"].into_iter().filter_map(|key| condition.str(key)))
+            .join(": "),
+    )
+}
+
+/// The controller saw what happened while the pod was there, and has put it in the run.
+fn of_task_run(run: &Object, words: &str) -> Explanation {
+    let words = words.split_once(": ").map_or(words, |(_reason, message)| message);
+    let code =
+        |step: Field<'_>| step.at("terminated.exitCode")?.decode().filter(|code: &i32| *code != 0);
+    match (words.rsplit_once("; "), run.root().list("status.steps").find_map(code)) {
+        (Some((problem, remedy)), _) => Explanation::new(Verdict::cause(problem, remedy))
+            .seen("this is what the run's status says"),
+        (None, Some(code)) if words.contains("exited with code") => {
+            Explanation::new(Verdict::Exited(code)).seen(format!("its status says: {words}"))
+        }
+        (None, _) => Explanation::new(Verdict::cause(
+            words,
+            "`tekrun show --cluster` and `tekrun logs --cluster` say more",
+        ))
+        .seen("this is what the run's status says"),
+    }
+}

@@ -1,0 +1,58 @@
+//! `KIND/NAME`.
+
+use std::str::FromStr;
+
+use crate::Error;
+use crate::cluster::{FAMILIES, Kind};
+use crate::text::listed;
+
+/// The short names that `kubectl` takes.
+const SHORT_NAMES: [(&str, &str); 16] = [
+    ("po", "Pod"),
+    ("rs", "ReplicaSet"),
+    ("deploy", "Deployment"),
+    ("sts", "StatefulSet"),
+    ("ds", "DaemonSet"),
+    ("cj", "CronJob"),
+    ("tr", "TaskRun"),
+    ("pr", "PipelineRun"),
+    ("rev", "Revision"),
+    ("cfg", "Configuration"),
+    ("ksvc", "Service"),
+    ("kservice", "Service"),
+    ("olapp", "OpenLibertyApplication"),
+    ("wlapp", "WebSphereLibertyApplication"),
+    ("comp", "RuntimeComponent"),
+    ("config", "Configuration"),
+];
+
+/// An object in a cluster, named as for `kubectl`.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub(super) kind: Kind,
+    pub(super) name: String,
+}
+
+impl FromStr for Target {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parts = text.split_once('/').filter(|(_, name)| !name.is_empty());
+        let (kind, name) = parts.ok_or_else(|| {
+            Error::Usage("write a kind, then `/`, then a name, as in pod/web".into())
+        })?;
+        let word = kind.split('.').next().unwrap_or(kind).to_ascii_lowercase();
+        let spellings = [Some(&*word), word.strip_suffix('s')];
+        let is_meant = |kind: &str| {
+            let short = SHORT_NAMES.iter().filter(|it| it.1 == kind).map(|it| it.0);
+            short
+                .chain([kind])
+                .any(|own| spellings.iter().flatten().any(|it| it.eq_ignore_ascii_case(own)))
+        };
+        let kinds = FAMILIES.map(|(kind, _)| kind);
+        let found = kinds.into_iter().find(|kind| is_meant(kind.1));
+        let unknown =
+            || Error::Usage(format!("`{kind}` is not one of {}", listed(kinds.map(|it| it.1))));
+        Ok(Self { kind: found.ok_or_else(unknown)?, name: name.to_owned() })
+    }
+}

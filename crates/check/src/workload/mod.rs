@@ -1,0 +1,183 @@
+//! Pods, whatever kind of object they are written in.
+
+mod argo;
+mod container;
+mod helm_release;
+mod liberty;
+mod selection;
+pub(crate) mod tekton;
+
+use tekrun_engine::labels::PLACEMENT;
+
+pub(crate) use self::container::{Container, Role, Start};
+pub(crate) use self::selection::{Landing, Selection};
+use crate::load::{Field, Object};
+use crate::{Place, Unchecked};
+
+/// A pod that some object leads to.
+#[derive(Clone)]
+pub(crate) struct Workload<'a> {
+    /// The object whose namespace it is made in.
+    pub(crate) object: &'a Object,
+    /// How messages name it.
+    pub(crate) title: String,
+    pub(crate) maker: Maker,
+    pub(crate) containers: Vec<Container>,
+    pub(crate) selection: Selection,
+    pub(crate) access: Access,
+    /// Whether it may have fields that are not seen here.
+    pub(crate) is_partial: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Maker {
+    Kubernetes,
+    /// It resolves tags itself before it makes a pod.
+    Knative,
+    /// Tekton's controller or tekrun's, for a run in the files or for one that is not.
+    Tekton {
+        has_run: bool,
+    },
+    /// An operator that is not known, and may add to the pod.
+    Operator,
+    /// A chart that is not here. All that is known is one image.
+    Chart,
+}
+
+/// What a pod names to pull with.
+#[derive(Clone, Default)]
+pub(crate) struct Access {
+    pub(crate) secrets: Vec<String>,
+    pub(crate) account: Account,
+    /// An application's `pullSecret`, which its operator links to no account but its own.
+    pub(crate) unlinked: Option<(Vec<String>, Place)>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) enum Account {
+    #[default]
+    Default,
+    Named(String),
+    /// One that an operator makes, with no pull secret beyond the pod's.
+    Made,
+}
+
+impl Account {
+    fn of(name: Option<&str>) -> Self {
+        name.map_or(Self::Default, |name| Self::Named(name.to_owned()))
+    }
+
+    pub(crate) fn name(&self) -> Option<&str> {
+        match self {
+            Self::Default => Some("default"),
+            Self::Named(name) => Some(name),
+            Self::Made => None,
+        }
+    }
+}
+
+impl<'a> Workload<'a> {
+    fn new(object: &'a Object, maker: Maker) -> Self {
+        let (containers, selection, access) = Default::default();
+        let (title, is_partial) = (object.title(), object.is_partial);
+        Self { object, title, maker, containers, selection, access, is_partial }
+    }
+
+    pub(crate) fn of_pod(spec: Field<'a>, maker: Maker) -> Self {
+        // In the order of the file, so that the first of them is also the first for a reader.
+        let lists =
+            spec.entries().filter(|(key, _)| matches!(*key, "initContainers" | "containers"));
+        let containers = lists.flat_map(|(_, list)| list.items());
+        let account = spec.str("serviceAccountName").or(spec.str("serviceAccount"));
+        Self {
+            containers: containers.filter_map(|it| Container::of(it, Role::Container)).collect(),
+            selection: Selection::of_pod(spec),
+            access: Access {
+                secrets: spec.names("imagePullSecrets"),
+                account: Account::of(account),
+                unlinked: None,
+            },
+            ..Self::new(spec.object, maker)
+        }
+    }
+
+    /// How messages name one of its containers.
+    pub(crate) fn subject(&self, container: &Container) -> String {
+        match (&*container.name, container.role) {
+            ("", _) => self.title.clone(),
+            (name, Role::Step) => format!("step `{name}` of {}", self.title),
+            (name, Role::Sidecar) => format!("sidecar `{name}` of {}", self.title),
+            (name, Role::Container) => format!("container `{name}` of {}", self.title),
+            (name, Role::Value) => format!("`{name}` in the values of {}", self.title),
+        }
+    }
+
+    /// Whether it asks tekrun to leave it where the scheduler puts it.
+    pub(crate) fn declines_placement(&self) -> bool {
+        let root = self.object.root();
+        let holders =
+            ["metadata", "spec.template.metadata", "spec.jobTemplate.spec.template.metadata"];
+        let mut said =
+            holders.into_iter().filter_map(|it| root.at(it)?.get("annotations")?.get(PLACEMENT));
+        said.any(|it| it.node.as_str() == Some("disabled"))
+    }
+}
+
+/// What the objects come to.
+#[derive(Default)]
+pub(crate) struct Found<'a> {
+    pub(crate) workloads: Vec<Workload<'a>>,
+    pub(crate) unchecked: Vec<Unchecked>,
+    /// How many objects are of a kind that is checked.
+    pub(crate) count: usize,
+}
+
+pub(crate) fn find<'a>(objects: &'a [Object], shelf: &tekton::Shelf<'a>) -> Found<'a> {
+    let mut found = Found::default();
+    for object in objects {
+        let (workloads, is_release) = (of(object), object.identity() == helm_release::KIND);
+        found.count +=
+            usize::from(is_release || !workloads.is_empty() || tekton::is_resource(object));
+        found.unchecked.extend(is_release.then(|| helm_release::unrendered(object)));
+        found.workloads.extend(workloads);
+    }
+    tekton::find(shelf, &mut found);
+    found
+}
+
+/// The pods of an object that needs no other to tell.
+pub(crate) fn of(object: &Object) -> Vec<Workload<'_>> {
+    let at =
+        |path, maker| Vec::from_iter(object.root().at(path).map(|it| Workload::of_pod(it, maker)));
+    match object.identity() {
+        ("", "Pod") => at("spec", Maker::Kubernetes),
+        ("" | "apps" | "extensions" | "batch", kind) => match kind {
+            "CronJob" => at("spec.jobTemplate.spec.template.spec", Maker::Kubernetes),
+            "PodTemplate" => at("template.spec", Maker::Kubernetes),
+            _ => at("spec.template.spec", Maker::Kubernetes),
+        },
+        ("serving.knative.dev", "Revision") => at("spec", Maker::Knative),
+        ("serving.knative.dev", _) => at("spec.template.spec", Maker::Knative),
+        identity if liberty::KINDS.contains(&identity) => {
+            liberty::workload(object).into_iter().collect()
+        }
+        ("argoproj.io", kind) if argo::KINDS.contains(&kind) => argo::workloads(object),
+        helm_release::KIND => helm_release::workloads(object),
+        // These match or patch other objects, and make no pod.
+        ("tekton.dev" | "apiextensions.k8s.io" | "kustomize.config.k8s.io" | "kyverno.io", _) => {
+            Vec::new()
+        }
+        _ => embedded(object),
+    }
+}
+
+/// The pod specs within a kind that is not known.
+fn embedded(object: &Object) -> Vec<Workload<'_>> {
+    let is_container = |it: Field<'_>| it.str("name").is_some() && it.str("image").is_some();
+    let is_pod = |spec: &Field<'_>| {
+        spec.list("containers").next().is_some() && spec.list("containers").all(is_container)
+    };
+    let parts = object.root().entries().filter(|(key, _)| !matches!(*key, "status" | "metadata"));
+    let specs = parts.flat_map(|(_, part)| part.descendants()).map(|(_, field)| field);
+    specs.filter(is_pod).map(|spec| Workload::of_pod(spec, Maker::Operator)).collect()
+}

@@ -1,0 +1,60 @@
+//! Objects of any kind, for those who only read.
+
+use kube::Api;
+use kube::api::{DynamicObject, ListParams, LogParams};
+use serde_json::{Value, json};
+use tekrun_model::kubernetes::Pod;
+
+use super::Cluster;
+use crate::error::Fault;
+use crate::{Error, api};
+
+/// A program that cannot be executed leaves one line.
+const LAST_LINES: i64 = 20;
+const LAST_BYTES: i64 = 64 << 10;
+
+impl Cluster {
+    /// The objects of a kind in one namespace or in all, of those that match a field selector.
+    /// A kind that the cluster does not have has none.
+    pub async fn objects(
+        &self,
+        (api_version, kind): (&str, &str),
+        namespace: Option<&str>,
+        fields: &str,
+    ) -> Result<Vec<Value>, Error> {
+        let (client, resource) = (self.client.clone(), api::resource(api_version, kind));
+        let api: Api<DynamicObject> = match namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+            None => Api::all_with(client, &resource),
+        };
+        let mut all = Vec::new();
+        let each = |mut object: DynamicObject| {
+            object.metadata.managed_fields = None;
+            let mut object = json!(object);
+            (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+            all.push(object);
+        };
+        match api::list_each(&api, ListParams::default().fields(fields), each).await {
+            Err(error) if error.fault() != Fault::Absent => Err(error),
+            _ => Ok(all),
+        }
+    }
+
+    /// The end of what a container printed, in its latest run or in the one before.
+    pub async fn last_lines(
+        &self,
+        namespace: &str,
+        pod: &str,
+        container: &str,
+        previous: bool,
+    ) -> Result<String, Error> {
+        let params = LogParams {
+            container: Some(container.to_owned()),
+            tail_lines: Some(LAST_LINES),
+            limit_bytes: Some(LAST_BYTES),
+            previous,
+            ..LogParams::default()
+        };
+        Ok(Api::<Pod>::namespaced(self.client.clone(), namespace).logs(pod, &params).await?)
+    }
+}

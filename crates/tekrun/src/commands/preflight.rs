@@ -1,0 +1,120 @@
+//! `tekrun check`, `fix` and `why`.
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use serde_json::Value;
+use tekrun_check::{Checker, Kind, Registries, Report, Request, output, why};
+use tekrun_cluster::client::Cluster;
+use tekrun_image::Logins;
+
+use crate::args::{CheckArgs, FixArgs, ReportFormat, Subject, WhyArgs};
+use crate::data;
+use crate::exit::{Exit, Failure, Result};
+use crate::notice::Notice;
+use crate::term::{self, text};
+use crate::view::{explanation, findings};
+
+/// A cluster, of which nothing but reads are offered.
+struct ReadOnly(Cluster);
+
+type Answer<'a, T> = LocalBoxFuture<'a, Result<T, String>>;
+
+impl tekrun_check::Cluster for ReadOnly {
+    fn namespace(&self) -> &str {
+        self.0.namespace()
+    }
+
+    fn objects<'a>(
+        &'a self,
+        kind: Kind,
+        namespace: Option<&'a str>,
+        fields: &'a str,
+    ) -> Answer<'a, Vec<Value>> {
+        self.0.objects(kind, namespace, fields).map(in_words).boxed_local()
+    }
+
+    fn last_lines<'a>(
+        &'a self,
+        namespace: &'a str,
+        pod: &'a str,
+        container: &'a str,
+        previous: bool,
+    ) -> Answer<'a, String> {
+        self.0.last_lines(namespace, pod, container, previous).map(in_words).boxed_local()
+    }
+}
+
+fn in_words<T>(outcome: Result<T, tekrun_cluster::Error>) -> Result<T, String> {
+    outcome.map_err(|error| error.to_string())
+}
+
+fn registries(offline: bool) -> Result<Registries> {
+    Ok(Registries { cache: super::home()?.lookups(), offline, logins: Logins::from_env() })
+}
+
+fn with_checker<T>(
+    subject: &Subject,
+    offline: bool,
+    work: impl AsyncFnOnce(&Checker<'_>) -> Result<T, tekrun_check::Error>,
+) -> Result<T> {
+    super::executor()?.block_on(async {
+        let cluster = match subject.place.cluster {
+            true => Some(ReadOnly(Cluster::open(&subject.place.connection()).await?)),
+            false => None,
+        };
+        let request = Request {
+            paths: subject.paths.clone(),
+            nodes: subject.nodes.clone(),
+            base: subject.base.clone(),
+            cluster: cluster.as_ref().map(|it| it as _),
+            namespace: subject.place.namespace.clone(),
+            registries: registries(offline)?,
+        };
+        Ok(work(&Checker::new(request).await?).await?)
+    })
+}
+
+fn exit(report: &Report) -> Exit {
+    if report.has_errors() { Exit::Failed } else { Exit::Success }
+}
+
+pub(super) fn check(args: &CheckArgs) -> Result<Exit> {
+    let report = with_checker(&args.subject, args.offline, async |checker| checker.check().await)?;
+    term::print(&match args.format {
+        ReportFormat::Text => findings::report(&report, args.subject.nodes.is_some()),
+        ReportFormat::Json => data::to_json(&output::json(&report)),
+        ReportFormat::Sarif => data::to_json(&output::sarif(&report)),
+        ReportFormat::Github => output::github(&report),
+    })?;
+    Ok(exit(&report))
+}
+
+pub(super) fn fix(args: &FixArgs) -> Result<Exit> {
+    let repair =
+        with_checker(&args.subject, false, async |checker| checker.fix(&args.replace).await)?;
+    if args.dry_run {
+        let diff: String = repair.rewrites.iter().map(tekrun_check::Rewrite::diff).collect();
+        term::print(&text::patch(&diff))?;
+    } else {
+        let outcomes = repair.rewrites.iter().map(|it| it.write().map_err(Failure::from));
+        // The files that could be written are, so their Jobs must still be named.
+        Failure::join(outcomes)
+            .inspect_err(|_| repair.reruns.iter().for_each(|it| Notice::note(it).print()))?;
+    }
+    term::say(&findings::repair(&repair, args.dry_run));
+    Ok(exit(&repair.report))
+}
+
+pub(super) fn why(args: &WhyArgs) -> Result<()> {
+    let explanations = super::executor()?.block_on(async {
+        Result::<_>::Ok(match (&args.file, &args.target) {
+            (Some(file), target) => why::saved(file, target.as_ref(), registries(false)?).await?,
+            (None, Some(target)) => {
+                let cluster = ReadOnly(Cluster::open(&args.connection()).await?);
+                why::live(&cluster, target, registries(false)?).await?
+            }
+            (None, None) => Vec::new(),
+        })
+    })?;
+    term::print(&Vec::from_iter(explanations.iter().map(explanation::draw)).join("\n"))
+}
