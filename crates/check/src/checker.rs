@@ -19,7 +19,7 @@ use crate::memo::Memo;
 use crate::rules::images::Sight;
 use crate::rules::job_immutable::{self, Baseline, Managers};
 use crate::rules::{self, Context, Stage};
-use crate::workload::tekton::Shelf;
+use crate::workload::tekton::{Defaults, Shelf};
 use crate::workload::{self, Maker, Workload};
 use crate::{Architecture, Error, Finding, ImageUse, Report, silence, units};
 
@@ -130,7 +130,11 @@ impl<'a> Checker<'a> {
         loaded: &Loaded,
         also: Option<&Baseline>,
     ) -> Result<Report, Error> {
-        let shelf = Shelf::new(&loaded.objects);
+        let mut defaults = Vec::from_iter(loaded.objects.iter().filter_map(Defaults::of));
+        if defaults.is_empty() {
+            defaults.extend(self.setup.as_ref().and_then(|it| Defaults::of(it.defaults.as_ref()?)));
+        }
+        let shelf = Shelf::new(loaded, &defaults);
         let found = workload::find(&loaded.objects, &shelf);
         let (mut entries, units) = units::judge(&loaded.files);
         let is_live = self.scopes.is_empty();

@@ -11,6 +11,7 @@ use tekrun_model::kubernetes::is_dns_subdomain;
 use crate::Error;
 use crate::config::Engine;
 use crate::load::Object;
+use crate::workload::tekton::{Defaults, defaults};
 
 /// An `apiVersion` and a kind.
 pub type Kind = (&'static str, &'static str);
@@ -132,6 +133,8 @@ pub(crate) struct Setup {
     pub(crate) nodes: Vec<Node>,
     /// There is none if neither controller is found.
     pub(crate) engine: Option<Engine>,
+    /// Tekton's `config-defaults`.
+    pub(crate) defaults: Option<Object>,
     /// The namespaces in which tekrun places every pod.
     pub(crate) placed: HashSet<String>,
 }
@@ -160,8 +163,11 @@ impl Setup {
         let is_placed = |it: &&Object| {
             has_tekrun && it.label(PLACEMENT).is_some_and(|it| it.node.as_str() == Some("enabled"))
         };
+        let fields = format!("metadata.name={}", defaults::NAME);
+        let configs = cluster.list(("v1", "ConfigMap"), None, &fields).await.unwrap_or_default();
         Ok(Self {
             nodes,
+            defaults: configs.into_iter().find(|it| Defaults::of(it).is_some()),
             engine: has_tekton.then_some(Engine::Tekton).or(has_tekrun.then_some(Engine::Tekrun)),
             placed: namespaces.iter().filter(is_placed).map(|it| it.name().to_owned()).collect(),
         })

@@ -132,7 +132,7 @@ impl<'a> Credentials<'a> {
     ) -> Lookup<T> {
         let namespace = self.namespace_of(user);
         let all = self.written.get(&(kind.1, name)).map_or(&[][..], Vec::as_slice);
-        let rank = |it: &&&Object| (it.build == user.build, paths::kinship(&it.file, &user.file));
+        let rank = |it: &&&Object| it.nearness(user);
         let content = |it: &Object| serde_json::Value::from(&it.node);
         let here = paths::best(all.iter().filter(|it| self.namespace_of(it) == namespace), rank);
         let doubt = match here[..] {

@@ -91,7 +91,7 @@ impl Checker<'_> {
 
 /// Every image that a pod gets, in an order that no edit changes.
 fn images(loaded: &Loaded) -> Vec<Traced> {
-    let found = workload::find(&loaded.objects, &Shelf::new(&loaded.objects));
+    let found = workload::find(&loaded.objects, &Shelf::new(loaded, &[]));
     found.workloads.into_iter().flat_map(|pod| pod.containers).map(|it| it.image).collect()
 }
 

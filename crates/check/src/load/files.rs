@@ -104,7 +104,7 @@ impl<'a> Files<'a> {
         &self,
         folders: &BTreeSet<&Path>,
         files: &BTreeSet<&Path>,
-        replaced: Option<(&Path, &[u8])>,
+        replaced: &[(PathBuf, String)],
     ) -> io::Result<Shadow> {
         let shadow = Shadow(tempfile::Builder::new().prefix("tekrun-").tempdir()?);
         let is_within = |path: &Path| path.ancestors().any(|it| folders.contains(it));
@@ -112,7 +112,7 @@ impl<'a> Files<'a> {
             .filter(|(path, _)| files.contains(path.as_path()) || is_within(path))
             .map(|(path, content)| (path.as_path(), content.as_deref()))
             .collect();
-        own.extend(replaced.map(|(path, content)| (path, Some(content))));
+        own.extend(replaced.iter().map(|(path, text)| (path.as_path(), Some(text.as_bytes()))));
 
         // Through a link, `..` would lead out of the shadow, so these are real folders.
         let parents = own.keys().chain(files).filter_map(|path| path.parent());

@@ -91,7 +91,12 @@ fn is_part_of_chart(folder: &Path, path: &Path, charts: &BTreeSet<&Path>) -> boo
 
 /// A file that is named outright is read whatever its name, unless that shows it to be no manifest.
 fn is_read(path: &Path, files: &Files<'_>) -> bool {
-    let is_named = || path.extension().is_none() && files.scopes.iter().any(|it| it.path == path);
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    // A cloud-config that is a template may start with actions.
+    let is_named = || {
+        path.extension().is_none()
+            && (name.contains("cloud-config") || files.scopes.iter().any(|it| it.path == path))
+    };
     let begins_so = |head: Vec<u8>| {
         head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&head).starts_with(CLOUD_CONFIG)
     };

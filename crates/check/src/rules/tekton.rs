@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 use tekrun_engine::{Catalog, Invalid, Settings, Wanted, pipeline, task};
-use tekrun_model::{Diagnostic, Document, Reading, Resource, read_node};
+use tekrun_model::{Diagnostic, Document, Kind, Reading, Resource, read_node};
 
 use crate::load::Object;
 use crate::workload::tekton::Shelf;
@@ -18,8 +18,9 @@ struct Admitted<'a> {
 pub(crate) fn judge(shelf: &Shelf<'_>) -> Vec<Finding> {
     // A rendering of a template has stand-ins where Tekton would see values.
     let whole = shelf.all.par_iter().filter(|object| !object.is_rendering());
-    let readings: Vec<(&Object, Reading)> =
-        whole.map(|it| (*it, read_node(&it.source, it.node.clone()))).collect();
+    let readings: Vec<(&Object, Reading)> = whole
+        .map(|it| (*it, read_node(&it.source, it.node.clone(), &settings_of(it, shelf).defaults)))
+        .collect();
     let (mut findings, mut admitted) = (Vec::new(), Admitted { shelf, documents: HashMap::new() });
     for (object, mut reading) in readings {
         let errors = reading.diagnostics.iter().filter(|it| it.is_error());
@@ -32,6 +33,10 @@ pub(crate) fn judge(shelf: &Shelf<'_>) -> Vec<Finding> {
     let mut lines = HashSet::new();
     findings.retain(|it| lines.insert((it.place.file().to_owned(), it.place.line())));
     findings
+}
+
+fn settings_of(object: &Object, shelf: &Shelf<'_>) -> Settings {
+    shelf.defaults_of(object).map(|it| it.settings.clone()).unwrap_or_default()
 }
 
 /// There is none for a value that another tool has yet to fill in.
@@ -51,78 +56,87 @@ impl<'a> Admitted<'a> {
     }
 
     fn doom(&self, object: &'a Object) -> Option<Vec<Finding>> {
-        let mut catalog = Catalog::default();
+        let settings = settings_of(object, self.shelf);
+        let mut needs = Needs {
+            admitted: self,
+            top: object,
+            catalog: Catalog::default(),
+            objects: HashMap::new(),
+        };
         let invalid: Invalid = match &self.document(object)?.resource {
             Resource::Pipeline(own) => {
                 let named = own.spec.all_tasks().filter_map(|task| task.task_ref.as_ref());
-                let wanted = Vec::from_iter(named.map(|it| Wanted::Task(it.name.clone())));
-                self.fill(&mut catalog, object, |_| wanted.clone());
-                pipeline::check(own, &catalog).err()?
+                needs.add(named.map(|it| Wanted::Task(it.name.clone())), object);
+                pipeline::check(own, &needs.catalog, &settings).err()?
             }
             Resource::PipelineRun(run) => {
-                self.fill(&mut catalog, object, |catalog| {
-                    catalog.wanted_by_pipeline(run).into_iter().collect()
-                });
                 let named = run.spec.pipeline_ref.as_ref();
-                if named.is_some_and(|it| {
-                    !it.resolver.is_empty() || !catalog.pipelines.contains_key(&it.name)
-                }) {
-                    return None;
-                }
-                pipeline::check_run(run, &catalog).err()?
+                needs.add(named.map(|it| Wanted::Pipeline(it.name.clone())), object);
+                let holder = named.map_or(Some(object), |it| {
+                    needs.object(Kind::Pipeline, &it.name).filter(|_| it.resolver.is_empty())
+                })?;
+                needs.add(needs.catalog.wanted_by_pipeline(run), holder);
+                pipeline::check_run(run, &needs.catalog, &settings).err()?
             }
             Resource::TaskRun(run) => {
-                let is_whole = self.fill(&mut catalog, object, |catalog| {
-                    catalog.wanted_by_task(run).into_iter().collect()
-                });
-                let invalid = task::check(run, &catalog, &Settings::default()).err()?;
+                let named = run.spec.task_ref.as_ref();
+                needs.add(named.map(|it| Wanted::Task(it.name.clone())), object);
+                let holder = named.map_or(Some(object), |it| needs.object(Kind::Task, &it.name))?;
+                let is_whole = needs.add(needs.catalog.wanted_by_task(run), holder);
+                let invalid = task::check(run, &needs.catalog, &settings).err()?;
                 let is_remote =
                     invalid.problems.iter().any(|it| it.path.to_string().ends_with(".resolver"));
                 (is_whole && !is_remote).then_some(invalid)?
             }
             _ => return None,
         };
-        let holder = match &invalid.object {
-            Some((kind, name)) if object.kind() != kind.to_string() => {
-                self.shelf.named(&kind.to_string(), name, object).ok()?
-            }
-            _ => object,
-        };
+        let holder = invalid
+            .object
+            .as_ref()
+            .and_then(|(kind, name)| needs.object(*kind, name))
+            .unwrap_or(object);
         let document = self.document(holder)?;
-        Some(
-            invalid
-                .problems
-                .iter()
-                .filter_map(|it| finding(object, holder, &document.locate(it)))
-                .collect(),
-        )
+        let located = invalid.problems.iter().map(|problem| document.locate(problem));
+        Some(located.filter_map(|error| finding(object, holder, &error)).collect())
+    }
+}
+
+/// What one resource refers to, as far as the files have it.
+struct Needs<'a, 'b> {
+    admitted: &'b Admitted<'a>,
+    top: &'a Object,
+    catalog: Catalog,
+    objects: HashMap<(Kind, String), &'a Object>,
+}
+
+impl<'a> Needs<'a, '_> {
+    fn object(&self, kind: Kind, name: &str) -> Option<&'a Object> {
+        self.objects.get(&(kind, name.to_owned())).copied()
     }
 
-    /// Adds what is wanted for as long as there is more, and tells whether all of it was found.
-    fn fill(
-        &self,
-        catalog: &mut Catalog,
-        from: &Object,
-        wanted: impl Fn(&Catalog) -> Vec<Wanted>,
-    ) -> bool {
-        let (mut asked, mut is_whole) = (std::collections::BTreeSet::new(), true);
-        let mut due = Vec::new();
-        while let Some(next) = due.pop().or_else(|| {
-            due.extend(wanted(catalog).into_iter().filter(|it| asked.insert(it.clone())));
-            due.pop()
-        }) {
+    /// Adds what `from` names, and tells whether all of it was found.
+    fn add(&mut self, wanted: impl IntoIterator<Item = Wanted>, from: &Object) -> bool {
+        let mut is_whole = true;
+        for next in wanted {
             let (kind, name) = match next {
-                Wanted::Task(name) => ("Task", name),
-                Wanted::Pipeline(name) => ("Pipeline", name),
-                Wanted::StepAction(name) => ("StepAction", name),
+                Wanted::Task(name) => (Kind::Task, name),
+                Wanted::Pipeline(name) => (Kind::Pipeline, name),
+                Wanted::StepAction(name) => (Kind::StepAction, name),
                 Wanted::ServiceAccount(_) | Wanted::Secret(_) => continue,
             };
-            let found = self.shelf.named(kind, &name, from).ok().and_then(|it| self.document(it));
-            match found.map(|it| it.resource.clone()) {
-                Some(Resource::Task(it)) => drop(catalog.tasks.insert(name, *it)),
-                Some(Resource::Pipeline(it)) => drop(catalog.pipelines.insert(name, *it)),
-                Some(Resource::StepAction(it)) => drop(catalog.step_actions.insert(name, *it)),
-                _ => is_whole = false,
+            let object = self.admitted.shelf.named((&kind.to_string(), &name), from, self.top).ok();
+            let Some((object, document)) =
+                object.and_then(|it| Some((it, self.admitted.document(it)?)))
+            else {
+                is_whole = false;
+                continue;
+            };
+            self.objects.insert((kind, name.clone()), object);
+            match document.resource.clone() {
+                Resource::Task(it) => self.catalog.tasks.extend([(name, *it)]),
+                Resource::Pipeline(it) => self.catalog.pipelines.extend([(name, *it)]),
+                Resource::StepAction(it) => self.catalog.step_actions.extend([(name, *it)]),
+                _ => {}
             }
         }
         is_whole

@@ -29,9 +29,15 @@ fn counts(file: &File, fault: &Diagnostic) -> bool {
             is_for_kubernetes && !text.lines().any(is_statement)
         }
         () if is_for_kubernetes || text.starts_with("#cloud-config") => true,
+        () if file.source.name().split('/').any(is_foreign) => false,
         // Other tools take YAML that kubectl does not, such as a list for a key.
         () => Format::of(&file.path).is_some() && (file.is_malformed || !fault.is_error()),
     }
+}
+
+/// Other tools' settings, and other people's code.
+fn is_foreign(name: &str) -> bool {
+    matches!(name, "vendor" | "node_modules") || (name.starts_with('.') && name != "..")
 }
 
 fn finding(fault: &Diagnostic) -> Finding {

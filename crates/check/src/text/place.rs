@@ -5,14 +5,16 @@ use std::ops::Range;
 use tekrun_model::{Diagnostic, Source};
 
 /// A line that has one of these, in any letter case, is never shown.
-const SECRET_WORDS: [&str; 10] = [
+const SECRET_WORDS: [&str; 12] = [
     "passw",
     "secret=",
-    "token",
+    "token=",
+    "token:",
+    "-token ",
     "key=",
     "credential",
     "\"auth",
-    "authorization",
+    "authorization:",
     "environment=",
     "data:,",
     "base64",

@@ -16,7 +16,7 @@ const MAX_UNPACKED: u64 = 1 << 20;
 
 /// Whether a text can be one of these. Most files are not, and need no closer look.
 pub(super) fn may_hold_units(text: &str) -> bool {
-    ["systemd", "write_files", "coreos"].iter().any(|word| text.contains(word))
+    ["systemd", "write_files", "coreos", "[Service]"].iter().any(|word| text.contains(word))
 }
 
 pub(super) fn units(document: &Object) -> Vec<(Name, Traced)> {
@@ -24,7 +24,8 @@ pub(super) fn units(document: &Object) -> Vec<(Name, Traced)> {
     let root = document.root().at("spec.config").filter(|it| it.get("ignition").is_some());
     let root = root.unwrap_or(document.root());
     let mut all = Vec::new();
-    for unit in root.list("coreos.units").chain(root.list("systemd.units")) {
+    // The Machine Config Operator keeps each of Ignition's units in a file of its own.
+    for unit in root.list("coreos.units").chain(root.list("systemd.units")).chain([root]) {
         let drop_ins = unit.list("drop-ins").chain(unit.list("dropins"));
         for (part, drop_in) in
             [(unit, None)].into_iter().chain(drop_ins.map(|it| (it, it.str("name").or(Some("")))))

@@ -9,20 +9,21 @@ use crate::reason::pipeline as reason;
 use crate::{Catalog, Invalid, Settings};
 
 /// Why every run of a pipeline would fail validation, its own or that of one of its tasks.
-pub fn check(pipeline: &Pipeline, catalog: &Catalog) -> Result<(), Invalid> {
+pub fn check(pipeline: &Pipeline, catalog: &Catalog, settings: &Settings) -> Result<(), Invalid> {
     let origin = Origin::named(Kind::Pipeline, pipeline.metadata.name());
     let graph = Graph::of(pipeline.spec.clone(), origin, catalog, Absent::Unknown)?;
     checks::tasks_fit_pipeline(&graph, &pipeline.spec)?;
-    check_workspaces(&graph)
+    check_workspaces(&graph, settings)
 }
 
 /// The same for one run, whose pipeline must be embedded or in the catalog.
-pub fn check_run(run: &PipelineRun, catalog: &Catalog) -> Result<(), Invalid> {
-    check_workspaces(&Graph::resolve(run, catalog, &Settings::default(), Absent::Unknown)?)
+pub fn check_run(run: &PipelineRun, catalog: &Catalog, settings: &Settings) -> Result<(), Invalid> {
+    check_workspaces(&Graph::resolve(run, catalog, settings, Absent::Unknown)?, settings)
 }
 
-fn check_workspaces(graph: &Graph) -> Result<(), Invalid> {
-    graph.origin.check(reason::VALIDATION_FAILED, graph.nodes().iter().flat_map(unbound))
+fn check_workspaces(graph: &Graph, settings: &Settings) -> Result<(), Invalid> {
+    let nodes = graph.nodes().iter().filter(|_| settings.defaults.workspace.is_none());
+    graph.origin.check(reason::VALIDATION_FAILED, nodes.flat_map(unbound))
 }
 
 /// Only an embedded task is handed workspaces that the pipeline does not give it by name.

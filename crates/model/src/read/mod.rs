@@ -57,10 +57,10 @@ pub fn read_under(source: &Source, defaults: &Defaults, features: &Features) -> 
     read_stream(source, yaml::parse(source), defaults, features)
 }
 
-/// Reads one object of a file that has been parsed, with Tekton's own [`Defaults`].
-pub fn read_node(source: &Source, node: Node) -> Reading {
+/// Reads one object of a file that has been parsed.
+pub fn read_node(source: &Source, node: Node, defaults: &Defaults) -> Reading {
     let stream = yaml::Stream { documents: vec![node], ..Default::default() };
-    read_stream(source, stream, &Defaults::default(), &Features::default())
+    read_stream(source, stream, defaults, &Features::default())
 }
 
 fn read_stream(

@@ -51,7 +51,7 @@ fn template(
     files: &Files<'_>,
     values: Option<&str>,
 ) -> Result<Vec<Object>, Failure> {
-    let shadow = files.shadow(&BTreeSet::from([folder]), &BTreeSet::new(), None)?;
+    let shadow = files.shadow(&BTreeSet::from([folder]), &BTreeSet::new(), &[])?;
     let mut command = Command::new("helm");
     command.arg("template").arg(shadow.path(folder));
     if values.is_some() {

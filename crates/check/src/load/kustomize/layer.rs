@@ -24,6 +24,8 @@ pub(in crate::load) struct Layer {
     pub(super) bases: Vec<Arc<Layer>>,
     pub(super) components: Vec<Arc<Layer>>,
     pub(super) patches: Vec<Patch>,
+    /// Whether it has a patch that is not among those.
+    pub(super) has_unread_patch: bool,
     pub(super) images: Vec<ImageEntry>,
     /// The first resource that has to be fetched.
     pub(super) remote: Option<String>,
@@ -92,6 +94,7 @@ impl Layer {
             } else {
                 written.text().and_then(|text| Object::all_within(text, &holder.object.file))
             };
+            self.has_unread_patch |= bodies.as_ref().is_none_or(Vec::is_empty);
             self.patches.extend(bodies.into_iter().flatten().map(|body| {
                 let said = |of_target, own| match entry.get("target") {
                     Some(target) => target.str(of_target).map(str::to_owned),

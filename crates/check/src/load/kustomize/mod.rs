@@ -2,6 +2,7 @@
 
 mod layer;
 mod lineage;
+mod shortcuts;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -124,14 +125,30 @@ impl Build {
     }
 
     fn output(&self, closure: &[&Layer], files: &Files<'_>) -> Result<Vec<u8>, Failure> {
-        let mut kustomization = self.kustomization.clone();
+        let mut lighter = self.kustomization.clone();
+        let replaced = shortcuts::take(closure, &mut lighter, files);
+        let quick =
+            (!replaced.is_empty()).then(|| self.attempt(closure, files, lighter, replaced).ok());
+        quick.flatten().map_or_else(
+            || self.attempt(closure, files, self.kustomization.clone(), Vec::new()),
+            Ok,
+        )
+    }
+
+    fn attempt(
+        &self,
+        closure: &[&Layer],
+        files: &Files<'_>,
+        mut kustomization: Value,
+        mut replaced: Vec<(PathBuf, String)>,
+    ) -> Result<Vec<u8>, Failure> {
         kustomization["buildMetadata"] = json!(["originAnnotations"]);
-        let generated = self.layer.folder.join("kustomization.yaml");
-        let path = self.layer.file.as_ref().map_or(&*generated, |file| &file.path);
+        let generated = || self.layer.folder.join("kustomization.yaml");
+        let path = self.layer.file.as_ref().map_or_else(generated, |file| file.path.to_path_buf());
+        replaced.push((path, kustomization.to_string()));
         let folders: BTreeSet<&Path> = closure.iter().map(|layer| &*layer.folder).collect();
         let named = closure.iter().flat_map(|layer| &layer.files).map(PathBuf::as_path).collect();
-        let shadow =
-            files.shadow(&folders, &named, Some((path, kustomization.to_string().as_bytes())))?;
+        let shadow = files.shadow(&folders, &named, &replaced)?;
 
         // The shadow's files are links. Flux builds without this restriction too.
         let build = |program, verb| {

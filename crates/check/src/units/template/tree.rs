@@ -97,8 +97,11 @@ pub(super) fn build(text: &str, tokens: &[Token]) -> Result<Tree, String> {
         defined,
     };
     let scope = Scope { dot: root, variables: [("$".to_owned(), 0)].into(), arm: None, depth: 0 };
-    match builder.body(scope)? {
-        (body, None) => Ok(Tree { body, ..builder.tree }),
+    match builder.body(scope.clone())? {
+        (mut body, None) => {
+            body.extend(builder.machine_configs(&body, &scope)?);
+            Ok(Tree { body, ..builder.tree })
+        }
         (_, Some((word, _))) => Err(format!("an `{word}` closes nothing")),
     }
 }
@@ -149,6 +152,26 @@ impl<'a> Builder<'a> {
             }
         }
         Ok((parts, None))
+    }
+
+    /// A file that is nothing but definitions stands for the one of them that is a cloud-config.
+    fn machine_configs(&mut self, top: &[Part], scope: &Scope) -> Result<Vec<Part>, String> {
+        let is_blank = |part: &Part| matches!(part, Part::Text(range) if self.text[range.clone()].trim().is_empty());
+        let is_config = |start: &usize| matches!(self.tokens.get(*start), Some(Token::Text(range)) if self.text[range.clone()].trim_start().starts_with("#cloud-config"));
+        match self
+            .defined
+            .values()
+            .copied()
+            .filter(is_config)
+            .min()
+            .filter(|_| top.iter().all(is_blank))
+        {
+            Some(start) => {
+                self.next = start;
+                self.closed_body(scope.clone())
+            }
+            None => Ok(Vec::new()),
+        }
     }
 
     fn closed_body(&mut self, scope: Scope) -> Result<Vec<Part>, String> {

@@ -1,10 +1,12 @@
 //! Tekton's tasks as pods: once for each way that the files call them, or else once alone.
 
+pub(crate) mod defaults;
 mod params;
 mod shelf;
 
 use std::collections::HashSet;
 
+pub(crate) use self::defaults::Defaults;
 use self::params::Params;
 pub(crate) use self::shelf::Shelf;
 use super::{Access, Account, Container, Found, Maker, Role, Selection, Workload};
@@ -63,13 +65,17 @@ fn either<'a>(holder: Field<'a>, paths: [&str; 2]) -> Option<Field<'a>> {
 impl<'a> Walk<'a, '_> {
     fn start(&mut self, top: &'a Object, spec: Field<'a>) {
         let account = either(spec, ["taskRunTemplate.serviceAccountName", "serviceAccountName"]);
+        let template = either(spec, ["taskRunTemplate.podTemplate", "podTemplate"]);
+        let (account, defaults) =
+            (account.and_then(|it| it.node.as_str()), self.shelf.defaults_of(top));
         let call = Call {
             top,
             params: Params::default().with(spec.list("params"), "value", &Params::default()),
-            templates: either(spec, ["taskRunTemplate.podTemplate", "podTemplate"])
+            templates: template
                 .into_iter()
+                .chain(defaults.and_then(Defaults::pod_template))
                 .collect(),
-            account: account.and_then(|it| it.node.as_str()).filter(|it| !it.is_empty()),
+            account: account.filter(|it| !it.is_empty()).or(defaults.and_then(Defaults::account)),
             depth: 0,
         };
         match top.kind() {
@@ -91,8 +97,7 @@ impl<'a> Walk<'a, '_> {
         key: &str,
         top: &Object,
     ) -> Option<Field<'a>> {
-        let from = if holder.object.namespace().is_some() { holder.object } else { top };
-        let target = self.shelf.follow(kind, holder.get(key)?, from).map_err(|reason| {
+        let target = self.shelf.follow(kind, holder.get(key)?, top).map_err(|reason| {
             let gap = Unchecked::new(holder.key_place(key), reason).about(holder.object.title());
             self.found.unchecked.push(gap);
         });
