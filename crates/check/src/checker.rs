@@ -226,7 +226,7 @@ impl<'a> Checker<'a> {
             let manager = managers.of(job);
             let own = match job_immutable::is_stuck(manager) {
                 true => self
-                    .baseline(job)
+                    .baseline(job, loaded)
                     .await
                     .map_err(|why| entries.push(job_immutable::uncompared(job, &why).into()))
                     .ok(),
@@ -241,7 +241,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Fails with the reason why there is nothing to compare a Job with.
-    async fn baseline(&self, job: &Object) -> Result<Rc<Baseline>, String> {
+    async fn baseline(&self, job: &Object, loaded: &Loaded) -> Result<Rc<Baseline>, String> {
         let base = self.request.base.as_deref();
         if let Some(cluster) = self.request.cluster.filter(|_| base.is_none()) {
             let namespace = job.namespace().unwrap_or(cluster.namespace());
@@ -263,10 +263,10 @@ impl<'a> Checker<'a> {
                 overlay.extend(git::rewind(root, base).map_err(|error| error.to_string())?);
             }
             let is_in_git = self.scopes.iter().any(|it| it.git_root.is_some());
-            let objects = if is_in_git && !overlay.is_empty() {
-                self.load(&overlay).objects
-            } else {
-                Vec::new()
+            let objects = match (is_in_git, overlay.is_empty() && loaded.is_as_on_disk) {
+                (false, _) => Vec::new(),
+                (true, true) => loaded.objects.clone(),
+                (true, false) => self.load(&overlay).objects,
             };
             Ok(Rc::new(Baseline::new(format!("that at {}", base.unwrap_or("HEAD")), objects, None)))
         };

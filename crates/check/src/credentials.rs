@@ -78,8 +78,12 @@ impl Secret {
         Ok(Self { name: object.name().to_owned(), kind, data, fingerprint })
     }
 
-    pub(crate) fn add_to(&self, logins: &mut Logins) -> Result<(), InvalidPullSecret> {
-        logins.add_typed_secret(&self.name, &self.kind, |key| self.data.get(key).map(Vec::as_slice))
+    pub(crate) fn logins(&self) -> Result<Logins, InvalidPullSecret> {
+        let mut logins = Logins::default();
+        logins.add_typed_secret(&self.name, &self.kind, |key| {
+            self.data.get(key).map(Vec::as_slice)
+        })?;
+        Ok(logins)
     }
 }
 

@@ -18,7 +18,8 @@ use crate::checker::Checker;
 use crate::load::{Loaded, Object, Overlay};
 use crate::rules::job_immutable::{self, Baseline, Manager, Managers};
 use crate::text::{Traced, image};
-use crate::workload::{self, tekton::Shelf};
+use crate::workload;
+use crate::workload::tekton::{Calls, Shelf};
 use crate::{Error, Finding, Place, Report, Rule, Unchecked};
 
 /// One fix may call for another, as a new image does for a Job's annotation.
@@ -89,9 +90,11 @@ impl Checker<'_> {
     }
 }
 
-/// Every image that a pod gets, in an order that no edit changes.
+/// Every image that a pod gets, or would get by default, in an order that no edit changes.
 fn images(loaded: &Loaded) -> Vec<Traced> {
-    let found = workload::find(&loaded.objects, &Shelf::new(loaded, &[]));
+    let shelf = Shelf::new(loaded, &[]);
+    let mut found = workload::find(&loaded.objects, &shelf);
+    workload::tekton::find(&shelf, &mut found, Calls::Ignored);
     found.workloads.into_iter().flat_map(|pod| pod.containers).map(|it| it.image).collect()
 }
 

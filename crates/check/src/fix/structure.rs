@@ -23,7 +23,8 @@ impl Address {
         let holds = |node: &Node| node.span.start <= span.start && span.end <= node.span.end;
         let document = documents.iter().position(holds)?;
         let (mut node, mut way) = (&documents[document], Vec::new());
-        while node.span != *span {
+        // A list whose dashes are not indented has the span of its only item.
+        while node.span != *span || !node.items().is_empty() {
             let (position, child) = children(node).enumerate().find(|(_, it)| holds(it))?;
             way.push(position);
             node = child;

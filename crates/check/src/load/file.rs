@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::de::IgnoredAny;
 use tekrun_model::{Diagnostic, Source, yaml};
 
 use super::Object;
@@ -60,6 +61,7 @@ impl File {
             let stream = yaml::parse(&file.source);
             file.faults = stream.strict_faults().cloned().collect();
             file.is_malformed = stream.is_malformed;
+            file.faults.extend(file.json_fault().filter(|_| file.faults.is_empty()));
             let object = |node| Object::new(node, &file.source, file.path.clone());
             file.documents = stream.documents.into_iter().map(object).collect();
         }
@@ -86,6 +88,27 @@ impl File {
             Format::Json => (says("\"apiVersion\"") && says("\"kind\"")) || says("\"ignition\""),
             Format::Unit(_) => false,
         }
+    }
+
+    /// What YAML forgives and JSON does not, such as a comma at the end of a list.
+    fn json_fault(&self) -> Option<Diagnostic> {
+        let is_json =
+            self.format == Format::Json || self.path.extension().is_some_and(|it| it == "ign");
+        let text = self.source.text().trim_start_matches('\u{feff}');
+        let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+        let error = (is_json && text.trim_start().starts_with('{'))
+            .then(|| values.find_map(Result::err))??;
+        let start = self
+            .source
+            .text()
+            .split_inclusive('\n')
+            .take(error.line().saturating_sub(1))
+            .map(str::len)
+            .sum();
+        Some(
+            Diagnostic::error(&self.source, start..start, format!("invalid JSON: {error}"))
+                .help("check its commas, quotes and brackets"),
+        )
     }
 
     fn is_whole_manifest(&self) -> bool {

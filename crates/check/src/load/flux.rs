@@ -10,6 +10,7 @@ use super::substitution::Variables;
 use super::{Files, Object, scope};
 
 pub(crate) const GROUP: &str = "kustomize.toolkit.fluxcd.io";
+pub(crate) const FORCE: &str = "kustomize.toolkit.fluxcd.io/force";
 
 /// The fields that Flux writes into the folder's kustomization.
 const TRANSFORMS: [&str; 6] =
@@ -25,7 +26,11 @@ pub(crate) struct Delivery {
 impl Delivery {
     /// Whether it replaces what it cannot update.
     pub(crate) fn forces(&self) -> bool {
-        self.object.root().is_true("spec.force")
+        let root = self.object.root();
+        let shared = ["annotations", "labels"]
+            .map(|it| root.at("spec.commonMetadata")?.get(it)?.get(FORCE)?.scalar());
+        root.is_true("spec.force")
+            || shared.iter().flatten().any(|it| it.eq_ignore_ascii_case("enabled"))
     }
 
     /// Whether it replaces variables.
@@ -56,9 +61,12 @@ pub(super) struct Flux<'a> {
 }
 
 fn source_of(object: &Object) -> Option<(&str, &str)> {
-    let source = object.root().at("spec.sourceRef")?;
-    (object.identity() == (GROUP, "Kustomization"))
-        .then_some((source.str("kind")?, source.str("name")?))
+    let spec =
+        object.root().get("spec").filter(|_| object.identity() == (GROUP, "Kustomization"))?;
+    let said = |path| spec.str(path).unwrap_or_default();
+    spec.get("sourceRef")
+        .or(spec.get("path"))
+        .map(|_| (said("sourceRef.kind"), said("sourceRef.name")))
 }
 
 /// The folder that a path in one of Flux's or Argo CD's objects names, if there is one.
@@ -88,8 +96,12 @@ impl<'a> Flux<'a> {
         let all: HashSet<_> = objects.iter().filter_map(source_of).collect();
         let mut own_sources: HashSet<_> =
             objects.iter().filter(is_here).filter_map(source_of).collect();
-        let is_only = all.len() == 1;
-        own_sources.extend(all.into_iter().filter(|(_, name)| is_only || *name == "flux-system"));
+        let defined: HashSet<_> = objects.iter().map(|it| (it.kind(), it.name())).collect();
+        let (is_only, is_undefined) =
+            (all.len() == 1, |it: &(&str, &str)| it.0 == "GitRepository" && !defined.contains(it));
+        own_sources.extend(
+            all.into_iter().filter(|it| is_only || it.1 == "flux-system" || is_undefined(it)),
+        );
         Self { files, own_sources, data }
     }
 

@@ -42,6 +42,8 @@ pub(crate) struct Loaded {
     /// The YAML files whose bytes are no text.
     pub(crate) garbled: Vec<Diagnostic>,
     pub(crate) unchecked: Vec<Unchecked>,
+    /// Whether no file was read as other than it is.
+    pub(crate) is_as_on_disk: bool,
     /// The path of each file that a place may name.
     pub(crate) paths: HashMap<String, PathBuf>,
 }
@@ -80,6 +82,7 @@ pub(crate) fn load(scopes: &[Scope], overlay: &Overlay, is_offline: bool) -> Loa
 
     let built = builds::build(&files, &apart, &loaded.charts, is_offline);
     loaded.unchecked.extend(built.unchecked);
+    loaded.is_as_on_disk = overlay.is_empty();
     Loaded { objects: built.objects, deliveries: built.deliveries, paths: files.paths(), ..loaded }
 }
 

@@ -56,7 +56,9 @@ pub(super) fn output(command: &mut Command, input: &[u8]) -> Result<Vec<u8>, Fai
         return Ok(read(stdout)?);
     }
     let complaint = complaint(&String::from_utf8_lossy(&read(stderr)?));
-    Err(Failure::Failed(complaint.unwrap_or_else(|| status.to_string())))
+    Err(Failure::Failed(
+        complaint.unwrap_or_else(|| format!("{status}; run it yourself to see why")),
+    ))
 }
 
 /// The end of the error's line, which has the cause. It stops where an object, which may be a
@@ -64,12 +66,19 @@ pub(super) fn output(command: &mut Command, input: &[u8]) -> Result<Vec<u8>, Fai
 fn complaint(stderr: &str) -> Option<String> {
     let is_error =
         |line: &&str| ["Error:", "error:", "fatal:"].iter().any(|it| line.starts_with(it));
-    let line = stderr.lines().find(is_error).or_else(|| stderr.lines().next())?;
-    let end = ["{", "map[", "[]byte", "\\n"].iter().filter_map(|it| line.find(it)).min();
+    let from = stderr.lines().position(|line| is_error(&line)).unwrap_or(0);
+    // A line that ends in a colon goes on in the next.
+    let mut lines = stderr.lines().skip(from).map(str::trim);
+    let mut line = lines.next()?.to_owned();
+    line.extend(lines.next().filter(|_| line.ends_with(':')).map(|next| format!(" {next}")));
+    let end = ["{", "map[", "[]byte", "literal source", "\\n"]
+        .iter()
+        .filter_map(|it| line.find(it))
+        .min();
     let line = line[..end.unwrap_or(line.len())].trim_start_matches("Error: ").trim();
     Some(match line.char_indices().nth_back(MAX_COMPLAINT_CHARS) {
         Some((cut, _)) => format!("...{}", &line[cut..]),
         None => line.to_owned(),
     })
-    .filter(|line| !crate::text::may_be_secret(line))
+    .filter(|line| !line.is_empty() && !crate::text::may_be_secret(line))
 }

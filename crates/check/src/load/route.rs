@@ -26,7 +26,7 @@ impl<'a> Route<'a> {
     pub(super) fn to(root: &'a Node, span: &Range<usize>) -> Self {
         let holds = |outer: &Range<usize>| outer.start <= span.start && span.end <= outer.end;
         let mut route = Self { steps: Vec::new(), end: root, is_key: false };
-        while !route.is_key && route.end.span != *span {
+        while !route.is_key && (route.end.span != *span || route.end.items().len() == 1) {
             let (entries, items) = (route.end.entries(), route.end.items());
             if let Some(entry) =
                 entries.iter().find(|it| holds(&it.key_span) || holds(&it.value.span))
@@ -54,7 +54,10 @@ impl Step<'_> {
     pub(super) fn from(self, field: Field<'_>) -> Option<Field<'_>> {
         match self {
             Self::Key(key) => field.get(key),
-            Self::Item(_, Some(name)) => field.items().find(|it| it.str("name") == Some(name)),
+            Self::Item(index, Some(name)) => {
+                let mut candidates = field.items().nth(index).into_iter().chain(field.items());
+                candidates.find(|it| it.str("name") == Some(name))
+            }
             Self::Item(index, None) => field.items().nth(index),
         }
     }

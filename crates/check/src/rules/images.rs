@@ -108,8 +108,9 @@ fn reference_of(container: &Container) -> Result<Reference, String> {
     if text.contains(UNKNOWN) {
         return Err("its image holds a template's variable".to_owned());
     }
+    let shown = if may_be_secret(text) { "its image".to_owned() } else { format!("`{text}`") };
     if holds_variable(text) {
-        return Err(format!("the image `{text}` holds a variable with no value"));
+        return Err(format!("{shown} holds a variable with no value"));
     }
     if container.is_never_pulled {
         return Err(
@@ -117,7 +118,6 @@ fn reference_of(container: &Container) -> Result<Reference, String> {
         );
     }
     // Such a name is as a rule a stand-in, which some tool replaces.
-    let shown = if may_be_secret(text) { "its image".to_owned() } else { format!("`{text}`") };
     text.parse().map_err(|_| format!("{shown} is not an image reference"))
 }
 

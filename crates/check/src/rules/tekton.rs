@@ -42,7 +42,10 @@ fn settings_of(object: &Object, shelf: &Shelf<'_>) -> Settings {
 /// There is none for a value that another tool has yet to fill in.
 fn finding(subject: &Object, holder: &Object, error: &Diagnostic) -> Option<Finding> {
     let written = holder.source.slice(&error.span);
-    let is_open = ["{{", "${"].iter().any(|mark| written.contains(mark));
+    let is_judged = |mark: &&str| {
+        error.message.contains(mark) || written.trim_start_matches(['"', '\'']).starts_with(mark)
+    };
+    let is_open = ["{{", "${"].iter().any(is_judged);
     (!is_open).then(|| {
         Finding::error(Rule::Tekton, holder.root().place_of(error.span.clone()), &error.message)
             .about(subject.title())

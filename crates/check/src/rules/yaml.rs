@@ -6,7 +6,7 @@ use crate::load::{File, Format, Loaded};
 use crate::{Finding, Place, Rule};
 
 /// What other template languages start their statements with: Jinja, Terraform, ERB, ytt.
-const OTHER_TEMPLATES: [&str; 5] = ["{%", "%{", "<%", "#@", "{{"];
+const OTHER_TEMPLATES: [&str; 6] = ["{%", "%{ ", "%{~", "<%", "#@ if", "{{"];
 
 pub(crate) fn judge(loaded: &Loaded) -> Vec<Finding> {
     let is_in_chart =
@@ -22,7 +22,7 @@ fn counts(file: &File, fault: &Diagnostic) -> bool {
     let may_be_template = OTHER_TEMPLATES.iter().any(|mark| text.contains(mark));
     match () {
         // A manifest that parses is no template, whatever its scripts hold.
-        () if is_for_kubernetes && !fault.is_error() => true,
+        () if is_for_kubernetes && !fault.is_error() => !text.contains("#@ if"),
         () if may_be_template => {
             let is_statement =
                 |line: &str| OTHER_TEMPLATES.iter().any(|mark| line.trim_start().starts_with(mark));

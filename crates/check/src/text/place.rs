@@ -89,6 +89,13 @@ pub(crate) fn line_at(text: &str, offset: usize) -> Range<usize> {
 /// Whether a line looks as if it held a password, also as part of a URL.
 pub(crate) fn may_be_secret(line: &str) -> bool {
     let line = line.to_ascii_lowercase();
-    let has_login = |rest: &str| rest.split(['/', ' ']).next().is_some_and(|it| it.contains('@'));
-    SECRET_WORDS.iter().any(|word| line.contains(word)) || line.split("://").skip(1).any(has_login)
+    // `NAME:PASSWORD@HOST`, and not `NAME:TAG@DIGEST`.
+    let has_login = |(at, _): (usize, &str)| {
+        let (login, host) =
+            (line[..at].rsplit(['/', ' ']).next().unwrap_or_default(), &line[at + 1..]);
+        let is_in_url = line[..at - login.len()].ends_with("://");
+        is_in_url
+            || (login.contains(':') && !host.starts_with(['$', '{']) && !host.starts_with("sha"))
+    };
+    SECRET_WORDS.iter().any(|word| line.contains(word)) || line.match_indices('@').any(has_login)
 }

@@ -12,6 +12,16 @@ const TYPES: [&str; 8] =
 
 type Sited<'a> = (&'a Fragment, &'a Setting);
 
+/// Equal for two forms of a fragment that come to the same here.
+pub(super) fn outline(fragment: &Fragment) -> Vec<(&str, usize)> {
+    let matter = fragment.parsed.settings.iter().filter_map(|it| match &*it.key {
+        START => Some((START, it.commands)),
+        "Type" => Some((&*it.value, 0)),
+        _ => None,
+    });
+    matter.chain([("", usize::from(fragment.parsed.has_gap))]).collect()
+}
+
 /// The fault, with the fragment that has it. `parts` are in the order in which systemd reads them.
 pub(super) fn fault<'a>(parts: &[&'a Fragment]) -> Option<(&'a Fragment, Fault)> {
     let main = parts.first().filter(|it| it.name.drop_in.is_none());
@@ -40,7 +50,7 @@ pub(super) fn fault<'a>(parts: &[&'a Fragment]) -> Option<(&'a Fragment, Fault)>
         (Some(_), _) if kind == Some("oneshot") => None,
         (Some(first), second) if main.is_none() && (cleared.is_none() || kind.is_none()) => {
             let (part, setting) = *if cleared.is_none() { first } else { second? };
-            let problem = "it adds an ExecStart to whatever the unit has, which only a oneshot may, and the unit is not in the files";
+            let problem = "it adds an ExecStart to whatever the unit has, which only a oneshot may, and the files do not show what that is";
             let fault = part.fault(
                 Severity::Warning,
                 (setting.range.start, START),

@@ -58,6 +58,10 @@ impl<'a> Line<'a> {
         self.start + self.text.find(self.trimmed()).unwrap_or(0)
     }
 
+    fn indent(self) -> usize {
+        self.text.len() - self.text.trim_start_matches([' ', '\t']).len()
+    }
+
     fn end(self) -> usize {
         self.start + self.text.len()
     }
@@ -67,7 +71,8 @@ impl<'a> Line<'a> {
         self.trimmed().starts_with(['#', ';']) && !self.is_gap()
     }
 
-    /// A template's action that has the line to itself, and prints who knows what.
+    /// A template's action that has the line to itself, and prints who knows what. With `##`, its
+    /// indentation is not its own.
     fn is_gap(self) -> bool {
         self.trimmed().trim_start_matches('#').strip_prefix(UNKNOWN) == Some("")
     }
@@ -132,6 +137,8 @@ pub(super) fn parse(text: &str) -> Parsed {
 /// Joins the lines of one setting.
 struct Joiner {
     setting: Setting,
+    /// That of its first line.
+    indent: usize,
     /// The quote that is open, and where.
     quote: Option<(char, usize)>,
     /// Whether a template may have put quotes in.
@@ -145,7 +152,7 @@ impl Joiner {
             (first.key().unwrap_or_default().to_owned(), first.content_start()..first.end());
         let setting =
             Setting { section, key, range, value, cuts, open_quote: None, commands: 0, swallowed };
-        Self { setting, quote: None, is_uncertain: false }
+        Self { setting, indent: first.indent(), quote: None, is_uncertain: false }
     }
 
     /// Takes the setting's lines from the start of `rest`.
@@ -183,7 +190,9 @@ impl Joiner {
                 ('\\', _) => drop(characters.next()),
                 ('"' | '\'', None) => self.quote = Some((character, line.start + at)),
                 (_, Some((quote, _))) if character == quote => self.quote = None,
-                (';', None) if stands_alone() => self.setting.commands += 1,
+                (';', None) if stands_alone() && self.setting.cuts.is_empty() => {
+                    self.setting.commands += 1
+                }
                 _ => {}
             }
         }
@@ -196,25 +205,33 @@ impl Joiner {
         let (backslashes, spaces) = line.ending();
         let skipped = ahead.iter().position(|it| !it.trimmed().is_empty() && !it.is_gap());
         let between = &ahead[..skipped.unwrap_or(ahead.len())];
-        let has_gap = between.iter().any(|it| it.is_gap());
-        self.is_uncertain |= has_gap && backslashes > 0;
-        let next = ahead[skipped.filter(|_| backslashes > 0)?];
-        let is_new = if self.quote.is_some() {
-            next.surely_starts_anew()
-        } else {
-            next.is_header() || next.key().is_some()
-        };
-
-        let blank = between.iter().filter(|it| !it.is_gap()).map(|it| Cut::BlankLine(it.start));
-        let own = match (backslashes % 2, spaces.is_empty()) {
-            (0, _) => Some(Cut::TwoBackslashes(spaces.start - 2)),
-            (_, false) => Some(Cut::Spaces(spaces)),
+        self.is_uncertain |= backslashes > 0 && between.iter().any(|it| it.is_gap());
+        let own = match (backslashes, backslashes % 2, spaces.is_empty()) {
+            (0, ..) => return None,
+            (_, 0, _) => Some(Cut::TwoBackslashes(spaces.start - 2)),
+            (_, _, false) => Some(Cut::Spaces(spaces)),
             _ => None,
         };
-        let cuts: Vec<Cut> = own.into_iter().chain(blank).collect();
-        if (has_gap && is_new)
-            || (!cuts.is_empty() && (is_new || !settings::is_command(&self.setting.key)))
-        {
+        let is_command = settings::is_command(&self.setting.key);
+        let mut cuts = Vec::from_iter(own);
+        for line in between {
+            if !line.is_gap() {
+                cuts.push(Cut::BlankLine(line.start));
+            } else if is_command && line.indent() > self.indent && !line.trimmed().starts_with("##")
+            {
+                // What is indented under a command is a part of it.
+                self.setting.cuts.append(&mut cuts);
+                self.setting.range.end = line.end();
+            }
+        }
+
+        let next = ahead[skipped?];
+        // `NAME=value` is an argument where it is no setting of systemd's and is indented as one.
+        let may_be_setting =
+            self.quote.is_none() && next.key().is_some() && next.indent() <= self.indent;
+        let is_new = next.surely_starts_anew() || may_be_setting;
+        let has_gap = between.iter().any(|it| it.is_gap());
+        if (has_gap && is_new) || (!cuts.is_empty() && (is_new || !is_command)) {
             return None;
         }
         // `systemd-run -p` takes settings as its arguments.

@@ -1,7 +1,7 @@
 //! A container that has ended with an error. Its status looks the same whether its program never
 //! started or chose that code, so the image has to tell.
 
-use tekrun_diagnosis::Cause;
+use tekrun_diagnosis::{Cause, StartCause, StartFailure};
 use tekrun_engine::placement::hosts;
 use tekrun_model::kubernetes::ContainerStateTerminated;
 
@@ -15,8 +15,9 @@ use crate::workload::Container;
 
 /// The codes with which runtimes, and `env`, report a program that they cannot execute.
 const CODES_OF_FAILED_STARTS: [i32; 6] = [1, 126, 127, 128, 139, 255];
-/// A runtime needs no longer than this to fail. Its times are in whole seconds.
+/// A runtime seldom needs longer than this to fail, and on a slow node than that.
 const SECONDS_TO_FAIL: i64 = 2;
+const SECONDS_ON_SLOW_NODE: i64 = 10;
 
 /// Whether a line is the runtime's own, and not a program's, which might print a secret.
 fn is_runtimes(line: &str) -> bool {
@@ -83,17 +84,24 @@ impl Inquiry<'_> {
         let has_printed = words.lines().any(|line| {
             !line.trim().is_empty() && !is_envs(line) && !line.starts_with("unable to retrieve")
         });
-        if !never_started
-            && (has_printed
-                || seconds > Some(SECONDS_TO_FAIL)
-                || !CODES_OF_FAILED_STARTS.contains(&end.exit_code))
-        {
-            evidence.extend(seconds.map(|seconds| format!("it ran for {seconds} s")));
+        let has_started = has_printed
+            || seconds > Some(SECONDS_ON_SLOW_NODE)
+            || !CODES_OF_FAILED_STARTS.contains(&end.exit_code);
+        let has_lasted = !never_started && seconds > Some(SECONDS_TO_FAIL);
+        evidence.extend(
+            seconds.filter(|_| has_lasted).map(|seconds| format!("it ran for {seconds} s")),
+        );
+        if has_started && !never_started {
             return Verdict::Exited(end.exit_code);
         }
 
         let container = as_it_ran(scene);
         let sight = images::sight(scene.pod, &container, AS_ANY_POD, &self.context).await;
+        if has_lasted {
+            let failure = self.fault_anywhere(&container, &sight).await;
+            return failure
+                .map_or(Verdict::Exited(end.exit_code), |it| Verdict::cause(&it, it.remedy()));
+        }
         if let Some(verdict) = self.other_platform(scene, &sight).await {
             return verdict;
         }
@@ -112,6 +120,20 @@ impl Inquiry<'_> {
         }
     }
 
+    /// A fault that no emulator would get round, and so outweighs a few seconds of seeming to run.
+    async fn fault_anywhere(&self, container: &Container, sight: &Sight) -> Option<StartFailure> {
+        let (image, mut first) = (sight.image.as_ref()?, None);
+        for platform in hosts(&image.survey.platforms) {
+            match image_entrypoint::launch(container, image, &platform, &self.context).await {
+                Outcome::Fails(it) if !matches!(it.cause, StartCause::OtherPlatform { .. }) => {
+                    first = first.or(Some(it))
+                }
+                _ => return None,
+            }
+        }
+        first
+    }
+
     /// What the image's files say: that the program starts, why it does not, or nothing.
     async fn failed_start(
         &self,
@@ -127,7 +149,7 @@ impl Inquiry<'_> {
             );
             return None;
         };
-        let own = scene.node.and_then(|it| it.platform());
+        let own = scene.platform();
         let mut platforms = own
             .clone()
             .map_or_else(|| Vec::from_iter(hosts(&image.survey.platforms)), |it| vec![it]);

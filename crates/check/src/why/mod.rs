@@ -21,7 +21,7 @@ use crate::{Cluster, Error, Registries};
 
 /// How many children of one object are looked into.
 const MAX_CHILDREN: usize = 50;
-const MAX_EVIDENCE_CHARS: usize = 500;
+const MAX_EVIDENCE_BYTES: usize = 1000;
 
 /// What became of one container, one pod, or an object that has none.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,17 +64,24 @@ impl Explanation {
         Self { path: Vec::new(), verdict, evidence: Vec::new() }
     }
 
-    /// Adds a fact. Other programs' words are left out where they may hold a password.
     fn seen(mut self, fact: impl AsRef<str>) -> Self {
-        let fact = fact.as_ref().split_whitespace().collect::<Vec<_>>().join(" ");
-        // A node that is refused a token says so, and that is no secret.
-        if !may_be_secret(
-            &fact.replace("token", "").replace("uthorization", "").replace("credentials", ""),
-        ) {
-            self.evidence.push(fact.chars().take(MAX_EVIDENCE_CHARS).collect());
-        }
+        self.evidence.push(guarded(fact.as_ref()));
         self
     }
+}
+
+/// Words that are in part another program's, on one line, and cut off where a password may start.
+fn guarded(words: &str) -> String {
+    let mut shown = String::new();
+    for word in words.split_whitespace() {
+        // A node that is refused a token says so.
+        let is_remark = ["token:", "credentials"].contains(&word);
+        if (may_be_secret(word) && !is_remark) || shown.len() > MAX_EVIDENCE_BYTES {
+            return shown + "...";
+        }
+        shown.extend([word, " "]);
+    }
+    shown.trim_end().to_owned()
 }
 
 /// Explains an object in a cluster's namespace.

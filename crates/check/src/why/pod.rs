@@ -1,11 +1,12 @@
 //! What has become of a pod: of its node, of its place in the queue, and of each container.
 
-use tekrun_diagnosis::{Cause, Loss};
+use tekrun_diagnosis::{Cause, Loss, Platform};
 use tekrun_engine::placement::{self, Node};
 use tekrun_model::kubernetes::{ContainerStatus, Pod};
 
 use super::{Explanation, Inquiry, Verdict};
 use crate::cluster::{self, NODE};
+use crate::fleet::Fleet;
 use crate::load::Object;
 use crate::workload::{self, Container, Workload};
 
@@ -19,6 +20,18 @@ pub(super) struct Scene<'a> {
     pub(super) node: Option<&'a Node>,
     /// The reason and the message of each warning about the pod, newest first.
     pub(super) warnings: &'a [(String, String)],
+}
+
+impl Scene<'_> {
+    /// That of its node, or else the only one that the pod selects.
+    pub(super) fn platform(&self) -> Option<Platform> {
+        let selected = || {
+            Some(self.pod.selection.landing(Fleet::Unknown).platforms)
+                .filter(|it| it.len() == 1)?
+                .pop_first()
+        };
+        self.node.and_then(Node::platform).or_else(selected)
+    }
 }
 
 impl Inquiry<'_> {
@@ -93,7 +106,7 @@ impl Inquiry<'_> {
             (Some(("CreateContainerConfigError" | "CreateContainerError", words)), _) => {
                 let remedy = "check the Secrets, ConfigMaps, mounts, user and command that the container names";
                 Some(
-                    Explanation::new(Verdict::cause(words, remedy))
+                    Explanation::new(Verdict::cause(super::guarded(words), remedy))
                         .seen("this is what the node says"),
                 )
             }

@@ -1,6 +1,7 @@
 //! An image that a node, or Knative, cannot pull.
 
 use tekrun_diagnosis::{PullCause, PullFailure};
+use tekrun_engine::placement::hosts;
 use tekrun_image::{Reference, complaint};
 
 use super::pod::Scene;
@@ -10,9 +11,10 @@ use crate::credentials::{Lookup, Secret};
 use crate::finding::Entry;
 use crate::fleet::Fleet;
 use crate::load::Object;
+use crate::lookups::Asker;
 use crate::rules::pull_secret::{Standing, best, try_each};
 use crate::rules::{Stage, image_platform, images};
-use crate::text::quoted;
+use crate::text::{listed, quoted};
 use crate::workload::{self, Container, Maker, Workload};
 use crate::{Finding, Rule};
 
@@ -37,6 +39,10 @@ impl Inquiry<'_> {
             said.next().map_or((None, words), |(cause, words)| (Some(cause), words));
         let sight = images::sight(scene.pod, scene.container, AS_ANY_POD, &self.context).await;
         let is_denied = matches!(cause, Some(PullCause::Denied { .. }));
+        let cause = match cause {
+            None if sight.entry.is_some() => self.denial(image).await,
+            said => said,
+        };
 
         let verdict = match (&sight.entry, cause) {
             _ if reason == "InvalidImageName" => Verdict::cause(
@@ -52,7 +58,7 @@ impl Inquiry<'_> {
             {
                 verdict(finding)
             }
-            (_, None | Some(PullCause::Denied { .. }))
+            (_, Some(PullCause::Denied { .. }))
                 if let Some(verdict) =
                     self.missing_link(scene.line, scene.pod, scene.container).await =>
             {
@@ -72,6 +78,15 @@ impl Inquiry<'_> {
             {
                 verdict
             }
+            (_, Some(PullCause::BadImage { .. })) if let Some(read) = &sight.image => {
+                Verdict::cause(
+                    format!(
+                        "{image} is built for {}, and its node is none of those",
+                        listed(&read.survey.platforms)
+                    ),
+                    "use an image built for the node, or keep the pod off it with a nodeSelector",
+                )
+            }
             (_, Some(cause)) => {
                 let failure = PullFailure { image: image.to_owned(), cause };
                 Verdict::cause(&failure, failure.remedy())
@@ -88,11 +103,10 @@ impl Inquiry<'_> {
         scene: &Scene<'_>,
         sight: &images::Sight,
     ) -> Option<Verdict> {
-        let (node, image) = (scene.node?, sight.image.as_ref()?);
-        let platform = node.platform().filter(|it| {
-            !image.survey.platforms.is_empty()
-                && !tekrun_engine::placement::hosts(&image.survey.platforms).contains(it)
-        })?;
+        let image = sight.image.as_ref().filter(|it| !it.survey.platforms.is_empty())?;
+        let platform =
+            scene.platform().filter(|it| !hosts(&image.survey.platforms).contains(it))?;
+        let node = scene.pod.object.root().str("spec.nodeName").unwrap_or_default();
         let site = image_platform::Site {
             container: scene.container,
             place: sight.place.clone(),
@@ -101,7 +115,7 @@ impl Inquiry<'_> {
         };
         let remedy = site.lacking(&[platform.clone()].into(), true).await.remedy;
         Some(Verdict::cause(
-            format!("{}, but its node {} is {platform}", site.built_for(), node.name),
+            format!("{}, but its node {node} is {platform}", site.built_for()),
             remedy,
         ))
     }
@@ -124,6 +138,12 @@ impl Inquiry<'_> {
         None
     }
 
+    /// The registry's refusal to show an image to just anyone.
+    async fn denial(&self, image: &str) -> Option<PullCause> {
+        let outcome = self.context.lookups.image(&image.parse().ok()?, &Asker::default()).await;
+        outcome.err().filter(|cause| matches!(cause, PullCause::Denied { .. }))
+    }
+
     /// Why no login that works reaches a pod, if its image needs one.
     async fn missing_link(
         &self,
@@ -132,10 +152,7 @@ impl Inquiry<'_> {
         container: &Container,
     ) -> Option<Verdict> {
         let reference: Reference = container.image.as_str().parse().ok()?;
-        let anonymous = self.context.lookups.image(&reference, &Default::default()).await;
-        if !matches!(anonymous, Err(PullCause::Denied { .. })) {
-            return None;
-        }
+        self.denial(container.image.as_str()).await?;
         // An application knows of a `pullSecret` that its pods never got.
         let applications =
             line.iter().flat_map(workload::of).filter(|it| it.access.unlinked.is_some());

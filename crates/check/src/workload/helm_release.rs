@@ -37,11 +37,7 @@ fn full_image(holder: Field<'_>) -> Option<Traced> {
     let field = holder.get("image").filter(|_| !is_off(holder))?;
     let text = |key| field.get(key)?.text();
     let image = match field.text() {
-        Some(_)
-            if ["registry", "tag", "imageTag", "version"]
-                .iter()
-                .any(|it| holder.get(it).is_some()) =>
-        {
+        Some(_) if ["registry", "tag", "imageTag"].iter().any(|it| holder.get(it).is_some()) => {
             return None;
         }
         Some(whole) => whole,

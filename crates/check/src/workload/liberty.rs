@@ -3,7 +3,7 @@
 use tekrun_engine::placement::ARCHITECTURE;
 
 use super::{Access, Account, Container, Maker, Role, Selection, Workload};
-use crate::load::Object;
+use crate::load::{Field, Object};
 
 pub(crate) const KINDS: [(&str, &str); 3] = [
     ("apps.openliberty.io", "OpenLibertyApplication"),
@@ -26,10 +26,10 @@ pub(super) fn workload(object: &Object) -> Option<Workload<'_>> {
     let mut selection =
         Selection::of(spec.get("nodeSelector"), spec.get("affinity"), spec.get("tolerations"));
     selection.require(ARCHITECTURE, spec.list("affinity.architecture").collect());
-    if let Some((label, _)) =
-        spec.at("affinity.nodeAffinityLabels").and_then(|it| it.entries().next())
+    for (label, values) in
+        spec.at("affinity.nodeAffinityLabels").into_iter().flat_map(Field::entries)
     {
-        selection.doubt(&format!("the label `{label}`"));
+        selection.require_listed(label, values);
     }
 
     let names = spec.str("pullSecret").into_iter().flat_map(|names| names.split(','));

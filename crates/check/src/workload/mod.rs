@@ -136,12 +136,17 @@ pub(crate) fn find<'a>(objects: &'a [Object], shelf: &tekton::Shelf<'a>) -> Foun
     let mut found = Found::default();
     for object in objects {
         let (workloads, is_release) = (of(object), object.identity() == helm_release::KIND);
-        found.count +=
-            usize::from(is_release || !workloads.is_empty() || tekton::is_resource(object));
+        found.count += usize::from(
+            is_release
+                || !workloads.is_empty()
+                || tekton::is_resource(object)
+                || argo::is_resource(object),
+        );
         found.unchecked.extend(is_release.then(|| helm_release::unrendered(object)));
         found.workloads.extend(workloads);
     }
-    tekton::find(shelf, &mut found);
+    found.workloads.extend(argo::workloads(objects));
+    tekton::find(shelf, &mut found, tekton::Calls::Followed);
     found
 }
 
@@ -161,7 +166,7 @@ pub(crate) fn of(object: &Object) -> Vec<Workload<'_>> {
         identity if liberty::KINDS.contains(&identity) => {
             liberty::workload(object).into_iter().collect()
         }
-        ("argoproj.io", kind) if argo::KINDS.contains(&kind) => argo::workloads(object),
+        _ if argo::is_resource(object) => Vec::new(),
         helm_release::KIND => helm_release::workloads(object),
         // These match or patch other objects, and make no pod.
         ("tekton.dev" | "apiextensions.k8s.io" | "kustomize.config.k8s.io" | "kyverno.io", _) => {

@@ -111,8 +111,19 @@ impl Selection {
         self.demands.extend(demand);
     }
 
+    /// Requires a label to have one of the values in a string, between its commas.
+    pub(super) fn require_listed(&mut self, key: &str, values: Field<'_>) {
+        let split =
+            |it: &String| Vec::from_iter(it.split(',').map(|value| value.trim().to_owned()));
+        let demand = self.demand(key, "In", vec![values], values);
+        self.demands.extend(
+            demand.map(|it| Demand { values: it.values.iter().flat_map(split).collect(), ..it }),
+        );
+        self.spec = None;
+    }
+
     /// Notes that it selects on something which is not known.
-    pub(super) fn doubt(&mut self, what: &str) {
+    fn doubt(&mut self, what: &str) {
         self.other.get_or_insert_with(|| what.to_owned());
         self.spec = None;
     }

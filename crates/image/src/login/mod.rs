@@ -74,11 +74,9 @@ impl Logins {
         self.secrets.scopes()
     }
 
-    /// Each login that pull secrets have for an image, alone and with the name of its Secret, in
-    /// the order in which they are tried.
-    pub fn each_for(&self, image: &Reference) -> Vec<(String, Self)> {
-        let each = self.secrets.each_for(image).into_iter();
-        each.map(|(name, secrets)| (name, Self { secrets, docker: None })).collect()
+    /// Each login that pull secrets have for an image, alone, in the order in which they are tried.
+    pub fn each_for(&self, image: &Reference) -> Vec<Self> {
+        self.secrets.each_for(image).map(|secrets| Self { secrets, docker: None }).collect()
     }
 
     /// The logins to try for an image, in order.

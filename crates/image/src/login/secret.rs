@@ -32,11 +32,10 @@ impl InvalidPullSecret {
     }
 }
 
-/// The logins of all pull secrets, each with its Secret's name, by the images they are for.
+/// The logins of all pull secrets, by the images they are for.
 #[derive(Clone, Default)]
-pub(super) struct Keyring(Arc<BTreeMap<Scope, Vec<Named>>>);
+pub(super) struct Keyring(Arc<BTreeMap<Scope, Vec<Login>>>);
 
-type Named = (String, Login);
 type Entries = BTreeMap<String, Entry>;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,7 +83,7 @@ impl Keyring {
             if let Some(credential) = entry.credential() {
                 let login = Login { source: format!("the pull secret {name:?}"), credential };
                 let of_scope = Arc::make_mut(&mut self.0).entry(Scope::new(&key)).or_default();
-                of_scope.push((name.to_owned(), login));
+                of_scope.push(login);
             }
         }
         Ok(())
@@ -96,19 +95,19 @@ impl Keyring {
     }
 
     pub(super) fn matching(&self, image: &Reference) -> Vec<Login> {
-        self.covering(image).flat_map(|(_, all)| all).map(|(_, login)| login.clone()).collect()
+        self.covering(image).flat_map(|(_, all)| all).cloned().collect()
     }
 
-    pub(super) fn each_for(&self, image: &Reference) -> Vec<(String, Self)> {
-        let alone = |scope: &Scope, named: &Named| {
-            (named.0.clone(), Self(Arc::new([(scope.clone(), vec![named.clone()])].into())))
+    pub(super) fn each_for(&self, image: &Reference) -> impl Iterator<Item = Self> {
+        let alone = |scope: &Scope, login: &Login| {
+            Self(Arc::new([(scope.clone(), vec![login.clone()])].into()))
         };
-        let each = self.covering(image);
-        each.flat_map(|(scope, all)| all.iter().map(move |named| alone(scope, named))).collect()
+        self.covering(image)
+            .flat_map(move |(scope, all)| all.iter().map(move |it| alone(scope, it)))
     }
 
     /// Keys go in reverse order, which puts longer paths before shorter and hosts before globs.
-    fn covering(&self, image: &Reference) -> impl Iterator<Item = (&Scope, &Vec<Named>)> {
+    fn covering(&self, image: &Reference) -> impl Iterator<Item = (&Scope, &Vec<Login>)> {
         let mut scopes: Vec<_> = self.0.iter().rev().filter(|it| it.0.covers(image)).collect();
         if scopes.is_empty() && image.registry() == DOCKER_HUB {
             scopes.extend(self.0.get_key_value(&Scope::new(DOCKER_HUB_INDEX)));

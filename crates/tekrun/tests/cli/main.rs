@@ -10,6 +10,7 @@ mod flags;
 mod live_runs;
 mod machines;
 mod output;
+mod preflight;
 mod pulls;
 mod stored_runs;
 mod terminal;

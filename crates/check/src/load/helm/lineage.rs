@@ -6,29 +6,22 @@ use std::sync::Arc;
 use super::marks::Marks;
 use crate::Place;
 use crate::load::route::{self, Route, Step};
-use crate::load::{Field, Object};
+use crate::load::{Field, Object, paths};
 use crate::text::Traced;
 use crate::text::image::Parts;
 
 pub(in crate::load) struct Lineage {
-    marks: Arc<Marks>,
+    pub(super) marks: Arc<Marks>,
     /// The same document from the marked rendering.
-    twin: Option<Object>,
+    pub(super) twin: Option<Object>,
     /// The top of its template. A packed subchart has none on disk.
-    template: Option<Place>,
-    chart: Place,
+    pub(super) template: Option<Place>,
+    /// The documents that its template has given before it.
+    pub(super) earlier: Vec<Range<usize>>,
+    pub(super) chart: Place,
 }
 
 impl Lineage {
-    pub(super) fn new(
-        marks: Arc<Marks>,
-        twin: Option<Object>,
-        template: Option<Place>,
-        chart: Place,
-    ) -> Self {
-        Self { marks, twin, template, chart }
-    }
-
     pub(in crate::load) fn text(&self, field: Field<'_>, value: &str) -> Traced {
         // Names may hold marks too, so items are matched by their positions.
         let mut steps = Route::to(&field.object.node, &field.node.span).steps;
@@ -53,32 +46,56 @@ impl Lineage {
         }
     }
 
-    /// The template's line with the same key: one that also has the value, or else the one whose
-    /// turn it is.
+    /// The template's line with the same key that spells out most of the value. Among equals it is
+    /// the one whose turn it is.
     pub(in crate::load) fn place(&self, object: &Object, span: &Range<usize>) -> Place {
         let Some(Place { source, .. }) = &self.template else { return self.chart.clone() };
         let route = Route::to(&object.node, span);
         let key = format!("{}:", route.key());
-        let starts_line = |text: &str, at: usize| {
-            text[..at].trim_end_matches([' ', '-']).chars().next_back().is_none_or(|it| it == '\n')
-        };
-        let keys_in = |text: &str| -> Vec<usize> {
-            text.match_indices(&key).map(|(at, _)| at).filter(|at| starts_line(text, *at)).collect()
-        };
-        let written = keys_in(source.text());
-        let printed = keys_in(object.source.slice(&(object.node.span.start..span.end)));
-        let turn = written.get(printed.len().saturating_sub(1));
+        let value = route.end.as_str().filter(|_| !route.is_key).unwrap_or_default();
+        let lines = paths::best(values_of(&key, source.text()), |(_, line)| likeness(line, value));
 
-        let value = route.end.as_str().filter(|value| !route.is_key && !value.is_empty());
-        let spelling = |at: &usize| {
-            let (after, value) = (at + key.len(), value?);
-            let start = after + source.text()[after..].lines().next()?.find(value)?;
-            Some(start..start + value.len())
+        let own = object.node.span.start..span.end;
+        let printed = self
+            .earlier
+            .iter()
+            .chain([&own])
+            .flat_map(|it| values_of(&key, object.source.slice(it)));
+        let is_alike = |(_, printed): &(usize, &str)| {
+            lines.iter().any(|(_, line)| value.is_empty() || likeness(line, printed).is_some())
         };
-        let candidates = || turn.into_iter().chain(&written);
-        let span = candidates()
-            .find_map(spelling)
-            .or_else(|| candidates().next().map(|at| *at..at + key.len()));
-        Place::new(source, span.unwrap_or_default())
+        let turn = printed.filter(is_alike).count().saturating_sub(1);
+        let Some((start, line)) = lines.get(turn).or(lines.last()) else {
+            return Place::top(source);
+        };
+        let spelling = line
+            .find(value)
+            .filter(|_| !value.is_empty())
+            .map(|at| start + at..start + at + value.len());
+        Place::new(source, spelling.unwrap_or(start - key.len()..*start))
     }
+}
+
+/// What follows a key on each line that starts with it, and where.
+fn values_of<'t>(key: &str, text: &'t str) -> impl Iterator<Item = (usize, &'t str)> {
+    let starts_line = |at: &usize| {
+        text[..*at].trim_end_matches([' ', '-']).chars().next_back().is_none_or(|it| it == '\n')
+    };
+    let starts =
+        text.match_indices(key).map(|(at, _)| at).filter(starts_line).map(|at| at + key.len());
+    starts.map(|start| (start, text[start..].lines().next().unwrap_or_default()))
+}
+
+/// How much of a value a template's line spells out around its actions, if it can give it at all.
+fn likeness(line: &str, value: &str) -> Option<usize> {
+    let line = line.split(" #").next().unwrap_or(line);
+    let literals = line.split("{{").enumerate().map(|(position, part)| match position {
+        0 => part,
+        _ => part.split_once("}}").map_or("", |(_, after)| after),
+    });
+    let mut literals = literals.map(|it| it.trim_matches([' ', '"', '\'']));
+    let found = literals.try_fold((value, 0), |(rest, length), literal| {
+        Some((rest.split_once(literal)?.1, length + literal.len()))
+    });
+    found.map(|(_, length)| length)
 }

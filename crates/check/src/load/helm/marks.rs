@@ -10,6 +10,7 @@ use serde_json::Value;
 use tekrun_model::yaml::{Content, Node};
 
 use crate::load::{Field, Object};
+use crate::text::image::Parts;
 use crate::text::{Traced, Via};
 
 const OPEN: &str = "+tekrun";
@@ -43,8 +44,18 @@ impl Marks {
             let key = key.to_ascii_lowercase();
             let words =
                 ["image", "registry", "repo", "hub", "name", "tag", "version", "digest", "sha"];
-            let text = field.text().filter(|_| words.iter().any(|word| key.contains(word)))?;
-            let is_part = images.iter().any(|image| is_part_of(image, text.as_str()));
+            let (text, is_telling) = (field.text()?, words.iter().any(|word| key.contains(word)));
+            let is_part = |image: &&str| {
+                let Parts { name, tag, digest } = Parts::of(image);
+                let mut wholes =
+                    [Some(0..image.len()), Some(name), tag, digest].into_iter().flatten();
+                if is_telling {
+                    is_part_of(image, text.as_str())
+                } else {
+                    field.node.as_str().is_some_and(|own| wholes.any(|it| image[it] == *own))
+                }
+            };
+            let is_part = images.iter().any(is_part);
             is_part.then(|| (field.node.span.start, text.via(&Via::Parameter)))
         };
         let all = values.into_iter().flat_map(|it| it.root().descendants());

@@ -3,7 +3,7 @@
 mod lineage;
 mod marks;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
@@ -36,9 +36,13 @@ pub(super) fn render(folder: &Path, files: &Files<'_>) -> Result<Vec<Object>, Un
     let marks = Arc::new(Marks::new(values.as_ref().and_then(|it| it.documents.first()), &objects));
     let marked = marks.values().and_then(|values| template(folder, files, Some(&values)).ok());
     let mut twins = marked.filter(|all| all.len() == objects.len()).into_iter().flatten();
+    let mut printed = HashMap::<_, Vec<_>>::new();
     let traced = |mut object: Object| {
         let template = files.open(&object.file).ok().map(|file| Place::top(&file.source));
-        let lineage = Lineage::new(marks.clone(), twins.next(), template, top.clone());
+        let spans = printed.entry(object.file.clone()).or_default();
+        let (marks, twin, earlier) = (marks.clone(), twins.next(), spans.clone());
+        spans.push(object.node.span.clone());
+        let lineage = Lineage { marks, twin, template, earlier, chart: top.clone() };
         (object.origin, object.build) = (Origin::Helm(Arc::new(lineage)), folder.into());
         object
     };

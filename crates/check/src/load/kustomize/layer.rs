@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::Place;
+use super::image_entry::ImageEntry;
+use super::patch::Patch;
 use crate::load::file::{File, KUSTOMIZATIONS};
 use crate::load::paths::normal;
 use crate::load::{Field, Files, Object};
-use crate::text::Traced;
 
 /// How deeply kustomizations may include each other.
 const MAX_NESTING: usize = 64;
@@ -27,38 +27,10 @@ pub(in crate::load) struct Layer {
     /// Whether it has a patch that is not among those.
     pub(super) has_unread_patch: bool,
     pub(super) images: Vec<ImageEntry>,
+    /// What its `replacements` may copy values from.
+    pub(super) copied_from: Vec<Arc<File>>,
     /// The first resource that has to be fetched.
     pub(super) remote: Option<String>,
-}
-
-#[derive(Clone)]
-pub(super) struct Patch {
-    /// A part of an object, or a list of JSON Patch operations.
-    pub(super) body: Object,
-    pub(super) kind: Option<String>,
-    pub(super) name: Option<String>,
-}
-
-#[derive(Clone)]
-pub(super) struct ImageEntry {
-    pub(super) name: String,
-    pub(super) new_name: Option<Traced>,
-    pub(super) new_tag: Option<Traced>,
-    pub(super) digest: Option<Traced>,
-    pub(super) place: Place,
-}
-
-impl ImageEntry {
-    pub(super) fn of(entry: Field<'_>) -> Option<Self> {
-        let text = |key| entry.get(key)?.text();
-        Some(Self {
-            name: entry.str("name")?.to_owned(),
-            new_name: text("newName"),
-            new_tag: text("newTag"),
-            digest: text("digest"),
-            place: entry.editable().unwrap_or_else(|| entry.place()),
-        })
-    }
 }
 
 impl Layer {
@@ -69,6 +41,12 @@ impl Layer {
     /// A component cannot be built alone.
     pub(in crate::load) fn is_component(&self) -> bool {
         self.root().is_some_and(|root| root.str("kind") == Some("Component"))
+    }
+
+    /// An object's name after this layer.
+    pub(super) fn rename(&self, name: &str) -> String {
+        let affix = |key| self.root().and_then(|root| root.str(key)).unwrap_or_default();
+        [affix("namePrefix"), name, affix("nameSuffix")].concat()
     }
 
     /// This and all that it includes, each once.
@@ -95,13 +73,8 @@ impl Layer {
                 written.text().and_then(|text| Object::all_within(text, &holder.object.file))
             };
             self.has_unread_patch |= bodies.as_ref().is_none_or(Vec::is_empty);
-            self.patches.extend(bodies.into_iter().flatten().map(|body| {
-                let said = |of_target, own| match entry.get("target") {
-                    Some(target) => target.str(of_target).map(str::to_owned),
-                    None => body.root().str(own).map(str::to_owned),
-                };
-                Patch { kind: said("kind", "kind"), name: said("name", "metadata.name"), body }
-            }));
+            self.patches
+                .extend(bodies.into_iter().flatten().map(|it| Patch::new(it, entry.get("target"))));
         }
     }
 }
@@ -170,6 +143,17 @@ impl<'a> Layers<'a> {
         }
         layer.add_patches(root, self.files);
         layer.images = root.list("images").filter_map(ImageEntry::of).collect();
+        let opened = |path: &PathBuf| self.files.open(path).ok();
+        let transformers = root.list("transformers").filter_map(|it| it.node.as_str());
+        for file in transformers.filter_map(|name| opened(&normal(&folder.join(name)))) {
+            layer.images.extend(
+                file.documents.iter().filter_map(|it| ImageEntry::of(it.root().get("imageTag")?)),
+            );
+        }
+        if root.get("replacements").or(root.get("vars")).is_some() {
+            layer.copied_from =
+                layer.closure().into_iter().flat_map(|it| &it.files).filter_map(opened).collect();
+        }
         layer
     }
 }

@@ -6,12 +6,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::layer::{ImageEntry, Layer, Patch};
+use super::layer::Layer;
 use crate::Place;
 use crate::load::route::{self, Route, Step};
 use crate::load::{Field, Object};
-use crate::text::image::{self, Parts};
-use crate::text::{Traced, Via};
+use crate::text::Traced;
 
 /// How many ways from the top kustomization to one file are tried.
 const MAX_CHAINS: usize = 16;
@@ -35,13 +34,20 @@ impl Lineage {
         written: &[Object],
         fallback: Place,
     ) -> Self {
-        let kin = written.iter().rev().filter(|it| it.kind() == built.kind());
-        // A layer may have added a prefix or a suffix.
-        let likeness = |it: &&Object| {
-            let name = built.name().contains(it.name()).then_some(it.name().len());
-            (name, it.namespace() == built.namespace())
-        };
-        Self { top, original: kin.max_by_key(likeness).cloned(), fallback }
+        let mut kin = Vec::from_iter(written.iter().rev().filter(|it| it.kind() == built.kind()));
+        let mut lineage = Self { top, original: kin.first().copied().cloned(), fallback };
+        if kin.len() > 1 {
+            let chains = lineage.chains();
+            // Flux may add to a name too, which no layer's file shows.
+            kin.sort_by_cached_key(|it| {
+                let renamed = chains.iter().filter_map(|chain| names(chain, it.name()).pop());
+                let likeness =
+                    renamed.map(|name| built.name().contains(&name).then_some(name.len())).max();
+                (likeness, it.namespace() == built.namespace())
+            });
+            lineage.original = kin.pop().cloned();
+        }
+        lineage
     }
 
     /// The same value in the object's own file.
@@ -58,12 +64,12 @@ impl Lineage {
                 |(layer, written)| {
                     let entries = chain[layer..].iter().flat_map(|it| &it.images);
                     let written = written.text()?;
-                    let overridden = entries.fold(written.clone(), overridden);
+                    let overridden = entries.fold(written.clone(), |old, entry| entry.apply(old));
                     [overridden, written].into_iter().find(|text| text.as_str() == value)
                 },
             )
         };
-        let mention = || mention(chains.first()?, value)?.text();
+        let mention = || mention(chains.first()?, value);
         (chains.iter().find_map(through).or_else(mention))
             .unwrap_or_else(|| Traced::new(value, self.nearest(&route)))
     }
@@ -91,8 +97,12 @@ impl Lineage {
             _ => route::follow(root, steps).map(Field::place),
         };
         let chain = self.chains().into_iter().next().unwrap_or_default();
-        let patches =
-            chain.iter().rev().flat_map(|it| &it.patches).filter(|it| it.may_apply(original));
+        let names = names(&chain, original.name());
+        let patches = chain
+            .iter()
+            .rev()
+            .flat_map(|it| &it.patches)
+            .filter(|it| it.may_apply(original, &names));
         let mut whole = [original].into_iter().chain(patches.map(|patch| &patch.body));
         (whole.find_map(|it| place(it.root(), &route.steps)))
             .or_else(|| {
@@ -110,13 +120,11 @@ impl Lineage {
         built: &Object,
         steps: &[Step<'_>],
     ) -> Vec<(usize, Field<'a>)> {
-        let mut all = Vec::new();
+        let (mut all, names) =
+            (Vec::new(), names(chain, self.original.as_ref().unwrap_or(built).name()));
         for (position, layer) in chain.iter().enumerate().rev() {
-            let mut patches =
-                Vec::from_iter(layer.patches.iter().rev().filter(|it| it.may_apply(built)));
-            let name = self.original.as_ref().unwrap_or(built).name();
-            patches.sort_by_key(|patch| patch.name.as_ref().is_some_and(|it| it != name));
-            all.extend(patches.iter().filter_map(|it| it.value(steps)).map(|it| (position, it)));
+            let patches = layer.patches.iter().rev().filter(|it| it.may_apply(built, &names));
+            all.extend(patches.filter_map(|it| it.value(steps)).map(|it| (position, it)));
         }
         let own = self.original.as_ref().and_then(|it| route::follow(it.root(), steps));
         all.extend(own.map(|field| (0, field)));
@@ -145,54 +153,26 @@ fn with_components(layer: &Layer) -> Chain<'_> {
     components.filter(|it| it.is_component()).chain([layer]).collect()
 }
 
-/// A value that a kustomization itself gives, as in `commonAnnotations`.
-fn mention<'a>(chain: &[&'a Layer], value: &str) -> Option<Field<'a>> {
-    let fields = chain.iter().rev().filter_map(|layer| layer.root()).flat_map(Field::descendants);
-    fields.map(|(_, field)| field).find(|field| field.node.as_str() == Some(value))
+/// The names that an object has in turn.
+fn names(chain: &[&Layer], first: &str) -> Vec<String> {
+    let later = chain.iter().scan(first.to_owned(), |name, layer| {
+        *name = layer.rename(name);
+        Some(name.clone())
+    });
+    [first.to_owned()].into_iter().chain(later).collect()
 }
 
-/// An entry that gives a tag or a digest drops both of the old ones.
-fn overridden(old: Traced, entry: &ImageEntry) -> Traced {
-    let parts = Parts::of(old.as_str());
-    if old.as_str()[parts.name.clone()] != entry.name {
-        return old;
-    }
-    let part = |range: Range<usize>| {
-        let mut part = Traced::empty(old.home().clone());
-        part.append(&old, range);
-        part
-    };
-    let name = entry.new_name.clone().unwrap_or_else(|| part(parts.name));
-    let (tag, digest) = match (&entry.new_tag, &entry.digest) {
-        (None, None) => (parts.tag.map(part), parts.digest.map(part)),
-        (tag, digest) => (tag.clone(), digest.clone()),
-    };
-    image::join(name, tag.as_ref(), digest.as_ref()).via(&Via::Override(entry.place.clone()))
-}
-
-impl Patch {
-    /// A target's name and kind are regular expressions.
-    fn may_apply(&self, object: &Object) -> bool {
-        let is_pattern = |text: &str| text.contains(['*', '+', '|', '[', '?']);
-        self.kind.as_ref().is_none_or(|kind| kind == object.kind() || is_pattern(kind))
-            && self
-                .name
-                .as_ref()
-                .is_none_or(|name| object.name().contains(name) || is_pattern(name))
-    }
-
-    fn value(&self, steps: &[Step<'_>]) -> Option<Field<'_>> {
-        let of_operation = |operation: Field<'_>| {
-            let pointer: Vec<&str> = operation.str("path")?.split('/').skip(1).collect();
-            let (above, below) = steps.split_at_checked(pointer.len())?;
-            let is_same = |(token, step): (&&str, &Step<'_>)| match step {
-                Step::Key(key) => token.replace("~1", "/").replace("~0", "~") == *key,
-                Step::Item(index, _) => *token == "-" || *token == index.to_string(),
-            };
-            pointer.iter().zip(above).all(is_same).then_some(below)
-        };
-        let operations = Vec::from_iter(self.body.root().items()).into_iter().rev();
-        (operations.filter_map(|it| route::follow(it.get("value")?, of_operation(it)?)).next())
-            .or_else(|| route::follow(self.body.root(), steps))
-    }
+/// A value that a kustomization itself gives, as in `commonAnnotations` or a generator's
+/// `KEY=VALUE`, or that it copies from elsewhere.
+fn mention(chain: &[&Layer], value: &str) -> Option<Traced> {
+    let copied = chain.iter().rev().flat_map(|it| &it.copied_from).flat_map(|file| &file.documents);
+    let roots = chain.iter().rev().filter_map(|layer| layer.root()).chain(copied.map(Object::root));
+    roots.flat_map(Field::descendants).find_map(|(_, field)| {
+        let before = field
+            .node
+            .as_str()?
+            .strip_suffix(value)
+            .filter(|it| it.is_empty() || it.ends_with('='))?;
+        Some(field.text()?.replacing([(0..before.len(), Traced::empty(field.place()))]))
+    })
 }

@@ -1,7 +1,9 @@
 //! Builds kustomizations with the real program.
 
+mod image_entry;
 mod layer;
 mod lineage;
+mod patch;
 mod shortcuts;
 
 use std::collections::{BTreeSet, HashMap};
@@ -12,7 +14,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tekrun_model::{Source, yaml};
 
-use self::layer::ImageEntry;
+use self::image_entry::ImageEntry;
 pub(super) use self::layer::{Layer, Layers};
 pub(super) use self::lineage::Lineage;
 use super::flux::Delivery;
@@ -77,12 +79,12 @@ impl Build {
         }
         for entry in spec.list("images").filter_map(ImageEntry::of) {
             match layer.images.iter_mut().find(|it| it.name == entry.name) {
-                Some(old) => *old = merged(old.clone(), entry),
+                Some(old) => old.merge(entry),
                 None => layer.images.push(entry),
             }
         }
         if spec.get("images").is_some() {
-            own["images"] = layer.images.iter().map(written).collect();
+            own["images"] = layer.images.iter().map(ImageEntry::to_json).collect();
         }
         self
     }
@@ -153,6 +155,8 @@ impl Build {
         // The shadow's files are links. Flux builds without this restriction too.
         let build = |program, verb| {
             let mut command = Command::new(program);
+            // It is done before its garbage matters, and collecting it takes a third of its time.
+            command.env("GOGC", std::env::var_os("GOGC").unwrap_or("400".into()));
             command.args([verb, "--load-restrictor", "LoadRestrictionsNone"]);
             program::output(command.arg(shadow.path(&self.layer.folder)), b"")
         };
@@ -169,20 +173,4 @@ fn origin_of(object: &Object) -> Option<String> {
     let source = Source::new(ORIGIN, object.annotation(ORIGIN)?.node.as_str()?).ok()?;
     let origin = yaml::parse(&source).documents.pop().filter(|it| it.get("repo").is_none())?;
     Some(origin.get("path")?.as_str()?.to_owned())
-}
-
-/// A tag and a digest are replaced together.
-fn merged(old: ImageEntry, new: ImageEntry) -> ImageEntry {
-    let new_name = new.new_name.clone().or(old.new_name);
-    match (&new.new_tag, &new.digest) {
-        (None, None) => ImageEntry { new_name, new_tag: old.new_tag, digest: old.digest, ..new },
-        _ => ImageEntry { new_name, ..new },
-    }
-}
-
-fn written(entry: &ImageEntry) -> Value {
-    let parts =
-        [("newName", &entry.new_name), ("newTag", &entry.new_tag), ("digest", &entry.digest)];
-    let parts = parts.into_iter().filter_map(|(key, text)| Some((key, text.as_ref()?.as_str())));
-    parts.chain([("name", &*entry.name)]).collect()
 }

@@ -7,12 +7,11 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use crate::fix::Change;
-use crate::load::flux::{self, Delivery};
+use crate::load::flux::{self, Delivery, FORCE};
 use crate::load::scope::Scope;
 use crate::load::{Field, Loaded, Object, paths};
 use crate::{Finding, Rule, Unchecked};
 
-const FORCE: &str = "kustomize.toolkit.fluxcd.io/force";
 const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 
 pub(crate) fn is_job(object: &Object) -> bool {
@@ -44,13 +43,13 @@ impl Baseline {
 
     /// The earlier selves of a Job. Several clusters may each have one of its name.
     pub(crate) fn earlier(&self, job: &Object) -> Vec<&Object> {
-        let namespace = job.namespace().or(self.live_in.as_deref());
+        let namespace = job.namespace().or(self.live_in.as_deref()).unwrap_or("default");
         let same = self
             .jobs
             .get(job.name())
             .into_iter()
             .flatten()
-            .filter(|it| it.namespace() == namespace);
+            .filter(|it| it.namespace().unwrap_or("default") == namespace);
         let rank = |it: &&Object| (it.build == job.build, it.file == job.file);
         paths::best(same, rank)
     }
@@ -117,7 +116,13 @@ impl<'a> Managers<'a> {
         if delivery.is_some() || (application.is_none() && has_mark(flux::GROUP)) {
             let is_forced =
                 force_values(job).any(|(_, value)| value.eq_ignore_ascii_case("enabled"));
-            return Some(Manager::Flux {
+            let policy = job
+                .annotation("kustomize.toolkit.fluxcd.io/ssa")
+                .and_then(Field::scalar)
+                .unwrap_or_default();
+            let is_updated =
+                !["IfNotPresent", "Ignore"].iter().any(|it| policy.eq_ignore_ascii_case(it));
+            return is_updated.then(|| Manager::Flux {
                 replaces: is_forced || delivery.is_some_and(Delivery::forces),
             });
         }
@@ -186,7 +191,13 @@ fn ignored_force((field, value): (Field<'_>, String)) -> Option<Finding> {
     let finding = Finding::error(Rule::JobImmutable, field.place(), problem).remedy(
         "write `enabled`; Flux then replaces the Job at each such change, and it runs again",
     );
-    Some(finding.mended_by(spelling.map(|place| Change::Text(place, "enabled".to_owned()))))
+    let change = spelling.map(|place| Change::Text(place, "enabled".to_owned()));
+    Some(finding.mended_by(change.or_else(|| forcing(field.object).filter(|_| value.is_empty()))))
+}
+
+fn forcing(job: &Object) -> Option<Change> {
+    let path = vec!["metadata", "annotations", FORCE];
+    Some(Change::Set { within: job.root().editable()?, path, value: "enabled".to_owned() })
 }
 
 fn changed_template(job: &Object, manager: Manager, baseline: &Baseline) -> Option<Finding> {
@@ -200,11 +211,10 @@ fn changed_template(job: &Object, manager: Manager, baseline: &Baseline) -> Opti
         )),
         Manager::Flux { .. } => {
             // A value that is there is someone's decision, or is a finding of its own.
-            let within = job.root().editable().filter(|_| force_values(job).next().is_none());
-            let path = vec!["metadata", "annotations", FORCE];
+            let change = forcing(job).filter(|_| force_values(job).next().is_none());
             Finding::error(Rule::JobImmutable, place, problem("Flux"))
                 .remedy(format!("rename it, or set the annotation `{FORCE}: enabled`; either way it runs again"))
-                .mended_by(within.map(|within| Change::Set { within, path, value: "enabled".to_owned() }))
+                .mended_by(change)
         }
     })
 }

@@ -79,7 +79,7 @@ fn is_default(key: &str, value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Array(items) => items.is_empty(),
-        Value::Object(entries) => entries.is_empty(),
+        Value::Object(entries) => entries.is_empty() && key != "emptyDir",
         Value::String(text) if text.is_empty() => true,
         _ => DEFAULTS.iter().any(|(name, default)| *name == key && value.to_string() == *default),
     }

@@ -71,8 +71,9 @@ impl Trial<'_> {
     fn of_knative(&self, place: &Place) -> Option<Entry> {
         let (name, Standing::Fails(fault)) = self.first.as_ref()? else { return None };
         let earlier = self.both_lists().into_iter().take_while(|it| it != name);
-        let mut unknown =
-            earlier.filter(|it| !matches!(self.standings.get(it), Some(Standing::Fails(_))));
+        let mut unknown = earlier.filter(|it| {
+            matches!(self.standings.get(it), Some(Standing::Unknown(_) | Standing::Elsewhere(_)))
+        });
         if let Some(unknown) = unknown.next() {
             return Some(self.unchecked(place, &format!("Knative tries only the first login, which the Secret `{unknown}` may or may not have")));
         }

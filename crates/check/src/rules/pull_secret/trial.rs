@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use tekrun_diagnosis::PullCause;
-use tekrun_image::{Logins, Reference};
+use tekrun_image::Reference;
 
 use crate::credentials::{Lookup, Secret};
 use crate::load::Object;
@@ -52,13 +52,15 @@ impl<'a> Trial<'a> {
         let mut trial =
             Self { pod, reference, namespace, merges_secrets, account, standings, first: None };
 
-        let (mut all, mut firsts) = (Logins::default(), HashMap::new());
         for name in trial.both_lists() {
             let standing = match credentials.secret(&name, pod.object).await {
                 Lookup::Found(secret) => {
                     let each = try_each(&secret, reference, lookups).await;
-                    let _passed_over = secret.add_to(&mut all);
-                    firsts.insert(name.clone(), each[0].clone());
+                    if trial.first.is_none()
+                        && secret.logins().is_ok_and(|it| !it.each_for(reference).is_empty())
+                    {
+                        trial.first = each.first().map(|first| (name.clone(), first.clone()));
+                    }
                     best(each)
                 }
                 Lookup::Absent => Standing::Fails(format!(
@@ -70,8 +72,6 @@ impl<'a> Trial<'a> {
             };
             trial.standings.insert(name, standing);
         }
-        trial.first =
-            all.each_for(reference).first().and_then(|(name, _)| firsts.remove_entry(name));
         trial
     }
 
@@ -112,12 +112,17 @@ pub(crate) async fn try_each(
     reference: &Reference,
     lookups: &Lookups,
 ) -> Vec<Standing> {
-    let (mut logins, registry) = (Logins::default(), reference.registry());
-    if let Err(invalid) = secret.add_to(&mut logins) {
-        return vec![Standing::Fails(format!("{}, so a node passes it over", invalid.problem()))];
-    }
+    let (registry, logins) = match secret.logins() {
+        Ok(logins) => (reference.registry(), logins),
+        Err(invalid) => {
+            return vec![Standing::Fails(format!(
+                "{}, so a node passes it over",
+                invalid.problem()
+            ))];
+        }
+    };
     let mut each = Vec::new();
-    for (position, (_, login)) in logins.each_for(reference).into_iter().enumerate() {
+    for (position, login) in logins.each_for(reference).into_iter().enumerate() {
         let asker = Asker::new(format!("{} {position}", secret.fingerprint), login);
         each.push(match lookups.image(reference, &asker).await {
             _ if lookups.is_offline => {

@@ -131,7 +131,7 @@ impl Template {
             let pass = self.render(choices, &|_| false);
             !pass.has_failed && has_fault(pass.text)
         };
-        // Suspects are cleared by halves, so a few among thousands are soon found.
+        // Where there are too many to try each, they are cleared by halves.
         let (mut needed, mut groups) = (Vec::new(), vec![&supposed[..]]);
         for _ in 0..MAX_TRIALS {
             match groups.pop() {
@@ -140,7 +140,7 @@ impl Template {
                 Some([(fact, value)]) => {
                     needed.push(format!("`{}` is {value}", self.tree.facts.labels[*fact]))
                 }
-                Some(group) if group.len() < supposed.len() && survives_without(group) => {}
+                Some(group) if supposed.len() > MAX_TRIALS / 2 && survives_without(group) => {}
                 Some(group) => {
                     groups.extend([&group[group.len() / 2..], &group[..group.len() / 2]])
                 }
@@ -200,6 +200,7 @@ impl Pass<'_> {
         } else {
             String::new()
         };
-        format!("{start}{padding}#{UNKNOWN}{end}")
+        let mark = if padding.is_empty() { "#" } else { "##" };
+        format!("{start}{padding}{mark}{UNKNOWN}{end}")
     }
 }

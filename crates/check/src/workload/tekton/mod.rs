@@ -43,12 +43,21 @@ struct Walk<'a, 'b> {
     calls_left: usize,
 }
 
-pub(super) fn find<'a>(shelf: &Shelf<'a>, found: &mut Found<'a>) {
+/// Whether what another resource calls is also taken alone, with its defaults.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Calls {
+    Followed,
+    Ignored,
+}
+
+pub(crate) fn find<'a>(shelf: &Shelf<'a>, found: &mut Found<'a>, calls: Calls) {
     let mut walk = Walk { shelf, found, called: HashSet::new(), calls_left: 0 };
     for kind in ["PipelineRun", "TaskRun", "Pipeline", "Task", "StepAction"] {
         for &top in shelf.all.iter().filter(|it| it.kind() == kind) {
-            if let Some(spec) =
-                top.root().get("spec").filter(|_| !walk.called.contains(&(top as _)))
+            if let Some(spec) = top
+                .root()
+                .get("spec")
+                .filter(|_| calls == Calls::Ignored || !walk.called.contains(&(top as _)))
             {
                 walk.calls_left = MAX_CALLS;
                 walk.start(top, spec);

@@ -1,0 +1,81 @@
+//! An entry of a kustomization's `images`.
+
+use std::ops::Range;
+
+use serde_json::Value;
+
+use crate::Place;
+use crate::load::Field;
+use crate::text::image::{self, Parts};
+use crate::text::{Traced, Via};
+
+#[derive(Clone)]
+pub(super) struct ImageEntry {
+    pub(super) name: String,
+    new_name: Option<Traced>,
+    new_tag: Option<Traced>,
+    tag_suffix: Option<Traced>,
+    digest: Option<Traced>,
+    place: Place,
+}
+
+impl ImageEntry {
+    pub(super) fn of(entry: Field<'_>) -> Option<Self> {
+        let text = |key| entry.get(key)?.text();
+        Some(Self {
+            name: entry.str("name")?.to_owned(),
+            new_name: text("newName"),
+            new_tag: text("newTag"),
+            tag_suffix: text("tagSuffix"),
+            digest: text("digest"),
+            place: entry.editable().unwrap_or_else(|| entry.place()),
+        })
+    }
+
+    /// As Flux lays its own entry over one of the same name. A tag and a digest go together.
+    pub(super) fn merge(&mut self, new: Self) {
+        if new.new_tag.is_some() || new.digest.is_some() {
+            (self.new_tag, self.digest) = (new.new_tag, new.digest);
+        }
+        (self.new_name, self.place) = (new.new_name.or(self.new_name.take()), new.place);
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        let parts = [
+            ("newName", &self.new_name),
+            ("newTag", &self.new_tag),
+            ("tagSuffix", &self.tag_suffix),
+            ("digest", &self.digest),
+        ];
+        let parts =
+            parts.into_iter().filter_map(|(key, text)| Some((key, text.as_ref()?.as_str())));
+        parts.chain([("name", &*self.name)]).collect()
+    }
+
+    /// An entry that gives a tag or a digest drops both of the old ones.
+    pub(super) fn apply(&self, old: Traced) -> Traced {
+        let parts = Parts::of(old.as_str());
+        let rest = old.as_str().strip_prefix(&self.name);
+        if !rest.is_some_and(|rest| {
+            rest.is_empty() || (rest.starts_with([':', '@']) && !rest.contains('/'))
+        }) {
+            return old;
+        }
+        let part = |range: Range<usize>| {
+            let mut part = Traced::empty(old.home().clone());
+            part.append(&old, range);
+            part
+        };
+        let name = self.new_name.clone().unwrap_or_else(|| part(parts.name));
+        let (tag, digest) = match (&self.new_tag, &self.digest, &self.tag_suffix) {
+            (None, None, None) => (parts.tag.map(part), parts.digest.map(part)),
+            // The whole tag counts as written at its suffix, which is what last set it.
+            (None, None, Some(suffix)) => {
+                let tag = old.as_str()[parts.tag.unwrap_or_default()].to_owned() + suffix.as_str();
+                (Some(Traced::new(&tag, suffix.home().clone())), None)
+            }
+            (tag, digest, _) => (tag.clone(), digest.clone()),
+        };
+        image::join(name, tag.as_ref(), digest.as_ref()).via(&Via::Override(self.place.clone()))
+    }
+}

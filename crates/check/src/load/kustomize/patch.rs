@@ -1,0 +1,78 @@
+//! A patch: which objects it is for, and which of their values it sets.
+
+use crate::load::route::{self, Step};
+use crate::load::{Field, Object};
+
+#[derive(Clone)]
+pub(super) struct Patch {
+    /// A part of an object, or a list of JSON Patch operations.
+    pub(super) body: Object,
+    pub(super) kind: Option<String>,
+    name: Option<String>,
+    labels: Option<String>,
+    annotations: Option<String>,
+}
+
+impl Patch {
+    /// With no `target`, a patch is for the object that it looks like.
+    pub(super) fn new(body: Object, target: Option<Field<'_>>) -> Self {
+        let of_target = |key| target?.str(key).map(str::to_owned);
+        let said = |key, own| {
+            if target.is_some() { of_target(key) } else { body.root().str(own).map(str::to_owned) }
+        };
+        Self {
+            kind: said("kind", "kind"),
+            name: said("name", "metadata.name"),
+            labels: of_target("labelSelector"),
+            annotations: of_target("annotationSelector"),
+            body,
+        }
+    }
+
+    /// `names` are all that the object has had. A target's name and kind are regular expressions.
+    pub(super) fn may_apply(&self, built: &Object, names: &[String]) -> bool {
+        let may_match = |pattern: &str, text: &str| {
+            let fixed = pattern
+                .find(['.', '*', '+', '[', '(', '?', '^', '\\'])
+                .map(|at| &pattern[..at.saturating_sub(1)]);
+            pattern.contains('|') || fixed.map_or(pattern == text, |start| text.starts_with(start))
+        };
+        self.kind.as_ref().is_none_or(|kind| may_match(kind, built.kind()))
+            && self.name.as_ref().is_none_or(|name| names.iter().any(|own| may_match(name, own)))
+            && self
+                .labels
+                .as_ref()
+                .is_none_or(|it| may_select(it, |key| built.label(key)?.scalar()))
+            && self
+                .annotations
+                .as_ref()
+                .is_none_or(|it| may_select(it, |key| built.annotation(key)?.scalar()))
+    }
+
+    pub(super) fn value(&self, steps: &[Step<'_>]) -> Option<Field<'_>> {
+        let of_operation = |operation: Field<'_>| {
+            let pointer: Vec<&str> = operation.str("path")?.split('/').skip(1).collect();
+            let (above, below) = steps.split_at_checked(pointer.len())?;
+            let is_same = |(token, step): (&&str, &Step<'_>)| match step {
+                Step::Key(key) => token.replace("~1", "/").replace("~0", "~") == *key,
+                Step::Item(index, _) => *token == "-" || *token == index.to_string(),
+            };
+            pointer.iter().zip(above).all(is_same).then_some(below)
+        };
+        let mut operations = Vec::from_iter(self.body.root().items()).into_iter().rev();
+        (operations.find_map(|it| route::follow(it.get("value")?, of_operation(it)?)))
+            .or_else(|| route::follow(self.body.root(), steps))
+    }
+}
+
+/// A selector with sets, as in `a in (b, c)`, may select anything.
+fn may_select(selector: &str, value_of: impl Fn(&str) -> Option<String>) -> bool {
+    let holds = |term: &str| match (term.split_once("!="), term.split_once('=')) {
+        (Some((key, value)), _) => value_of(key.trim()).as_deref() != Some(value.trim()),
+        (_, Some((key, value))) => {
+            value_of(key.trim()).as_deref() == Some(value.trim_start_matches('=').trim())
+        }
+        _ => value_of(term.trim_start_matches('!')).is_some() != term.starts_with('!'),
+    };
+    selector.contains('(') || selector.split(',').map(str::trim).all(holds)
+}

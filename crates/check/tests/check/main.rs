@@ -1,0 +1,16 @@
+//! Checks and fixes real folders, with a registry that runs inside the test.
+//!
+//! Tests that need `kustomize`, `helm` or `systemd-analyze` run with `--ignored`.
+#![cfg(test)]
+
+mod edits;
+mod files;
+mod images;
+mod jobs;
+mod registry;
+mod renderers;
+mod support;
+mod systemd;
+mod templates;
+mod why;
+mod workloads;

@@ -1,0 +1,121 @@
+//! `why`, on saved objects of kinds whose controllers the lab does not have.
+
+use serde_json::{Value, json};
+use tekrun_check::why::{self, Explanation, Verdict};
+
+use crate::support::Repo;
+
+fn object(api_version: &str, kind: &str, owner: Option<&Value>, mut rest: Value) -> Value {
+    let owners = Vec::from_iter(owner.map(|it| json!({"kind": it["kind"], "name": "quotes"})));
+    (rest["apiVersion"], rest["kind"]) = (api_version.into(), kind.into());
+    rest["metadata"] = json!({"name": "quotes", "ownerReferences": owners});
+    rest
+}
+
+fn pod(image: &str, mut spec: Value, state: &Value) -> Value {
+    spec["containers"] = json!([{"name": "main", "image": image}]);
+    let status = json!({"name": "main", "ready": false, "state": state});
+    object(
+        "v1",
+        "Pod",
+        None,
+        json!({"spec": spec, "status": {"phase": "Pending", "containerStatuses": [status]}}),
+    )
+}
+
+fn explain(objects: &[Value]) -> Explanation {
+    let repo = Repo::new(&[(
+        "saved.json",
+        &json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
+    )]);
+    let mut all = repo
+        .runtime
+        .block_on(why::saved(&repo.path("saved.json"), None, repo.registries()))
+        .unwrap();
+    assert!(all.len() == 1 && !format!("{all:?}").contains("secret-word"), "{all:#?}");
+    all.remove(0)
+}
+
+#[track_caller]
+fn assert_cause(explanation: &Explanation, words: &[&str]) {
+    let Verdict::Cause { problem, remedy } = &explanation.verdict else {
+        panic!("{explanation:#?}")
+    };
+    assert!(words.iter().all(|it| problem.contains(it) || remedy.contains(it)), "{explanation:#?}");
+}
+
+#[test]
+fn a_revision_that_knative_cannot_resolve_leads_to_the_missing_link() {
+    let spec = json!({
+        "applicationImage": "REGISTRY/private/app:1", "createKnativeService": true,
+        "pullSecret": "quotes", "serviceAccount": {"name": "quotes"},
+    });
+    let application =
+        object("apps.openliberty.io/v1", "OpenLibertyApplication", None, json!({"spec": spec}));
+    let knative = |kind, owner, rest| object("serving.knative.dev/v1", kind, Some(owner), rest);
+    let service = knative("Service", &application, json!({}));
+    let configuration = knative("Configuration", &service, json!({}));
+    let condition = json!({"type": "Ready", "status": "False", "reason": "ContainerMissing", "message": "Authentication is required"});
+    let spec = json!({"serviceAccountName": "quotes", "containers": [{"image": "REGISTRY/private/app:1"}]});
+    let revision = knative(
+        "Revision",
+        &configuration,
+        json!({"spec": spec, "status": {"conditions": [condition]}}),
+    );
+    let login =
+        json!({"auths": {"REGISTRY": {"username": "user", "password": "secret-word"}}}).to_string();
+    let secret = json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": login}});
+    let access =
+        [object("v1", "ServiceAccount", None, json!({})), object("v1", "Secret", None, secret)];
+
+    let all =
+        [&[application.clone(), service.clone(), configuration.clone(), revision][..], &access]
+            .concat();
+    let explanation = explain(&all);
+    assert_cause(
+        &explanation,
+        &["pullSecret `quotes` never reaches the pod", "service account `quotes`"],
+    );
+    assert_eq!(explanation.path.len(), 4);
+    assert!(explanation.evidence[0].contains("Authentication is required"));
+    assert_cause(
+        &explain(&all[1..]),
+        &["the Secret `quotes` has one that works", "imagePullSecrets"],
+    );
+}
+
+#[test]
+fn the_registry_tells_what_a_node_does_not() {
+    let waiting =
+        json!({"waiting": {"reason": "ImagePullBackOff", "message": "Back-off pulling image"}});
+    assert_cause(
+        &explain(&[pod("REGISTRY/private/app:1", json!({}), &waiting)]),
+        &["denies", "`default`"],
+    );
+    assert_cause(&explain(&[pod("REGISTRY/app:9", json!({}), &waiting)]), &["has no image"]);
+    assert_eq!(explain(&[pod("REGISTRY/app:1", json!({}), &waiting)]).verdict, Verdict::Unknown);
+}
+
+#[test]
+fn an_exit_is_blamed_on_the_platform_only_where_that_is_known() {
+    let ended = |seconds: u8| {
+        let times = ["2026-01-01T00:00:00Z".to_owned(), format!("2026-01-01T00:00:{seconds:02}Z")];
+        json!({"terminated": {"exitCode": 255, "startedAt": times[0], "finishedAt": times[1]}})
+    };
+    let arm64 = || json!({"nodeName": "n", "nodeSelector": {"kubernetes.io/arch": "arm64"}});
+    assert_cause(
+        &explain(&[pod("REGISTRY/old:1", arm64(), &ended(0))]),
+        &["linux/amd64", "linux/arm64"],
+    );
+    assert_eq!(explain(&[pod("REGISTRY/old:1", json!({}), &ended(0))]).verdict, Verdict::Unknown);
+    assert_eq!(explain(&[pod("REGISTRY/old:1", arm64(), &ended(5))]).verdict, Verdict::Exited(255));
+    assert_eq!(explain(&[pod("REGISTRY/app:1", arm64(), &ended(0))]).verdict, Verdict::Exited(255));
+}
+
+#[test]
+fn what_a_program_or_a_node_prints_is_not_repeated_if_it_may_be_secret() {
+    let printed = json!({"terminated": {"exitCode": 1, "message": "logging in with secret-word"}});
+    assert_eq!(explain(&[pod("REGISTRY/app:1", json!({}), &printed)]).verdict, Verdict::Exited(1));
+    let refused = json!({"waiting": {"reason": "CreateContainerError", "message": "bad variable PASSWORD=secret-word"}});
+    assert_cause(&explain(&[pod("REGISTRY/app:1", json!({}), &refused)]), &["bad variable"]);
+}
