@@ -7,17 +7,17 @@ use std::rc::Rc;
 use futures_util::{StreamExt, stream};
 use tekrun_image::Logins;
 
-use crate::cluster::{Cluster, JOB, Setup};
+use crate::cluster::{Cluster, Setup};
 use crate::config::Engine;
 use crate::credentials::Credentials;
 use crate::finding::Entry;
 use crate::fleet::Fleet;
 use crate::load::scope::{self, Scope};
-use crate::load::{self, Loaded, Object, Overlay, git};
+use crate::load::{self, Loaded, Overlay, git};
 use crate::lookups::Lookups;
 use crate::memo::Memo;
 use crate::rules::images::Sight;
-use crate::rules::job_immutable::{self, Baseline, Managers};
+use crate::rules::job_immutable::Baseline;
 use crate::rules::{self, Context, Stage};
 use crate::workload::tekton::{Defaults, Shelf};
 use crate::workload::{self, Maker, Workload};
@@ -59,10 +59,10 @@ pub struct Request<'a> {
 pub struct Checker<'a> {
     pub(crate) scopes: Vec<Scope>,
     pub(crate) lookups: Lookups,
-    request: Request<'a>,
+    pub(crate) request: Request<'a>,
     setup: Option<Setup>,
     /// The Jobs of git, under `None`, and those of each of the cluster's namespaces.
-    baselines: Memo<Option<String>, Result<Rc<Baseline>, String>>,
+    pub(crate) baselines: Memo<Option<String>, Result<Rc<Baseline>, String>>,
 }
 
 impl<'a> Checker<'a> {
@@ -219,62 +219,10 @@ impl<'a> Checker<'a> {
             merges_secrets: is_ours,
         }
     }
-
-    async fn jobs(&self, loaded: &Loaded, also: Option<&Baseline>) -> Vec<Entry> {
-        let (managers, mut entries) = (Managers::new(loaded, &self.scopes), Vec::new());
-        for job in loaded.objects.iter().filter(|it| job_immutable::is_job(it)) {
-            let manager = managers.of(job);
-            let own = match job_immutable::is_stuck(manager) {
-                true => self
-                    .baseline(job, loaded)
-                    .await
-                    .map_err(|why| entries.push(job_immutable::uncompared(job, &why).into()))
-                    .ok(),
-                false => None,
-            };
-            let baselines = Vec::from_iter(own.as_deref().into_iter().chain(also));
-            entries.extend(
-                job_immutable::judge(job, manager, &baselines).into_iter().map(Entry::from),
-            );
-        }
-        entries
-    }
-
-    /// Fails with the reason why there is nothing to compare a Job with.
-    async fn baseline(&self, job: &Object, loaded: &Loaded) -> Result<Rc<Baseline>, String> {
-        let base = self.request.base.as_deref();
-        if let Some(cluster) = self.request.cluster.filter(|_| base.is_none()) {
-            let namespace = job.namespace().unwrap_or(cluster.namespace());
-            let list = async {
-                let jobs = cluster.list(JOB, Some(namespace), "").await?;
-                Ok(Rc::new(Baseline::new(
-                    "that of the Job in the cluster".to_owned(),
-                    jobs,
-                    Some(cluster.namespace()),
-                )))
-            };
-            return self.baselines.get(Some(namespace.to_owned()), list).await;
-        }
-        let rewind = async {
-            let mut overlay = Overlay::new();
-            for root in
-                BTreeSet::from_iter(self.scopes.iter().filter_map(|it| it.git_root.as_ref()))
-            {
-                overlay.extend(git::rewind(root, base).map_err(|error| error.to_string())?);
-            }
-            let is_in_git = self.scopes.iter().any(|it| it.git_root.is_some());
-            let objects = match (is_in_git, overlay.is_empty() && loaded.is_as_on_disk) {
-                (false, _) => Vec::new(),
-                (true, true) => loaded.objects.clone(),
-                (true, false) => self.load(&overlay).objects,
-            };
-            Ok(Rc::new(Baseline::new(format!("that at {}", base.unwrap_or("HEAD")), objects, None)))
-        };
-        self.baselines.get(None, rewind).await
-    }
 }
 
-/// Many pods may get their image from one place. Errors come first, and then the order of the rules.
+/// Many pods may get their image from one place. Errors come first, and then the order of the
+/// rules.
 fn one_for_each_place(sights: Vec<Sight>) -> impl Iterator<Item = Entry> {
     let rank = |entry: &Entry| match entry {
         Entry::Finding(finding) => (u8::from(!finding.is_error()), Some(finding.rule)),

@@ -14,11 +14,13 @@
 //! std::fs::write(folder.path().join("web.service"), "[Service]\nExecStart=/bin/echo 'hi\n")?;
 //! let request = Request { paths: vec![folder.path().to_owned()], ..Request::default() };
 //! let report = Checker::new(request).await?.check().await?;
-//! assert_eq!((report.findings[0].rule.name(), report.findings[0].place.line()), ("systemd-unit", 2));
+//! let finding = &report.findings[0];
+//! assert_eq!((finding.rule.name(), finding.place.line()), ("systemd-unit", 2));
 //! # Ok(())
 //! # }
 //! ```
 
+mod baselines;
 mod checker;
 mod cluster;
 mod config;

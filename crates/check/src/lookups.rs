@@ -78,7 +78,9 @@ impl Lookups {
             let survey = self.inspector.survey(&canonical, asker.logins.as_ref()).await;
             survey.map(Rc::new).map_err(|failure| failure.cause).inspect_err(|cause| {
                 // A registry that answers with an error may do so for one image alone.
-                if matches!(cause, PullCause::Unreachable { reason, .. } if !reason.starts_with("it answers")) {
+                if let PullCause::Unreachable { reason, .. } = cause
+                    && !reason.starts_with("it answers")
+                {
                     self.outages.borrow_mut().insert(registry.to_owned(), cause.clone());
                 }
             })

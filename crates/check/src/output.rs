@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 
 use crate::{Finding, Place, Report, Rule};
 
+const SARIF_SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 /// What a path must have escaped to be a URI reference.
 const RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
@@ -17,8 +19,13 @@ fn level(finding: &Finding) -> &'static str {
 pub fn json(report: &Report) -> Value {
     let findings = report.findings.iter().map(|it| {
         json!({
-            "rule": it.rule.name(), "severity": level(it), "file": it.place.file(), "line": it.place.line(),
-            "column": it.place.column(), "message": it.message(), "fixable": it.is_fixable(),
+            "rule": it.rule.name(),
+            "severity": level(it),
+            "file": it.place.file(),
+            "line": it.place.line(),
+            "column": it.place.column(),
+            "message": it.message(),
+            "fixable": it.is_fixable(),
         })
     });
     let unchecked = report.unchecked.iter().map(
@@ -42,23 +49,33 @@ pub fn sarif(report: &Report) -> Value {
         let region = json!({"startLine": place.line(), "startColumn": place.column()});
         json!([{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}])
     };
-    // Brackets would make a link of a user's text.
-    let message = |text: String| json!({"text": text.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]")});
-    let rules = Rule::ALL
-        .iter()
-        .map(|it| json!({"id": it.name(), "shortDescription": {"text": it.summary()}}));
-    let results = report.findings.iter().map(|it| {
-        json!({"ruleId": it.rule.name(), "level": level(it), "message": message(it.message()), "locations": locations(&it.place)})
-    });
-    let notes = report.unchecked.iter().map(|it| json!({"level": "note", "message": message(it.message()), "locations": locations(&it.place)}));
+    let entry = |level: &str, message: String, place: &Place| {
+        // Brackets would make a link of a user's text.
+        let text = message.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]");
+        json!({"level": level, "message": {"text": text}, "locations": locations(place)})
+    };
+    let result = |finding: &Finding| {
+        let mut result = entry(level(finding), finding.message(), &finding.place);
+        result["ruleId"] = finding.rule.name().into();
+        result
+    };
+    let rule = |it: &Rule| json!({"id": it.name(), "shortDescription": {"text": it.summary()}});
+    let notes = report.unchecked.iter().map(|it| entry("note", it.message(), &it.place));
     json!({
-        "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
+        "$schema": SARIF_SCHEMA,
         "version": "2.1.0",
         "runs": [{
-            "tool": {"driver": {"name": "tekrun", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules)}},
+            "tool": {"driver": {
+                "name": "tekrun",
+                "version": env!("CARGO_PKG_VERSION"),
+                "rules": Vec::from_iter(Rule::ALL.iter().map(rule)),
+            }},
             "columnKind": "unicodeCodePoints",
-            "invocations": [{"executionSuccessful": true, "toolExecutionNotifications": Vec::from_iter(notes)}],
-            "results": Vec::from_iter(results),
+            "invocations": [{
+                "executionSuccessful": true,
+                "toolExecutionNotifications": Vec::from_iter(notes),
+            }],
+            "results": Vec::from_iter(report.findings.iter().map(result)),
         }],
     })
 }

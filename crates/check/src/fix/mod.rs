@@ -156,9 +156,21 @@ impl Draft<'_> {
             match (replacement.matches(old.as_str()), old.as_str() == new.as_str()) {
                 (false, true) => {}
                 (true, _) if !seen.insert(place.key()) => {}
-                (true, true) => repair.unreplaced.push(Unchecked::new(place, "this image is not replaced: no line within the paths spells it in a way that NEW fits")),
+                (true, true) => repair.unreplaced.push(Unchecked::new(
+                    place,
+                    "this image is not replaced: no line within the paths spells \
+                    it in a way that NEW fits",
+                )),
                 (true, false) if is_new(new) => repair.replaced.push(place),
-                (_, false) => return refuse(format!("{} at {}:{} would become {}", old.as_str(), place.file(), place.line(), new.as_str())),
+                (_, false) => {
+                    return refuse(format!(
+                        "{} at {}:{} would become {}",
+                        old.as_str(),
+                        place.file(),
+                        place.line(),
+                        new.as_str()
+                    ));
+                }
             }
         }
 
@@ -203,10 +215,12 @@ impl Draft<'_> {
                     "will run again, as Argo CD replaces it"
                 }
                 (true, _) => {
-                    "has a new pod template, so it has to be deleted and made anew, and then runs again"
+                    "has a new pod template, so it has to be deleted and made anew, and \
+                     then runs again"
                 }
                 (false, _) if is_marked => {
-                    "will run again whenever its pod template differs from the cluster's, as Flux now replaces it"
+                    "will run again whenever its pod template differs from the cluster's, \
+                     as Flux now replaces it"
                 }
                 (false, _) => return None,
             };

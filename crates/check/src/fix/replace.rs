@@ -84,7 +84,8 @@ impl Replacement {
         let digest = new.digest.map(|it| &text[it]);
         let mut changes = respell(image, old.name.clone(), &text[new.name])?;
         let version = old.name.end..image.as_str().len();
-        // Beside a digest a tag means nothing, so an old one may stay, and a digest may follow a tag.
+        // Beside a digest a tag means nothing, so an old one may stay, and a digest may follow a
+        // tag.
         changes.extend(match (old.tag, old.digest, digest) {
             _ if let Some(place) = image.spelling(version) => {
                 vec![Change::Text(place, text[Parts::of(text).name.end..].to_owned())]

@@ -153,7 +153,8 @@ fn predict(start: &Start, role: Role, image: &ImageFiles, machine: &Platform) ->
     let launch =
         |argv| Launch { argv, env: &env, script: files.script.is_some(), machine, files: &files };
     let argv = [program.to_owned()];
-    // Looked up first, so that the last file asked about is on the way to the program, and not on PATH.
+    // Looked up first, so that the last file asked about is on the way to the program, and not on
+    // PATH.
     let located = launch(&argv).locate().map(|path| [path]);
     let outcome = located.as_ref().map_err(Clone::clone).and_then(|argv| launch(argv).predict());
     let last = files.last.take();

@@ -132,7 +132,8 @@ impl Fragment {
             let (cause, remedy) = match first {
                 Cut::BlankLine(_) => (
                     "a blank line",
-                    "remove the blank line, or in a template write `{{-` in the actions that leave it",
+                    "remove the blank line, or in a template write `{{-` in the actions \
+                     that leave it",
                 ),
                 Cut::Spaces(_) => ("a space after the backslash", "remove the space"),
                 Cut::TwoBackslashes(_) => (
@@ -148,15 +149,15 @@ impl Fragment {
                 ..fault(Severity::Error, range.start, words)
             });
         }
+        let at = setting.open_quote?;
+        let (severity, loss) = match &**key {
+            "Environment" => (Severity::Warning, "drops the variable"),
+            key if settings::is_command(key) => (Severity::Error, "refuses the command"),
+            _ => return None,
+        };
+        let problem = format!("{key} has a quote that is never closed, so systemd {loss}");
         let remedy = "close the quote, or put a backslash before it".to_owned();
-        match setting.open_quote? {
-            at if settings::is_command(key) => {
-                Some(fault(Severity::Error, at, [format!("{key} has a quote that is never closed, so systemd refuses the command"), remedy]))
-            }
-            at => (key == "Environment").then(|| {
-                fault(Severity::Warning, at, ["Environment has a quote that is never closed, so systemd drops the variable".to_owned(), remedy])
-            }),
-        }
+        Some(fault(severity, at, [problem, remedy]))
     }
 
     fn misplaced(&self, Setting { key, section, range, .. }: &Setting) -> Option<[String; 2]> {
@@ -205,7 +206,8 @@ impl Fragment {
         match cut {
             Cut::Spaces(spaces) => self.text.place(spaces.start - 1..spaces.end),
             Cut::TwoBackslashes(at) => self.text.place(*at..at + 2),
-            // A blank line that actions leave starts in the source just after the line end before it.
+            // A blank line that actions leave starts in the source just after the line end before
+            // it.
             Cut::BlankLine(at) => {
                 let end = self.text.place(at - 1..*at);
                 let after = end.span.end;

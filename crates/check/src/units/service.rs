@@ -36,10 +36,8 @@ pub(super) fn fault<'a>(parts: &[&'a Fragment]) -> Option<(&'a Fragment, Fault)>
         let cleared = settings.iter().rposition(|(_, it)| it.value.is_empty());
         (cleared.map(|at| settings[at]), settings[cleared.map_or(0, |at| at + 1)..].to_vec())
     };
-    let kind = all("Type")
-        .map(|(_, it)| &*it.value)
-        .filter(|it| TYPES.contains(it) || holds_variable(it))
-        .last();
+    let kind =
+        all("Type").map(|(_, it)| &*it.value).rfind(|it| TYPES.contains(it) || holds_variable(it));
     let has_gap = parts.iter().any(|it| it.parsed.has_gap || it.foreign_statement().is_some());
     if has_gap || kind.is_some_and(holds_variable) {
         return None;
@@ -50,7 +48,8 @@ pub(super) fn fault<'a>(parts: &[&'a Fragment]) -> Option<(&'a Fragment, Fault)>
         (Some(_), _) if kind == Some("oneshot") => None,
         (Some(first), second) if main.is_none() && (cleared.is_none() || kind.is_none()) => {
             let (part, setting) = *if cleared.is_none() { first } else { second? };
-            let problem = "it adds an ExecStart to whatever the unit has, which only a oneshot may, and the files do not show what that is";
+            let problem = "it adds an ExecStart to whatever the unit has, which only a \
+                oneshot may, and the files do not show what that is";
             let fault = part.fault(
                 Severity::Warning,
                 (setting.range.start, START),
@@ -61,7 +60,8 @@ pub(super) fn fault<'a>(parts: &[&'a Fragment]) -> Option<(&'a Fragment, Fault)>
         }
         (Some(_), Some(&(part, setting))) => {
             let words = [
-                "this is a second ExecStart, which only a service of Type=oneshot may have, so systemd refuses the unit",
+                "this is a second ExecStart, which only a service of Type=oneshot may \
+                 have, so systemd refuses the unit",
                 "put an empty `ExecStart=` before it, or use ExecStartPre or ExecStartPost",
             ];
             Some((
@@ -76,7 +76,7 @@ pub(super) fn fault<'a>(parts: &[&'a Fragment]) -> Option<(&'a Fragment, Fault)>
         }
         (Some(_), None) => None,
         (None, _) => {
-            let last = |key| all(key).last().map(|(_, it)| it.value.to_ascii_lowercase());
+            let last = |key| all(key).next_back().map(|(_, it)| it.value.to_ascii_lowercase());
             let is_oneshot = kind.map_or(last("BusName").is_none(), |it| it == "oneshot");
             let remains = last("RemainAfterExit").is_some_and(|it| {
                 it.contains(UNKNOWN) || ["1", "yes", "y", "true", "t", "on"].contains(&&*it)

@@ -12,7 +12,8 @@ use crate::fix::{self, Change};
 use crate::load::File;
 use crate::{Finding, Rule, Unchecked};
 
-/// For how many of a file's faults a fix, and the conditions, are worked out. Each costs renderings.
+/// For how many of a file's faults a fix, and the conditions, are worked out. Each costs
+/// renderings.
 const MAX_STUDIED: usize = 32;
 
 pub(super) struct Study<'a> {

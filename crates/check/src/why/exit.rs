@@ -162,14 +162,19 @@ impl Inquiry<'_> {
                 Outcome::Starts | Outcome::NoCommand => {}
             }
         }
-        // With no node to go by, a fault on some platforms is the cause only if the runtime bears it out.
+        // With no node to go by, a fault on some platforms is the cause only if the runtime bears
+        // it out.
         if let Some(failure) =
             failures.first().filter(|_| has_complaint || failures.len() == platforms.len())
         {
             return Some(Verdict::cause(failure, failure.remedy()));
         }
         if own.is_none() && (has_complaint || platforms.len() == 1) {
-            evidence.push(format!("its image is built for {}, and its node's platform is not known; save the Node too", listed(&image.survey.platforms)));
+            evidence.push(format!(
+                "its image is built for {}, and its node's platform is not \
+                known; save the Node too",
+                listed(&image.survey.platforms)
+            ));
             return None;
         }
         evidence.push(doubt.clone().unwrap_or_else(|| {

@@ -104,7 +104,8 @@ impl Inquiry<'_> {
                 Some(self.pull(scene, reason, words).await)
             }
             (Some(("CreateContainerConfigError" | "CreateContainerError", words)), _) => {
-                let remedy = "check the Secrets, ConfigMaps, mounts, user and command that the container names";
+                let remedy = "check the Secrets, ConfigMaps, mounts, user and command \
+                    that the container names";
                 Some(
                     Explanation::new(Verdict::cause(super::guarded(words), remedy))
                         .seen("this is what the node says"),

@@ -70,7 +70,8 @@ impl Inquiry<'_> {
                     secrets_of(scene.pod)
                 ),
                 format!(
-                    "check the image's name, then put a working pull secret for {registry} in imagePullSecrets"
+                    "check the image's name, then put a working pull secret for {registry} \
+                     in imagePullSecrets"
                 ),
             ),
             (_, None | Some(PullCause::BadImage { .. }))
@@ -191,7 +192,8 @@ impl Inquiry<'_> {
             // Kubernetes copies an account's list into a pod only when it makes the pod.
             None if is_pod && working.iter().any(|it| listed.contains(it)) => Some(Verdict::cause(
                 format!(
-                    "{needs}, and the service account `{account}` got {names} only after this pod was made"
+                    "{needs}, and the service account `{account}` got {names} only after \
+                     this pod was made"
                 ),
                 "delete the pod, so that a new one gets the account's imagePullSecrets",
             )),
@@ -204,10 +206,12 @@ impl Inquiry<'_> {
             )),
             _ => Some(Verdict::cause(
                 format!(
-                    "{needs}: the Secret {names} has one that works, but neither the pod nor its service account `{account}` lists it"
+                    "{needs}: the Secret {names} has one that works, but neither the pod \
+                     nor its service account `{account}` lists it"
                 ),
                 format!(
-                    "add {names} to the imagePullSecrets of the service account `{account}`, and make the pod anew"
+                    "add {names} to the imagePullSecrets of the service account \
+                     `{account}`, and make the pod anew"
                 ),
             )),
         }

@@ -14,7 +14,8 @@ use super::cluster::namespace;
 #[derive(Debug, Args)]
 pub(crate) struct Subject {
     /// Files or folders. `check` also takes - for standard input, and with --cluster none
-    #[arg(value_name = "PATH", required_unless_present = "cluster", value_hint = ValueHint::AnyPath)]
+    #[arg(value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    #[arg(required_unless_present = "cluster")]
     pub(crate) paths: Vec<PathBuf>,
     /// The architectures of the nodes that take ordinary pods
     #[arg(long, value_name = "ARCH", value_delimiter = ',')]

@@ -86,7 +86,8 @@ impl Lineage {
             .place(start..value.len().min(start + part.len()))
     }
 
-    /// The end of a route in the object's file or in a patch, or else as near to it as the file goes.
+    /// The end of a route in the object's file or in a patch, or else as near to it as the file
+    /// goes.
     fn nearest(&self, route: &Route<'_>) -> Place {
         let Some(original) = &self.original else { return self.fallback.clone() };
         let place = |root: Field<'_>, steps: &[Step<'_>]| match steps {

@@ -1,5 +1,5 @@
-//! `job-immutable`: the API server refuses any change to a Job's pod template, and one refusal holds
-//! up everything that is applied with it.
+//! `job-immutable`: the API server refuses any change to a Job's pod template, and one refusal
+//! holds up everything that is applied with it.
 
 pub(crate) mod template;
 
@@ -186,7 +186,8 @@ fn ignored_force((field, value): (Field<'_>, String)) -> Option<Finding> {
     }
     let spelling = field.text().and_then(|text| text.spelling(0..value.len()));
     let problem = format!(
-        "Flux ignores the value `{value}` of {FORCE}, so it cannot apply a change to the pod template"
+        "Flux ignores the value `{value}` of {FORCE}, so it cannot apply a change to the \
+         pod template"
     );
     let finding = Finding::error(Rule::JobImmutable, field.place(), problem).remedy(
         "write `enabled`; Flux then replaces the Job at each such change, and it runs again",
@@ -206,14 +207,19 @@ fn changed_template(job: &Object, manager: Manager, baseline: &Baseline) -> Opti
         format!("its pod template differs from {}, and {who} cannot update a Job's", baseline.title)
     };
     Some(match manager {
-        Manager::Argo { .. } => Finding::error(Rule::JobImmutable, place, problem("Argo CD")).remedy(format!(
-            "rename it, or make it a hook, or set {SYNC_OPTIONS} to `Force=true,Replace=true`; it then runs again at every sync"
-        )),
+        Manager::Argo { .. } => Finding::error(Rule::JobImmutable, place, problem("Argo CD"))
+            .remedy(format!(
+                "rename it, or make it a hook, or set {SYNC_OPTIONS} to \
+             `Force=true,Replace=true`; it then runs again at every sync"
+            )),
         Manager::Flux { .. } => {
             // A value that is there is someone's decision, or is a finding of its own.
             let change = forcing(job).filter(|_| force_values(job).next().is_none());
             Finding::error(Rule::JobImmutable, place, problem("Flux"))
-                .remedy(format!("rename it, or set the annotation `{FORCE}: enabled`; either way it runs again"))
+                .remedy(format!(
+                    "rename it, or set the annotation `{FORCE}: enabled`; either \
+                    way it runs again"
+                ))
                 .mended_by(change)
         }
     })

@@ -81,7 +81,9 @@ fn is_default(key: &str, value: &Value) -> bool {
         Value::Array(items) => items.is_empty(),
         Value::Object(entries) => entries.is_empty() && key != "emptyDir",
         Value::String(text) if text.is_empty() => true,
-        _ => DEFAULTS.iter().any(|(name, default)| *name == key && value.to_string() == *default),
+        _ => DEFAULTS
+            .iter()
+            .any(|(name, default)| *name == key && default.parse().ok().as_ref() == Some(value)),
     }
 }
 

@@ -75,10 +75,17 @@ impl Trial<'_> {
             matches!(self.standings.get(it), Some(Standing::Unknown(_) | Standing::Elsewhere(_)))
         });
         if let Some(unknown) = unknown.next() {
-            return Some(self.unchecked(place, &format!("Knative tries only the first login, which the Secret `{unknown}` may or may not have")));
+            return Some(self.unchecked(
+                place,
+                &format!(
+                    "Knative tries only the first login, which the Secret \
+                `{unknown}` may or may not have"
+                ),
+            ));
         }
         let problem = format!(
-            "{}: Knative resolves its tag with the first login that matches, among the pod's secrets and then \
+            "{}: Knative resolves its tag with the first login that matches, among the \
+             pod's secrets and then \
              those of {}, and `{name}` {fault}",
             self.needs_login(),
             self.account_title(),
@@ -100,7 +107,8 @@ impl Trial<'_> {
         let missing: Vec<&String> = names.iter().filter(|name| !listed.contains(name)).collect();
         let (secrets, title) = (quoted(&missing), self.account_title());
         let problem = format!(
-            "{}: the pullSecret {secrets} never reaches the pod, as the operator does not link it to {title}",
+            "{}: the pullSecret {secrets} never reaches the pod, as the operator does not \
+             link it to {title}",
             self.needs_login()
         );
         let append = |name: &&String| {
@@ -140,7 +148,8 @@ impl Trial<'_> {
             self.needs_login()
         );
         let mut remedy = format!(
-            "give it a Secret of the type kubernetes.io/dockerconfigjson with a working login for {registry}"
+            "give it a Secret of the type kubernetes.io/dockerconfigjson with a working \
+             login for {registry}"
         );
         let may_work = |name: &String| !tried.contains(name) && fault(name).is_none();
         let hidden: Vec<String> = self.of_account().into_iter().filter(may_work).collect();

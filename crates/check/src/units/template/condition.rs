@@ -136,7 +136,8 @@ impl Choices {
         self.values.get(&fact).copied()
     }
 
-    /// Supposes what it takes for a condition to have a value. If it cannot have it, nothing changes.
+    /// Supposes what it takes for a condition to have a value. If it cannot have it, nothing
+    /// changes.
     pub(super) fn suppose(&mut self, facts: &Facts, condition: &Condition, value: bool) -> bool {
         let before = self.order.len();
         let is_possible = match condition {

@@ -3,6 +3,7 @@
 //! Each branch is taken at least once, and any two that can be are taken together and apart. That
 //! takes about twice the logarithm of their number in renderings, and one more for each `else if`.
 
+mod build;
 mod condition;
 mod expression;
 mod tokens;
@@ -42,7 +43,7 @@ struct Pass<'a> {
 
 impl Template {
     pub(crate) fn parse(source: &Source) -> Result<Self, String> {
-        let tree = tree::build(source.text(), &tokens::split(source.text())?)?;
+        let tree = build::build(source.text(), &tokens::split(source.text())?)?;
         Ok(Self { source: source.clone(), tree })
     }
 

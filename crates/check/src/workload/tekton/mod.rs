@@ -115,7 +115,8 @@ impl<'a> Walk<'a, '_> {
         target.root().get("spec")
     }
 
-    /// Whatever a run or a pipeline's task names or embeds. Only what is embedded sees `propagated`.
+    /// Whatever a run or a pipeline's task names or embeds. Only what is embedded sees
+    /// `propagated`.
     fn callee(&mut self, holder: Field<'a>, title: String, call: &Call<'a>, propagated: &Params) {
         let embedded = Call { params: propagated.clone(), ..call.clone() };
         if let Some(spec) = holder.get("taskSpec") {

@@ -15,7 +15,8 @@ const MAX_TEXT: usize = 4096;
 pub(super) struct Params(HashMap<String, Traced>);
 
 impl Params {
-    /// Adds the `default` or `value` of each entry of a list, in which `scope`'s params are replaced.
+    /// Adds the `default` or `value` of each entry of a list, in which `scope`'s params are
+    /// replaced.
     pub(super) fn with<'a>(
         mut self,
         list: impl Iterator<Item = Field<'a>>,
