@@ -10,6 +10,7 @@ mod home;
 mod logs;
 mod pod;
 mod report;
+mod runtime;
 mod session;
 mod store;
 
@@ -18,5 +19,6 @@ pub use error::Error;
 pub use home::Home;
 pub use pod::HOST_IMAGE;
 pub use report::{LogSource, Reporter};
+pub use runtime::Runtime;
 pub use session::{Canceller, Options, Outcome, Session};
 pub use store::{Pruned, Store};

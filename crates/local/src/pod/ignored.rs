@@ -23,7 +23,7 @@ pub(super) fn fields(pod: &Blueprint) -> Vec<String> {
         .any(|it| it.empty_dir.as_ref().is_some_and(|it| it.size_limit.is_some()));
     let has_groups = security.fs_group.is_some() || security.supplemental_groups.is_some();
     let of_pod = [
-        (has_groups && pod.context.sandbox.has_one_id(), NO_GROUPS),
+        (has_groups && pod.context.runtime.has_one_id(), NO_GROUPS),
         (template.runtime_class_name.is_some(), "runtimeClassName is ignored"),
         (security.sysctls.is_some_and(|all| !all.is_empty()), "sysctls are ignored"),
         (has_profile, PROFILES),

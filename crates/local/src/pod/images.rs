@@ -102,7 +102,7 @@ async fn choose(
     image: String,
     platforms: Vec<Platform>,
 ) -> Result<Platform, Cause> {
-    let sandbox = pod.context.sandbox.clone();
+    let sandbox = pod.context.runtime.clone();
     let choice = tokio::task::spawn_blocking(move || {
         let emulates = |platform: &Platform| sandbox.runs(platform);
         Machine { platform: Platform::host(), emulates: &emulates }.choose(&image, &platforms)

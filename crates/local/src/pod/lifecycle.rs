@@ -163,7 +163,7 @@ impl Life {
         pod_spec.early_folders = early_folders::of(&pod_spec, &steps);
         let sidecars = steps.split_off(plan.steps.len());
 
-        let pod = context.sandbox.start_pod(pod_spec).await;
+        let pod = context.runtime.start_pod(pod_spec).await;
         let pod = self.pod.insert(pod.map_err(|error| of_pod(blueprint.cause(&error)))?).clone();
         if let Network::Fallback { reason } = pod.network()
             && !sidecars.is_empty()

@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use tekrun_engine::Run;
 use tekrun_model::kubernetes::Secret;
-use tekrun_sandbox::Sandbox;
 use tokio::sync::{Semaphore, mpsc};
 use uuid::Uuid;
 
@@ -14,13 +13,13 @@ use super::{Inbox, Options, Request, joined};
 use crate::logs::Mask;
 use crate::pod::Puller;
 use crate::store::Row;
-use crate::{Error, Home, Reporter, Store};
+use crate::{Error, Home, Reporter, Runtime, Store};
 
 pub(crate) struct Context {
     id: String,
     pub(crate) home: Home,
     pub(crate) store: Store,
-    pub(crate) sandbox: Sandbox,
+    pub(crate) runtime: Runtime,
     pub(crate) options: Options,
     pub(crate) puller: Puller,
     pub(crate) mask: Mask,
@@ -38,7 +37,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Context {
     pub(super) fn new<'a>(
         store: Store,
-        sandbox: Sandbox,
+        runtime: Runtime,
         options: Options,
         secrets: impl IntoIterator<Item = &'a Secret>,
         reporter: Arc<dyn Reporter>,
@@ -51,7 +50,7 @@ impl Context {
             jobs: Semaphore::new(options.jobs.get().min(Semaphore::MAX_PERMITS)),
             home,
             store,
-            sandbox,
+            runtime,
             options,
             reporter,
             inboxes: Mutex::default(),

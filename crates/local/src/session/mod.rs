@@ -16,14 +16,13 @@ use tekrun_engine::pipeline::Stop;
 use tekrun_engine::{Catalog, Run, reason};
 use tekrun_image::Rewrite;
 use tekrun_model::Metadata;
-use tekrun_sandbox::Sandbox;
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 
 pub(crate) use self::context::Context;
 use crate::admission::NO_CONTROLLER;
 use crate::store::door::Door;
-use crate::{Allow, Error, Reporter, Store};
+use crate::{Allow, Error, Reporter, Runtime, Store};
 
 /// The folder of a session that holds its pods' files.
 pub(crate) const PODS: &str = "pods";
@@ -86,7 +85,7 @@ impl Canceller {
 /// Carries runs out.
 pub struct Session {
     store: Store,
-    sandbox: Sandbox,
+    runtime: Runtime,
     options: Options,
     canceller: Canceller,
     cancelled: mpsc::UnboundedReceiver<()>,
@@ -94,9 +93,9 @@ pub struct Session {
 
 impl Session {
     /// A session in the home of `store`, which has touched nothing yet.
-    pub fn new(store: Store, sandbox: Sandbox, options: Options) -> Self {
+    pub fn new(store: Store, runtime: Runtime, options: Options) -> Self {
         let (sender, cancelled) = mpsc::unbounded_channel();
-        Self { store, sandbox, options, canceller: Canceller(sender), cancelled }
+        Self { store, runtime, options, canceller: Canceller(sender), cancelled }
     }
 
     /// A way to cancel the session, also before it runs.
@@ -116,7 +115,7 @@ impl Session {
     ) -> Result<Outcome, Error> {
         raise_file_limit();
         let secrets = runs.iter().flat_map(|(_, catalog)| catalog.secrets.values());
-        let context = Context::new(self.store, self.sandbox, self.options, secrets, reporter)?;
+        let context = Context::new(self.store, self.runtime, self.options, secrets, reporter)?;
         let mut door = {
             let _lock = context.store.lock_sessions()?;
             crate::home::make_private(&context.folder())?;

@@ -2,19 +2,21 @@
 
 mod cluster;
 mod preflight;
+mod run;
+mod runtime;
+mod show;
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::{Span, SpanRelativeTo};
-use tekrun_diagnosis::Platform;
-use tekrun_image::Rewrite;
-use tekrun_local::Allow;
 
 pub(crate) use self::cluster::{Context, ControllerArgs, InstallArgs, Place};
 pub(crate) use self::preflight::{CheckArgs, FixArgs, ReportFormat, Subject, WhyArgs};
+pub(crate) use self::run::RunArgs;
+pub(crate) use self::runtime::{Runtime, RuntimeChoice};
+pub(crate) use self::show::ShowArgs;
 
 const EXIT_CODES: &str = "Exit codes: 0 success, 1 a run failed or `check` found errors, 2 bad \
     usage or refused input, 3 tekrun could not work, 130 interrupted.";
@@ -39,12 +41,7 @@ pub(crate) enum Command {
         output: Output,
     },
     /// Show a run's tasks, results and failures
-    Show {
-        #[command(flatten)]
-        target: Target,
-        #[command(flatten)]
-        output: Output,
-    },
+    Show(ShowArgs),
     /// Print what a run's containers printed
     Logs {
         #[command(flatten)]
@@ -104,61 +101,6 @@ pub(crate) enum Command {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct RunArgs {
-    /// Files, folders, or - for standard input
-    #[arg(value_name = "PATH", required = true, value_hint = ValueHint::AnyPath)]
-    pub(crate) paths: Vec<PathBuf>,
-    /// Run this Pipeline, and none of the runs in the files
-    #[arg(long, value_name = "NAME", conflicts_with = "task")]
-    pub(crate) pipeline: Option<String>,
-    /// Run this Task, and none of the runs in the files
-    #[arg(long, value_name = "NAME")]
-    pub(crate) task: Option<String>,
-    /// Set a param. An array is a,b and an object is k:v,k:v, or either is JSON
-    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = named_text)]
-    pub(crate) params: Vec<(String, String)>,
-    /// Bind a workspace to a folder
-    #[arg(short, long = "workspace", value_name = "NAME=DIR", value_parser = named_folder, conflicts_with = "cluster")]
-    pub(crate) workspaces: Vec<(String, PathBuf)>,
-    /// Make a Secret from the files in a folder
-    #[arg(long = "secret", value_name = "NAME=DIR", value_parser = named_folder)]
-    pub(crate) secrets: Vec<(String, PathBuf)>,
-    /// Use another image, repository, path prefix or registry
-    #[arg(long = "image", value_name = "OLD=NEW", conflicts_with = "cluster")]
-    pub(crate) images: Vec<Rewrite>,
-    /// Run every image as this platform
-    #[arg(long, value_name = "OS/ARCH", conflicts_with = "cluster")]
-    pub(crate) platform: Option<Platform>,
-    /// Ask no registry, and use only cached images
-    #[arg(long, conflicts_with = "cluster")]
-    pub(crate) offline: bool,
-    #[command(flatten)]
-    pub(crate) runtime: RuntimeChoice,
-    /// Let the tasks do this to the machine
-    #[arg(long, value_name = "WHAT", value_delimiter = ',', conflicts_with = "cluster")]
-    allow: Vec<Permission>,
-    /// How many tasks may run at once
-    #[arg(long, value_name = "N", default_value = "32", value_parser = jobs, conflicts_with = "cluster")]
-    pub(crate) jobs: NonZeroUsize,
-    /// Print what would run, and run nothing
-    #[arg(long)]
-    pub(crate) dry_run: bool,
-    #[command(flatten)]
-    pub(crate) output: Output,
-    #[command(flatten)]
-    pub(crate) place: Place,
-}
-
-impl RunArgs {
-    pub(crate) fn allow(&self) -> Allow {
-        Allow {
-            host_path: self.allow.contains(&Permission::HostPath),
-            privileged: self.allow.contains(&Permission::Privileged),
-        }
-    }
-}
-
-#[derive(Debug, Args)]
 pub(crate) struct Target {
     /// A name (its newest run), a unique prefix of a name or UID, or `last`
     pub(crate) run: String,
@@ -173,41 +115,10 @@ pub(crate) struct Output {
     pub(crate) format: Option<Format>,
 }
 
-#[derive(Debug, Args)]
-pub(crate) struct RuntimeChoice {
-    /// What runs the containers
-    #[arg(long, env = "TEKRUN_RUNTIME", default_value = "native", value_parser = runtime)]
-    pub(crate) runtime: Runtime,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Runtime {
-    Native,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
     Json,
     Yaml,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Permission {
-    HostPath,
-    Privileged,
-}
-
-fn runtime(text: &str) -> Result<Runtime, &'static str> {
-    match text {
-        "native" | "" => Ok(Runtime::Native),
-        "docker" => Err("tekrun cannot run containers through Docker; use `native`, in \
-            --runtime or in TEKRUN_RUNTIME"),
-        _ => Err("the only runtime is `native`"),
-    }
-}
-
-fn jobs(text: &str) -> Result<NonZeroUsize, &'static str> {
-    text.parse().map_err(|_| "write a whole number of at least 1")
 }
 
 fn named_text(text: &str) -> Result<(String, String), &'static str> {

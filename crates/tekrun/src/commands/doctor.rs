@@ -11,7 +11,7 @@ use tekrun_local::{Home, Store};
 use tekrun_sandbox::{Check, Verdict};
 use tempfile::TempDir;
 
-use crate::args::Runtime;
+use crate::args::RuntimeChoice;
 use crate::exit::{Exit, Result};
 use crate::term::style::{self, paint};
 use crate::term::{self, cells, text};
@@ -20,9 +20,9 @@ use crate::view::units;
 /// Less than one image with a compiler needs.
 const LITTLE_SPACE: u64 = 1_000_000_000;
 
-pub(super) fn doctor(runtime: Runtime) -> Result<Exit> {
+pub(super) fn doctor(choice: &RuntimeChoice) -> Result<Exit> {
     let home = super::home()?;
-    let sandbox = super::enter(runtime);
+    let sandbox = super::enter(choice.runtime);
     let mut checks = vec![sound("runtime", format!("native, on {}", Platform::host()))];
     let scratch = scratch_in(home.state());
     match (&sandbox, &scratch) {

@@ -10,6 +10,7 @@ mod preflight;
 mod prune;
 mod run;
 mod run_on_cluster;
+mod runtime;
 mod show;
 mod signals;
 
@@ -18,9 +19,9 @@ use std::time::Duration;
 
 use clap::CommandFactory;
 use tekrun_local::{Home, Store};
-use tekrun_sandbox::{Sandbox, Unavailable};
 
-use crate::args::{Cli, Command, Place, Runtime};
+use self::runtime::enter;
+use crate::args::{Cli, Command, Place};
 use crate::exit::{Exit, Failure, Result};
 use crate::notice::Notice;
 use crate::records::{Records, Remote};
@@ -35,14 +36,12 @@ pub(crate) fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Run(args) if args.place.cluster => return run_on_cluster::run(&args),
         Command::Run(args) => return run::run(&args),
-        Command::Doctor { runtime } => return doctor::doctor(runtime.runtime),
+        Command::Doctor { runtime } => return doctor::doctor(&runtime),
         Command::Check(args) => return preflight::check(&args),
         Command::Fix(args) => return preflight::fix(&args),
         Command::Why(args) => preflight::why(&args)?,
         Command::List { place, output } => list::list(&*records(&place)?, output.format)?,
-        Command::Show { target, output } => {
-            show::show(&*records(&target.place)?, &target.run, output.format)?;
-        }
+        Command::Show(args) => show::show(&args)?,
         Command::Logs { target, task, follow } => {
             logs::logs(&*records(&target.place)?, &target.run, task.as_deref(), follow)?;
         }
@@ -75,13 +74,6 @@ fn remote(place: &Place) -> Result<Remote> {
 
 fn records(place: &Place) -> Result<Box<dyn Records>> {
     Ok(if place.cluster { Box::new(remote(place)?) } else { Box::new(Store::open(&home()?)?) })
-}
-
-/// The process must still have one thread.
-fn enter(runtime: Runtime) -> Result<Sandbox, Unavailable> {
-    match runtime {
-        Runtime::Native => tekrun_sandbox::enter(),
-    }
 }
 
 /// This starts threads, so it comes after [`enter`].

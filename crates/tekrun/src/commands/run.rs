@@ -27,7 +27,7 @@ pub(super) fn run(args: &RunArgs) -> Result<Exit> {
         return dry_run(work, args).map(|()| Exit::Success);
     }
     let home = super::home()?;
-    let sandbox = super::enter(args.runtime.runtime)?;
+    let runtime = super::enter(args.runtime.runtime)?;
     let store = Store::open(&home)?;
     home.check_execution()?;
     work.folders.make()?;
@@ -39,7 +39,7 @@ pub(super) fn run(args: &RunArgs) -> Result<Exit> {
         allow: args.allow(),
         folders: work.folders.0,
     };
-    let session = Session::new(store.clone(), sandbox, options);
+    let session = Session::new(store.clone(), runtime, options);
 
     let executor = super::executor()?;
     let (display, writer) = Display::open().map_err(cannot("start threads"))?;

@@ -3,14 +3,15 @@
 use jiff::Timestamp;
 use tekrun_engine::Run;
 
-use crate::args::Format;
+use crate::args::ShowArgs;
 use crate::exit::Result;
 use crate::records::Records;
 use crate::{data, term, view};
 
-pub(super) fn show(records: &dyn Records, run: &str, format: Option<Format>) -> Result<()> {
-    let family = records.family(&records.find(run)?)?;
-    match format {
+pub(super) fn show(args: &ShowArgs) -> Result<()> {
+    let records = &*super::records(&args.target.place)?;
+    let family = records.family(&records.find(&args.target.run)?)?;
+    match args.output.format {
         Some(format) => data::print(&family, format),
         None => term::print(&summary(records, family)),
     }
