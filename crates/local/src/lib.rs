@@ -20,5 +20,5 @@ pub use home::Home;
 pub use pod::HOST_IMAGE;
 pub use report::{LogSource, Reporter};
 pub use runtime::Runtime;
-pub use session::{Canceller, Options, Outcome, Session};
-pub use store::{Pruned, Store};
+pub use session::*;
+pub use store::*;
