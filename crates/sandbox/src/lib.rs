@@ -8,11 +8,22 @@
 //! them exist on every system; what runs them exists on Linux alone.
 
 mod error;
+pub mod host;
 #[cfg(target_os = "linux")]
 mod linux;
 mod spec;
+pub mod trial;
 
 pub use error::*;
 #[cfg(target_os = "linux")]
 pub use linux::*;
 pub use spec::*;
+
+/// Removes a folder, if it exists, and follows no link in it.
+#[cfg(not(target_os = "linux"))]
+pub fn remove_tree(folder: &std::path::Path) -> std::io::Result<()> {
+    match std::fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
+    }
+}
