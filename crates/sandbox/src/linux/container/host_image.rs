@@ -4,50 +4,17 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::accounts::{self, Account};
 use super::identity::Owners;
 use super::paths::{Kind, Tree};
 use super::root::{Built, attributes};
 use crate::ContainerSpec;
+use crate::host::{LOOKUPS, account_files, home, shown};
 use crate::linux::failure::{Blame, Result};
 use crate::linux::pod::Prepared;
 use crate::linux::sys;
-
-const PROGRAMS: [&str; 8] =
-    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
-
-/// What programs need from `/etc`. It is a list of what to show, as the rest may hold secrets.
-const SETTINGS: [&str; 22] = [
-    "alternatives",
-    "ca-certificates",
-    "crypto-policies",
-    "fonts",
-    "ld.so.cache",
-    "ld.so.conf",
-    "ld.so.conf.d",
-    "localtime",
-    "mime.types",
-    "os-release",
-    "perl",
-    "pki/ca-trust",
-    "pki/java",
-    "pki/tls/cert.pem",
-    "pki/tls/certs",
-    "pki/tls/openssl.cnf",
-    "protocols",
-    "services",
-    "ssl/cert.pem",
-    "ssl/certs",
-    "ssl/openssl.cnf",
-    "terminfo",
-];
-
-/// The same for names that end in a version, such as `python3.11`.
-const VERSIONED_SETTINGS: [&str; 3] = ["java", "ld-musl", "python"];
-
-const NOBODY: u32 = 65534;
 
 pub(super) fn build(spec: &ContainerSpec, pod: &Prepared, folder: &Path) -> Result<Built> {
     let (passwd, group) = account_files(None);
@@ -55,26 +22,6 @@ pub(super) fn build(spec: &ContainerSpec, pod: &Prepared, folder: &Path) -> Resu
     account.home = home(account.uid).to_owned();
     let root = assemble(spec, &account, Owners::of(&account, pod), folder);
     Ok(Built { root: root.or_broken("put the host image together")?, account })
-}
-
-fn home(uid: u32) -> &'static str {
-    if uid == 0 { "/root" } else { "/home/step" }
-}
-
-/// `/etc/passwd` and `/etc/group`. Any user gets a name, since `ssh` and others insist on one.
-fn account_files(account: Option<&Account>) -> (String, String) {
-    let person = |name, uid, gid| format!("{name}:x:{uid}:{gid}::{}:/bin/sh\n", home(uid));
-    let mut passwd = person("root", 0, 0) + &person("nobody", NOBODY, NOBODY);
-    let mut group = format!("root:x:0:\nnogroup:x:{NOBODY}:\n");
-    if let Some(&Account { uid, gid, .. }) = account {
-        if ![0, NOBODY].contains(&uid) {
-            passwd += &person("step", uid, gid);
-        }
-        if ![0, NOBODY].contains(&gid) {
-            group += &format!("step:x:{gid}:\n");
-        }
-    }
-    (passwd, group)
 }
 
 fn assemble(
@@ -95,8 +42,8 @@ fn assemble(
         )?;
     }
     chown(sys::path_of(&make(&account.home, Kind::Folder)?), Some(owners.user), None)?;
-    let (passwd, group) = account_files(Some(account));
-    let lookups = "passwd: files\ngroup: files\nhosts: files dns\n".to_owned();
+    let (passwd, group) = account_files(Some((account.uid, account.gid)));
+    let lookups = LOOKUPS.to_owned();
     for (path, text) in
         [("/etc/passwd", passwd), ("/etc/group", group), ("/etc/nsswitch.conf", lookups)]
     {
@@ -115,17 +62,4 @@ fn assemble(
         }
     }
     Ok(root)
-}
-
-fn shown() -> io::Result<Vec<PathBuf>> {
-    let settings = SETTINGS.iter().map(|name| Path::new("/etc").join(name));
-    let mut paths: Vec<_> = PROGRAMS.iter().map(PathBuf::from).chain(settings).collect();
-    for entry in fs::read_dir("/etc")? {
-        let entry = entry?;
-        let name = entry.file_name();
-        if VERSIONED_SETTINGS.iter().any(|start| name.to_string_lossy().starts_with(start)) {
-            paths.push(entry.path());
-        }
-    }
-    Ok(paths)
 }
