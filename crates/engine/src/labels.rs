@@ -37,6 +37,10 @@ pub const CLAIMS: &str = "tekrun.dev/claims";
 pub mod status {
     /// The UID of the attempt's pod. No other pod of that name counts.
     pub const POD_UID: &str = "tekrun.dev/pod-uid";
+    /// The node of the attempt's pod, which outlasts both.
+    pub const NODE: &str = "tekrun.dev/node";
+    /// The platform that the attempt's steps ran as, such as `linux/arm64`.
+    pub const PLATFORM: &str = "tekrun.dev/platform";
     /// What the cluster took from the attempt: its `node` or its `pod`.
     pub const LOSS: &str = "tekrun.dev/loss";
     /// The nodes that lost or refused the attempt's pods, separated by commas.

@@ -136,7 +136,8 @@ impl TaskState {
         let ended_by = |cause: Cause| {
             let setback = Some(Setback { obstacle: cause.into(), since: now });
             let (pod, steps, sidecars) = (attempt.pod_name.clone(), Vec::new(), Vec::new());
-            Ok((Some(Observed { pod, steps, sidecars, obstacle: None, setback }), false))
+            let site = task::Site::default();
+            Ok((Some(Observed { pod, site, steps, sidecars, obstacle: None, setback }), false))
         };
         let Some(uid) = attempt.annotations.get(POD_UID) else {
             let problem = format!("another controller started the pod {}", attempt.pod_name);

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use tekrun_diagnosis::{Cause, Loss};
 use tekrun_engine::placement::{self, Node, start_of};
-use tekrun_engine::task::{Observed, Obstacle, Progress, Setback};
+use tekrun_engine::task::{Observed, Obstacle, Progress, Setback, Site};
 use tekrun_model::kubernetes::{
     Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition,
 };
@@ -49,6 +49,10 @@ pub(crate) fn observe(attempt: &TaskRunStatus, seen: &Sighting<'_>, now: Timesta
     let disruption = seen.disruption();
     let mut observed = Observed {
         pod: attempt.pod_name.clone(),
+        site: Site {
+            node: node_name(seen.pod).map(str::to_owned),
+            platform: seen.node.and_then(Node::platform),
+        },
         steps: Vec::new(),
         sidecars: attempt.sidecars.iter().map(|it| seen.sidecar(&it.container, now)).collect(),
         obstacle: None,

@@ -18,7 +18,7 @@ use jiff::Timestamp;
 use tekrun_model::{Metadata, TaskRun, TaskRunRequest, Verdict};
 
 pub use disposal::{Disposal, disposal};
-pub use observed::{Observed, Obstacle, Progress, Setback};
+pub use observed::{Observed, Obstacle, Progress, Setback, Site};
 pub(crate) use outputs::merge as merge_artifacts;
 pub use plan::{INIT_CONTAINER, INTERNAL_VOLUME, Plan, PlannedStep, script_file, sidecar_command};
 pub use resolve::check;

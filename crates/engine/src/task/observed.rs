@@ -1,7 +1,7 @@
 //! What a driver sees of a pod.
 
 use jiff::Timestamp;
-use tekrun_diagnosis::Cause;
+use tekrun_diagnosis::{Cause, Platform};
 use tekrun_model::Metadata;
 use tekrun_step::Report;
 
@@ -12,6 +12,8 @@ use super::Plan;
 pub struct Observed {
     /// The pod's name.
     pub pod: String,
+    /// Where it runs.
+    pub site: Site,
     /// Each step's container.
     pub steps: Vec<Progress>,
     /// Each sidecar's container.
@@ -20,6 +22,15 @@ pub struct Observed {
     pub obstacle: Option<Obstacle>,
     /// What holds it up on a cluster. The engine decides whether that is for good.
     pub setback: Option<Setback>,
+}
+
+/// Where a pod runs, as far as that is known.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Site {
+    /// The name of its node.
+    pub node: Option<String>,
+    /// The platform that its steps run as.
+    pub platform: Option<Platform>,
 }
 
 /// An obstacle that may yet clear.
@@ -62,6 +73,7 @@ impl Observed {
     pub fn new(plan: &Plan) -> Self {
         Self {
             pod: plan.metadata.name().to_owned(),
+            site: Site::default(),
             steps: vec![Progress::default(); plan.steps.len()],
             sidecars: vec![Progress::default(); plan.sidecars.len()],
             obstacle: None,

@@ -8,7 +8,7 @@ use tekrun_model::{
 };
 use tekrun_step::Ending;
 
-use super::{Observed, Obstacle, Plan, Progress, outputs, retry};
+use super::{Observed, Obstacle, Plan, Progress, Site, outputs, retry};
 use crate::reason::{self, step, task};
 use crate::run::{Mark, explain};
 use crate::{Status, labels};
@@ -47,7 +47,16 @@ pub(super) fn forget_pod(status: &mut TaskRunStatus) {
     status.pod_name.clear();
     status.steps.clear();
     status.sidecars.clear();
-    status.annotations.remove(labels::status::POD_UID);
+    for key in [labels::status::POD_UID, labels::status::NODE, labels::status::PLATFORM] {
+        status.annotations.remove(key);
+    }
+}
+
+/// What has been known stays, as a node may be gone before its attempt ends.
+fn record_site(status: &mut TaskRunStatus, site: &Site) {
+    let node = site.node.clone().map(|it| (labels::status::NODE.to_owned(), it));
+    let platform = site.platform.iter().map(|it| (labels::status::PLATFORM.into(), it.to_string()));
+    status.annotations.extend(platform.chain(node));
 }
 
 fn terminated(
@@ -140,6 +149,7 @@ fn record_steps(states: &mut [StepState], spec: &TaskSpec, observed: &Observed) 
 pub(super) fn update(run: &mut TaskRun, observed: &Observed, now: Timestamp) {
     let ignores_failure = run.metadata.annotation(labels::ON_ERROR) == Some(CONTINUE);
     let status = &mut run.status;
+    record_site(status, &observed.site);
     let Some(spec) = status.task_spec.take() else { return };
     for (state, progress) in status.sidecars.iter_mut().zip(&observed.sidecars) {
         state.image_id.clone_from(&progress.image_id);

@@ -2,8 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 use tekrun_diagnosis::{Cause, ClusterPull, Loss, Misplacement, PullCause, PullFailure};
-use tekrun_engine::labels::status::POD_UID;
-use tekrun_engine::task::{self, Decision, Disposal, Observed, Plan, Setback};
+use tekrun_engine::labels::status::{NODE, PLATFORM, POD_UID};
+use tekrun_engine::task::{self, Decision, Disposal, Observed, Plan, Setback, Site};
 use tekrun_engine::{Catalog, Settings, Status};
 use tekrun_model::TaskRun;
 use tekrun_step::Ending;
@@ -89,6 +89,17 @@ fn a_node_is_given_its_grace_and_not_a_second_more() {
     it.suffer(unready("n1"), 40);
     assert!(it.run.status.is_done() && it.run.status.message().contains("the node n1 was lost"));
     assert_eq!(it.disposal("run-pod"), Disposal::Abandon);
+}
+
+#[test]
+fn an_attempt_remembers_its_node_once_that_is_gone() {
+    let mut it = Attempts::new(1, 0);
+    let site = Site { node: Some("n1".into()), platform: "linux/arm64".parse().ok() };
+    it.see(5, |seen| seen.site = site);
+    it.suffer(deleted(), 10);
+    let first = &it.run.status.retries_status[0].annotations;
+    assert_eq!([&first[NODE], &first[PLATFORM]], ["n1", "linux/arm64"]);
+    assert!(!it.run.status.annotations.contains_key(NODE));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use jiff::Timestamp;
-use tekrun_diagnosis::Cause;
+use tekrun_diagnosis::{Cause, Platform};
 use tekrun_engine::task::{Observed, Obstacle};
 use tekrun_model::kubernetes;
 use tekrun_sandbox::{Container, ContainerSpec, Network, Pod};
@@ -153,6 +153,8 @@ impl Life {
         self.observer.send_modify(|observed| {
             let all = observed.steps.iter_mut().chain(&mut observed.sidecars);
             all.zip(&self.roots).for_each(|(progress, root)| progress.image_id = root.image_id());
+            let emulated = self.roots.iter().find_map(Rootfs::emulated);
+            observed.site.platform = Some(emulated.unwrap_or_else(Platform::host));
         });
         // As in a pod, a container that cannot be configured keeps all from starting.
         let mut steps = Vec::new();

@@ -36,7 +36,7 @@ fn param(label: &str, param: &Param) -> String {
     fact(label, &format!("{} = {}", param.name, summary::value(&param.value)))
 }
 
-fn guard(when: &WhenExpression) -> String {
+pub(crate) fn guard(when: &WhenExpression) -> String {
     match when.operator {
         Some(Operator::In) => format!("{:?} in {:?}", when.input, when.values),
         Some(Operator::NotIn) => format!("{:?} not in {:?}", when.input, when.values),

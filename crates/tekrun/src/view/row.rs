@@ -159,7 +159,7 @@ impl<'a> Row<'a> {
         [format!("{}{mark} {name}", "  ".repeat(self.depth)), format!("{time:>6}"), remarks]
     }
 
-    fn remarks(&self) -> Vec<String> {
+    pub(crate) fn remarks(&self) -> Vec<String> {
         let state = self.state();
         let word = state.word().to_owned();
         match self.subject {
@@ -216,7 +216,7 @@ fn attempts(run: &Run) -> Option<String> {
 }
 
 /// The params that set one run of a matrix apart.
-fn combination(run: &Run, task: Option<&PipelineTask>) -> Option<String> {
+pub(crate) fn combination(run: &Run, task: Option<&PipelineTask>) -> Option<String> {
     let task = task.filter(|task| task.fan_out().is_some())?;
     let own =
         run.params().iter().filter(|param| task.params.iter().all(|it| it.name != param.name));

@@ -96,7 +96,7 @@ fn results(row: &Row<'_>) -> Vec<[String; 2]> {
 }
 
 /// The lines of a run's message, if they tell of a failure and say more than its rows do.
-fn causes<'a>(row: &Row<'a>) -> Option<(&'a Run, Vec<&'a str>)> {
+pub(crate) fn causes<'a>(row: &Row<'a>) -> Option<(&'a Run, Vec<&'a str>)> {
     let Subject::Run(run, _) = row.subject else { return None };
     let is_cause = match row.state() {
         State::Failed | State::Tolerated => true,
