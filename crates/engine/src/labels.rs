@@ -33,8 +33,21 @@ pub const INFRA_RETRIES: &str = "tekrun.dev/infra-retries";
 /// What a pipeline has chosen for the tasks that share claims: in its status, and on its children.
 pub const CLAIMS: &str = "tekrun.dev/claims";
 
+/// The annotation with the UID of the run that this one resumes.
+pub const RESUMED_FROM: &str = "tekrun.dev/resumed-from";
+/// The one with that run's name.
+pub(crate) const RESUMED_FROM_NAME: &str = "tekrun.dev/resumed-from-name";
+/// The one with the UID of the run that a chain of resumes began with.
+pub(crate) const FIRST_RUN: &str = "tekrun.dev/first-run";
+/// The one with the hashes of what a TaskRun was made from.
+pub(crate) const FINGERPRINT: &str = "tekrun.dev/fingerprint";
+
 /// The keys of `status.annotations`.
 pub mod status {
+    /// What a resumed pipeline keeps, and why it runs the rest.
+    pub const RESUMED: &str = "tekrun.dev/resumed";
+    /// The tasks that a pipeline was asked to skip, with the results given for them.
+    pub const SKIPPED: &str = "tekrun.dev/skipped";
     /// The UID of the attempt's pod. No other pod of that name counts.
     pub const POD_UID: &str = "tekrun.dev/pod-uid";
     /// The node of the attempt's pod, which outlasts both.
@@ -77,7 +90,8 @@ pub(crate) fn fill<'a>(
 
 /// Lets labels and annotations flow down. Those that describe one object alone stay with it.
 pub(crate) fn inherit(heir: &mut ObjectMeta, from: &ObjectMeta) {
-    let flows = |key: &str| key != LAST_APPLIED && key != ANCESTORS && !key.starts_with(CHAINS);
+    let own = [LAST_APPLIED, ANCESTORS, RESUMED_FROM, RESUMED_FROM_NAME, FIRST_RUN, FINGERPRINT];
+    let flows = |key: &str| !own.contains(&key) && !key.starts_with(CHAINS);
     fill(&mut heir.labels, from.labels.iter().flatten());
     fill(&mut heir.annotations, from.annotations.iter().flatten().filter(|(key, _)| flows(key)));
 }

@@ -15,6 +15,7 @@ mod params;
 pub mod pipeline;
 pub mod placement;
 pub mod reason;
+pub mod resume;
 mod run;
 mod settings;
 pub mod task;

@@ -1,4 +1,4 @@
-//! The reasons in a run's condition. All but [`INTERRUPTED`] and [`DELETED`] are Tekton's own.
+//! The reasons in a run's condition. Those with no comment are Tekton's own.
 #![allow(missing_docs, reason = "Tekton's documentation gives the meaning of each")]
 
 pub const RUNNING: &str = "Running";
@@ -62,6 +62,8 @@ pub mod pipeline {
     pub const REQUIRED_WORKSPACE_OPTIONAL: &str = "RequiredWorkspaceMarkedOptional";
     pub const CEL_FAILED: &str = "CELEvaluationFailed";
     pub const CREATE_RUN_FAILED: &str = "CreateRunFailed";
+    /// The run that it resumes is gone, or has not ended.
+    pub const NOT_RESUMED: &str = "CouldntResume";
 }
 
 /// The reason of a CustomRun that was cancelled.

@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use tekrun_diagnosis::Cause;
+use tekrun_model::WorkspaceBinding;
 use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::{
     Condition, CustomRun, CustomRunStatus, Duration, Kind, Param, PipelineRun, PipelineRunRequest,
@@ -151,6 +152,24 @@ impl Run {
             Self::Task(run) => &run.spec.params,
             Self::Pipeline(run) => &run.spec.params,
             Self::Custom(run) => &run.spec.params,
+        }
+    }
+
+    /// The volumes behind its workspaces.
+    pub fn workspaces(&self) -> &[WorkspaceBinding] {
+        match self {
+            Self::Task(run) => &run.spec.workspaces,
+            Self::Pipeline(run) => &run.spec.workspaces,
+            Self::Custom(run) => &run.spec.workspaces,
+        }
+    }
+
+    /// The same, for a run that has not started.
+    pub fn workspaces_mut(&mut self) -> &mut Vec<WorkspaceBinding> {
+        match self {
+            Self::Task(run) => &mut run.spec.workspaces,
+            Self::Pipeline(run) => &mut run.spec.workspaces,
+            Self::Custom(run) => &mut run.spec.workspaces,
         }
     }
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use tekrun_engine::{Catalog, Invalid, Run, Settings, reason};
+use tekrun_engine::pipeline::Skips;
+use tekrun_engine::{Catalog, Invalid, Run, Settings, reason, resume};
 use tekrun_model::kubernetes::{SecurityContext, Time, Volume};
 use tekrun_model::{
     FieldPath, Kind, Metadata, PipelineRef, PipelineRunRequest, PipelineSpec, PodTemplate, Problem,
@@ -31,6 +32,7 @@ pub fn identify(run: &mut Run) {
         let suffix = random.map(|byte| char::from(LETTERS[usize::from(byte) % LETTERS.len()]));
         metadata.name = Some(prefix.chain(suffix).collect());
     }
+    resume::unlink(metadata);
     metadata.namespace = Some(metadata.namespace().to_owned());
     metadata.uid = Some(Uuid::new_v4().to_string());
     metadata.creation_timestamp = Some(Time(Timestamp::now()));
@@ -49,7 +51,7 @@ pub enum Admission {
 
 /// Looks at a run that has been through [`identify`].
 pub fn admit(run: &Run, catalog: &Catalog, allow: Allow) -> Admission {
-    let mut review = Review { catalog, allow, seen: BTreeSet::new(), refusals: Vec::new() };
+    let mut review = Review { catalog, allow, seen: BTreeSet::new(), skips: Skips::default(), refusals: Vec::new() };
     review.run(run);
     if !review.refusals.is_empty() {
         return Admission::Refused(review.refusals);
@@ -62,6 +64,8 @@ struct Review<'a> {
     catalog: &'a Catalog,
     allow: Allow,
     seen: BTreeSet<(Kind, String)>,
+    /// Those of the run's own pipeline, which is visited first and takes them.
+    skips: Skips,
     refusals: Vec<Invalid>,
 }
 
@@ -94,6 +98,7 @@ impl Review<'_> {
                     let at = at.field("taskRunSpecs").index(index);
                     self.pod_template(own.pod_template.as_ref(), &at);
                 }
+                self.skips = Skips::of(run);
                 self.pipeline(None, spec.pipeline_ref.as_ref(), spec.pipeline_spec.as_ref(), &at);
                 spec.status == Some(PipelineRunRequest::Pending)
             }
@@ -129,8 +134,9 @@ impl Review<'_> {
     }
 
     fn pipeline_spec(&mut self, object: Object<'_>, spec: &PipelineSpec, at: &FieldPath) {
+        let Skips(skipped) = std::mem::take(&mut self.skips);
         for (field, tasks) in [("tasks", &spec.tasks), ("finally", &spec.finally)] {
-            for (index, task) in tasks.iter().enumerate() {
+            for (index, task) in tasks.iter().enumerate().filter(|(_, it)| !skipped.contains_key(&it.name)) {
                 let at = at.field(field).index(index);
                 if task.is_custom() {
                     let message = format!("`{}` is a custom task: {NO_CONTROLLER}", task.name);

@@ -3,7 +3,7 @@
 use tekrun_model::{Kind, Metadata, Pipeline, PipelineRun, Problem};
 
 use super::graph::Absent;
-use super::{Graph, Node, checks};
+use super::{Graph, Node, Skips, checks};
 use crate::invalid::Origin;
 use crate::reason::pipeline as reason;
 use crate::{Catalog, Invalid, Settings};
@@ -11,7 +11,7 @@ use crate::{Catalog, Invalid, Settings};
 /// Why every run of a pipeline would fail validation, its own or that of one of its tasks.
 pub fn check(pipeline: &Pipeline, catalog: &Catalog, settings: &Settings) -> Result<(), Invalid> {
     let origin = Origin::named(Kind::Pipeline, pipeline.metadata.name());
-    let graph = Graph::of(pipeline.spec.clone(), origin, catalog, Absent::Unknown)?;
+    let graph = Graph::of(pipeline.spec.clone(), origin, catalog, Absent::Unknown, &Skips::default())?;
     checks::tasks_fit_pipeline(&graph, &pipeline.spec)?;
     check_workspaces(&graph, settings)
 }

@@ -1,15 +1,16 @@
 //! A PipelineRun's pipeline, with its params filled in and its references followed.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::variables::{ResultRef, Template};
 use tekrun_model::{
     FieldPath, Kind, Metadata, PipelineRun, PipelineSpec, PipelineTask, Problem, TaskSpec,
-    WorkspaceBinding,
+    Value, WorkspaceBinding,
 };
 
-use super::checks;
+use super::kept::Kept;
+use super::{Skips, checks};
 use super::source::{context, find_pipeline, pipeline_name, with_params};
 use crate::catalog::follow;
 use crate::invalid::{Origin, quoted};
@@ -47,6 +48,10 @@ pub struct Node {
     pub(super) kind: Kind,
     /// The params, results and workspaces of its task, if it has one and that is known.
     pub(super) interface: Option<TaskSpec>,
+    /// The results that stand in for its own, if the user has it skipped.
+    pub given: Option<BTreeMap<String, Value>>,
+    /// What a resume keeps of it.
+    pub(super) kept: Kept,
 }
 
 /// What to make of a reference to something that the catalog lacks.
@@ -95,7 +100,9 @@ impl Graph {
         bindings.iter_mut().for_each(|binding| names::bind_claim(binding, &run.metadata));
 
         let (named, settings) = (named.cloned(), settings.clone());
-        let graph = Self { bindings, settings, named, ..Self::of(spec, origin, catalog, absent)? };
+        let bare = Self::of(spec, origin, catalog, absent, &Skips::of(run))?;
+        let mut graph = Self { bindings, settings, named, ..bare };
+        Kept::hand_out(run, &mut graph.nodes);
         if !has_started {
             checks::tasks_fit_pipeline(&graph, written)?;
         }
@@ -108,9 +115,10 @@ impl Graph {
         origin: Origin,
         catalog: &Catalog,
         absent: Absent,
+        skips: &Skips,
     ) -> Result<Self, Invalid> {
         let positions = spec.all_tasks().map(|task| task.name.clone()).zip(0..).collect();
-        let nodes = nodes(&spec, &positions, &origin, catalog, absent)?;
+        let nodes = nodes(&spec, &positions, &origin, catalog, absent, skips)?;
         let order = order(&nodes).map_err(|stuck| {
             let message = format!("the tasks {} wait for each other in a cycle", quoted(stuck));
             origin.invalid(reason::INVALID_GRAPH, Problem::new(origin.path.field("tasks"), message))
@@ -160,13 +168,16 @@ fn nodes(
     origin: &Origin,
     catalog: &Catalog,
     absent: Absent,
+    skips: &Skips,
 ) -> Result<Vec<Node>, Invalid> {
     let mut nodes = Vec::new();
     for (field, tasks) in [("tasks", &spec.tasks), ("finally", &spec.finally)] {
         for (index, task) in tasks.iter().enumerate() {
             let at = origin.path.field(field).index(index);
+            let given = skips.0.get(&task.name).cloned();
+            let may_lack = absent == Absent::Unknown || given.is_some();
             let interface = interface(task, &at, catalog)
-                .or_else(|missing| if absent == Absent::Unknown { Ok(None) } else { Err(missing) })
+                .or_else(|missing| if may_lack { Ok(None) } else { Err(missing) })
                 .map_err(|(reason, problem)| origin.invalid(reason, problem))?;
             let parents =
                 task.dependencies().into_iter().filter_map(|it| positions.get(&it).copied());
@@ -178,6 +189,8 @@ fn nodes(
                 needs: task.result_refs(),
                 kind: kind_of_run(task),
                 interface,
+                given,
+                kept: Kept::default(),
             });
         }
     }

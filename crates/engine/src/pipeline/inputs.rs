@@ -78,6 +78,9 @@ fn ended<'a>(board: &'a Board<'_>, task: &str) -> Option<(&'a Node, &'a Runs<'a>
 }
 
 fn result(board: &Board<'_>, task: &str, name: &str) -> Option<Value> {
+    if let Some(given) = &board.get(task)?.0.given {
+        return given.get(name).cloned();
+    }
     let (node, runs) = ended(board, task)?;
     let written =
         |run: &&Run| run.results().into_iter().find(|it| it.0 == name).map(|it| it.1.clone());

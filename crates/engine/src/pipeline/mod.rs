@@ -6,9 +6,12 @@ mod clock;
 mod foresight;
 mod graph;
 mod inputs;
+mod kept;
 mod outcome;
 mod record;
 mod results;
+mod review;
+mod skips;
 mod source;
 mod state;
 
@@ -24,6 +27,8 @@ pub use self::record::{
     claims, forgo_claims, hold_back, is_starting, made, note_made, previews, stand_in,
 };
 pub(crate) use self::source::filled_in;
+pub(crate) use self::review::Review;
+pub use self::skips::{Lack, Skips};
 use self::state::{Board, State};
 use crate::invalid::check_claim_templates;
 use crate::reason::pipeline as reason;
@@ -166,7 +171,7 @@ fn proceed(
         match state {
             State::Ready(task) => {
                 let (references, runs): (Vec<_>, Vec<_>) =
-                    child::runs(run, &board, node, task)?.into_iter().unzip();
+                    kept::others(run, &board, node, task)?.into_iter().unzip();
                 started.extend(references);
                 decision.start.extend(runs);
             }
@@ -175,7 +180,7 @@ fn proceed(
                 decision.stop.extend(runs.seen.iter().copied().filter_map(stop));
                 if runs.unseen > 0 {
                     let task = inputs::gather(&board, node).task;
-                    for (reference, mut child) in child::runs(run, &board, node, &task)? {
+                    for (reference, mut child) in kept::others(run, &board, node, &task)? {
                         if !children.contains_key(&reference.name) {
                             stop(&child).inspect(|stop| stop.apply(&mut child));
                             decision.start.push(child);

@@ -10,6 +10,7 @@ use crate::catalog::follow;
 use crate::invalid::Origin;
 use crate::params::{self, Params};
 use crate::reason::pipeline as reason;
+use crate::resume::Identity;
 use crate::{Catalog, Invalid};
 
 pub(super) fn find_pipeline<'a>(
@@ -55,11 +56,13 @@ pub(super) fn with_params(run: &PipelineRun, written: &PipelineSpec) -> Pipeline
 }
 
 pub(super) fn context(run: &PipelineRun, spec: &PipelineSpec) -> Variables {
+    let own = Identity::in_variables(run);
     let mut context = Variables::from_iter([
-        ("context.pipeline.name", pipeline_name(run)),
-        ("context.pipelineRun.name", run.metadata.name()),
+        // An embedded pipeline goes by the name of its run.
+        ("context.pipeline.name", if run.spec.pipeline_spec.is_some() { &own.name } else { pipeline_name(run) }),
+        ("context.pipelineRun.name", &own.name),
         ("context.pipelineRun.namespace", run.metadata.namespace()),
-        ("context.pipelineRun.uid", run.metadata.uid()),
+        ("context.pipelineRun.uid", &own.uid),
     ]);
     let declared = spec.workspaces.iter().map(|workspace| (&workspace.name, "false"));
     let bound = run.spec.workspaces.iter().map(|binding| (&binding.name, "true"));

@@ -15,6 +15,8 @@ use crate::{Invalid, Run};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Skip {
     When,
+    /// The user has left it out.
+    Asked,
     ParentSkipped,
     MissingResults,
     EmptyMatrix,
@@ -29,6 +31,7 @@ impl Skip {
     fn reason(self) -> &'static str {
         match self {
             Self::When => "When Expressions evaluated to false",
+            Self::Asked => "Left out on request",
             Self::ParentSkipped => "Parent Tasks were skipped",
             Self::MissingResults => "Results were missing",
             Self::EmptyMatrix => "Matrix Parameters have an empty array",
@@ -49,7 +52,11 @@ pub(super) struct Runs<'a> {
     pub(super) unseen: usize,
 }
 
-impl Runs<'_> {
+impl<'a> Runs<'a> {
+    pub(super) fn of(runs: &'a [Run]) -> Self {
+        Self { seen: runs.iter().collect(), unseen: 0 }
+    }
+
     /// A task ends when all its runs have.
     pub(super) fn verdict(&self) -> Verdict {
         let has = |verdict| self.seen.iter().any(|run| run.status().verdict() == verdict);
@@ -129,7 +136,7 @@ impl<'a> Board<'a> {
         let mut all: Vec<Option<Runs<'a>>> = graph.nodes().iter().map(|_| None).collect();
         for reference in &run.status.child_references {
             let Some(position) = graph.position(&reference.pipeline_task_name) else { continue };
-            let runs = all[position].get_or_insert_default();
+            let runs = all[position].get_or_insert_with(|| Runs::of(&graph.nodes()[position].kept.runs));
             match children.get(&reference.name) {
                 Some(child) => runs.seen.push(child),
                 None => runs.unseen += 1,
@@ -137,6 +144,29 @@ impl<'a> Board<'a> {
         }
         let states = all.into_iter().map(|runs| runs.map_or(State::Waiting, State::Started));
         Self { graph, states: states.collect() }
+    }
+
+    /// Goes through the graph with no children, and lets `settle` say where each task stands, given
+    /// its position and where it would stand in a real run.
+    pub(super) fn replay(
+        graph: &'a Graph,
+        clock: &Clock,
+        mut settle: impl FnMut(&Self, usize, State<'a>) -> State<'a>,
+    ) {
+        let states = graph.nodes().iter().map(|_| State::Waiting).collect();
+        let mut board = Self { graph, states };
+        for position in graph.order.iter().copied() {
+            let node = &graph.nodes()[position];
+            let is_due = !node.is_finally || board.tasks_are_settled();
+            let state = board.assess_node(node, clock).ok().filter(|_| is_due);
+            board.states[position] = settle(&board, position, state.unwrap_or(State::Waiting));
+        }
+    }
+
+    /// The first of the tasks that this one waits for.
+    pub(super) fn awaited_by(&self, node: &Node) -> Option<&'a Node> {
+        let parent = node.parents.iter().find(|parent| !self.states[**parent].is_settled())?;
+        Some(&self.graph.nodes()[*parent])
     }
 
     /// Each task with its state, in the order of the file.
@@ -180,7 +210,8 @@ impl<'a> Board<'a> {
     fn skip_unstarted(&mut self, skip: Skip) {
         for (node, state) in self.graph.nodes().iter().zip(&mut self.states) {
             if !node.is_finally && !matches!(state, State::Started(_) | State::Unresolvable(_)) {
-                *state = State::Skipped(skip, node.task.when.clone());
+                let skipped = || State::Skipped(skip, node.task.when.clone());
+                *state = Self::foregone(node).unwrap_or_else(skipped);
             }
         }
     }
@@ -208,11 +239,24 @@ impl<'a> Board<'a> {
         Ok(())
     }
 
-    fn assess_node(&self, node: &Node, clock: &Clock) -> Result<State<'a>, Invalid> {
+    /// The state of a task that is not to run, whatever happens.
+    fn foregone(node: &'a Node) -> Option<State<'a>> {
+        match &node.given {
+            Some(_) => Some(State::Skipped(Skip::Asked, Vec::new())),
+            None => node.kept.is_whole.then(|| State::Started(Runs::of(&node.kept.runs))),
+        }
+    }
+
+    fn assess_node(&self, node: &'a Node, clock: &Clock) -> Result<State<'a>, Invalid> {
+        if let Some(state) = Self::foregone(node) {
+            // Those after it must still wait for those before it.
+            return Ok(if self.awaited_by(node).is_some() { State::Waiting } else { state });
+        }
         let parents = || node.parents.iter().map(|parent| &self.states[*parent]);
-        // A skip by `when` concerns one task alone; any other spreads, though not into `finally`.
+        // These skips concern one task alone; any other spreads, though not into `finally`.
+        let spreads = |skip| !matches!(skip, Skip::When | Skip::Asked);
         let inherits_skip =
-            !node.is_finally && parents().filter_map(State::skip).any(|skip| skip != Skip::When);
+            !node.is_finally && parents().filter_map(State::skip).any(spreads);
         if !parents().all(State::is_settled) {
             let skipped = || State::Skipped(Skip::ParentSkipped, node.task.when.clone());
             return Ok(if inherits_skip { skipped() } else { State::Waiting });

@@ -22,6 +22,7 @@ use tokio::task::{JoinError, JoinSet};
 pub(crate) use self::context::Context;
 use crate::admission::NO_CONTROLLER;
 use crate::store::door::Door;
+use crate::store::{Claims, record_command};
 use crate::{Allow, Error, Reporter, Runtime, Store};
 
 /// The folder of a session that holds its pods' files.
@@ -89,13 +90,25 @@ pub struct Session {
     options: Options,
     canceller: Canceller,
     cancelled: mpsc::UnboundedReceiver<()>,
+    command: Option<Vec<u8>>,
+    claims: Option<Claims>,
 }
 
 impl Session {
     /// A session in the home of `store`, which has touched nothing yet.
     pub fn new(store: Store, runtime: Runtime, options: Options) -> Self {
         let (sender, cancelled) = mpsc::unbounded_channel();
-        Self { store, runtime, options, canceller: Canceller(sender), cancelled }
+        Self { store, runtime, options, canceller: Canceller(sender), cancelled, command: None, claims: None }
+    }
+
+    /// Keeps this beside the runs, for [`Store::recall`]. It must hold no Secret.
+    pub fn record(&mut self, command: Vec<u8>) {
+        self.command = Some(command);
+    }
+
+    /// Works in the claims of an earlier command, and not in new ones.
+    pub fn inherit(&mut self, claims: Claims) {
+        self.claims = Some(claims);
     }
 
     /// A way to cancel the session, also before it runs.
@@ -121,6 +134,8 @@ impl Session {
             crate::home::make_private(&context.folder())?;
             Door::open(&context.folder())?
         };
+        self.claims.iter().try_for_each(|claims| claims.share_with(&context.folder()))?;
+        self.command.iter().try_for_each(|command| record_command(&context.folder(), command))?;
 
         // What owned a run in a cluster is not in this store.
         runs.iter_mut().for_each(|(run, _)| run.metadata_mut().owner_references = None);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tekrun_engine::pipeline::{self, Children, Graph};
-use tekrun_engine::{Catalog, Run, Settings};
+use tekrun_engine::{Catalog, Run, Settings, resume};
 use tekrun_model::Metadata;
 use tokio::task::JoinSet;
 
@@ -21,7 +21,10 @@ pub(super) async fn drive(
     while let Run::Pipeline(state) = run {
         let graph = graph.get_or_insert_with(|| Graph::new(state, catalog, &Settings::default()));
         let mut decision = pipeline::advance(state, graph.as_ref(), &children, Timestamp::now());
-        decision.start.iter_mut().for_each(identify);
+        for child in &mut decision.start {
+            identify(child);
+            resume::stamp(child, catalog, &Settings::default());
+        }
         context.save([&*run].into_iter().chain(&decision.start)).await?;
 
         for child in decision.start {

@@ -33,10 +33,9 @@ impl Door {
         Ok(Self { lines: BufReader::new(reader).lines(), _writer: writer(session)? })
     }
 
-    /// Removes the pipe, and the session's folder unless that holds claims. Pruning removes
-    /// whatever stays.
+    /// Removes the pipe. Pruning removes the rest of the session's folder.
     pub(crate) fn close(self, session: &Path) {
-        let _ = fs::remove_file(session.join(NAME)).and_then(|()| fs::remove_dir(session));
+        let _ = fs::remove_file(session.join(NAME));
     }
 
     /// The next run to cancel, and whether gracefully. Safe to drop while it waits.

@@ -3,6 +3,7 @@
 mod database;
 pub(crate) mod door;
 mod prune;
+mod recall;
 
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
@@ -16,6 +17,8 @@ pub(crate) use self::database::Row;
 use self::database::{Access, Database};
 pub use self::prune::Pruned;
 pub(crate) use self::prune::remove;
+pub use self::recall::Claims;
+pub(crate) use self::recall::record_command;
 use crate::{Error, Home, LogSource};
 
 /// The stored runs. Calls block. Cheap to clone.

@@ -1,13 +1,13 @@
 //! Removing old runs, with their logs and claims.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
 use super::database::Access;
-use super::{Store, door};
+use super::{Store, door, recall};
 use crate::{Error, Home};
 
 /// What [`Store::prune`] did.
@@ -47,15 +47,20 @@ impl Store {
                 old.push(root);
             }
         }
-        let mut staying = HashMap::<&str, usize>::new();
-        roots.iter().for_each(|root| *staying.entry(&root.session).or_default() += 1);
-        old.iter().for_each(|root| *staying.entry(&root.session).or_default() -= 1);
+        let gone: HashSet<&str> = old.iter().map(|root| &*root.uid).collect();
+        let staying = roots.iter().filter(|root| !gone.contains(&*root.uid));
+        let folders = staying.map(|root| self.home.sessions().join(&root.session));
+        let needed: HashSet<PathBuf> = folders.flat_map(|it| [recall::keeper(&it), it]).collect();
 
         // Files go first, so that an interruption leaves none without its run, and so that a full
         // disk has room for the database's own changes.
-        for (session, folder) in dead {
-            let is_needed = staying.get(&*session).is_some_and(|runs| *runs > 0);
-            remove(&if is_needed { folder.join(crate::session::PODS) } else { folder })?;
+        for folder in dead {
+            // Another prune may have removed it, and a resume may be about to use its claims.
+            let Ok(opened) = File::open(&folder) else { continue };
+            match recall::try_lock(opened, &folder)?.filter(|_| !needed.contains(&folder)) {
+                Some(_lock) => remove(&folder)?,
+                None => remove(&folder.join(crate::session::PODS))?,
+            }
         }
         for root in &old {
             for uid in self.database.family_uids(&root.uid)? {
@@ -73,13 +78,13 @@ impl Store {
         File::open(&folder).and_then(|it| it.lock().map(|()| it)).map_err(Error::at(&folder))
     }
 
-    fn dead_sessions(&self) -> Result<Vec<(String, PathBuf)>, Error> {
+    fn dead_sessions(&self) -> Result<Vec<PathBuf>, Error> {
         let (_lock, sessions) = (self.lock_sessions()?, self.home.sessions());
         let mut dead = Vec::new();
         for entry in fs::read_dir(&sessions).map_err(Error::at(&sessions))? {
             let entry = entry.map_err(Error::at(&sessions))?;
             if entry.path().is_dir() && !door::is_open(&entry.path())? {
-                dead.push((entry.file_name().to_string_lossy().into_owned(), entry.path()));
+                dead.push(entry.path());
             }
         }
         Ok(dead)

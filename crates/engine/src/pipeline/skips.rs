@@ -1,0 +1,95 @@
+//! The tasks that a user leaves out of a run, with the results that they give in their place.
+//!
+//! These are in the run's status, where nobody who may only create runs can put them.
+
+use std::collections::BTreeMap;
+
+use tekrun_model::variables::{ResultRef, Subscript};
+use tekrun_model::{PipelineRun, Value, ValueType};
+
+use super::graph::Absent;
+use super::{Graph, Node};
+use crate::labels::status::SKIPPED;
+use crate::{Catalog, Invalid, Settings};
+
+/// By task, and then by result.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Skips(pub BTreeMap<String, BTreeMap<String, Value>>);
+
+/// A result that a task needs of a skipped one, and that is not given.
+#[derive(Debug)]
+pub struct Lack<'a> {
+    /// The task that needs it.
+    pub consumer: &'a str,
+    /// The result, and perhaps the key or the item.
+    pub needed: &'a ResultRef,
+}
+
+impl Skips {
+    /// Those of a run.
+    pub fn of(run: &PipelineRun) -> Self {
+        let recorded = run.status.annotations.get(SKIPPED);
+        Self(recorded.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default())
+    }
+
+    /// Gives them to a run that has not started.
+    pub fn write(&self, run: &mut PipelineRun) {
+        if !self.0.is_empty() {
+            run.status.annotations.insert(SKIPPED.to_owned(), serde_json::json!(self.0).to_string());
+        }
+    }
+
+    /// What the other tasks would go without.
+    pub fn lacks<'a>(&self, graph: &'a Graph) -> Vec<Lack<'a>> {
+        let is_lacking = |needed: &&ResultRef| {
+            self.0.get(&needed.name).is_some_and(|given| !provides(given.get(&needed.result), needed))
+        };
+        let running = graph.in_order().filter(|node| !self.0.contains_key(&node.task.name));
+        let of_node = |node: &'a Node| {
+            let needs = node.needs.iter().filter(is_lacking);
+            needs.map(|needed| Lack { consumer: &node.task.name, needed })
+        };
+        running.flat_map(of_node).collect()
+    }
+}
+
+fn provides(value: Option<&Value>, needed: &ResultRef) -> bool {
+    match (value, &needed.key, needed.subscript) {
+        (Some(Value::Object(entries)), Some(key), _) => entries.contains_key(key),
+        (Some(Value::Array(items)), _, Some(Subscript::Index(index))) => index < items.len(),
+        _ => value.is_some(),
+    }
+}
+
+impl Graph {
+    /// A graph from which to choose skips. A task that is skipped need not be in the catalog.
+    pub fn outline(
+        run: &PipelineRun,
+        catalog: &Catalog,
+        settings: &Settings,
+    ) -> Result<Self, Invalid> {
+        Self::resolve(run, catalog, settings, Absent::Unknown)
+    }
+
+    /// The results of a task, each with the type that other tasks see. If its Task is not known,
+    /// these are the ones that the pipeline uses, and the way they are used tells the type.
+    pub fn results_of(&self, task: &str) -> BTreeMap<String, ValueType> {
+        let Some(node) = self.position(task).map(|it| &self.nodes()[it]) else {
+            return BTreeMap::new();
+        };
+        if let Some(interface) = &node.interface {
+            let gathered = node.task.fan_out().map(|_| ValueType::Array);
+            let declared = interface.results.iter();
+            return declared.map(|it| (it.name.clone(), gathered.or(it.r#type).unwrap_or_default())).collect();
+        }
+        let of_pipeline = self.spec().results.iter().flat_map(|it| it.value.strings());
+        let of_tasks = self.nodes().iter().flat_map(|node| node.needs.iter().cloned());
+        let uses = of_pipeline.flat_map(ResultRef::all_in).chain(of_tasks);
+        let typed = |used: ResultRef| match (used.key, used.subscript) {
+            (Some(_), _) => (used.result, ValueType::Object),
+            (None, Some(_)) => (used.result, ValueType::Array),
+            (None, None) => (used.result, ValueType::String),
+        };
+        uses.filter(|used| used.name == task).map(typed).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! The new run of a resume, and how it is tied to those before it.
+
+use tekrun_model::kubernetes::ObjectMeta;
+use tekrun_model::{Metadata, PipelineRun, TaskRun, Verdict};
+
+use super::{Identity, Ledger, bound_claims};
+use crate::labels::{self, FIRST_RUN, RESUMED_FROM, RESUMED_FROM_NAME};
+use crate::{Run, names};
+
+const RESUME: &str = "-resume-";
+/// Tekton Results' own record of one run.
+const RESULTS: &str = "results.tekton.dev/";
+
+/// Why a run cannot be resumed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// It carries out a task of this run.
+    Child(Identity),
+    /// It has not ended.
+    Unfinished,
+    /// There is nothing left to do.
+    Succeeded,
+}
+
+/// Why this run cannot be resumed, if so.
+pub fn refusal(run: &Run) -> Option<Refusal> {
+    let mut owners = run.metadata().owner_references.iter().flatten();
+    if let Some(parent) = owners.find(|it| it.kind == "PipelineRun" && it.controller == Some(true)) {
+        let (name, uid) = (parent.name.clone(), parent.uid.clone());
+        return Some(Refusal::Child(Identity { name, uid }));
+    }
+    match run.status().verdict() {
+        Verdict::Open => Some(Refusal::Unfinished),
+        Verdict::Succeeded => Some(Refusal::Succeeded),
+        Verdict::Failed => None,
+    }
+}
+
+/// The run that this one resumes.
+pub fn predecessor(run: &ObjectMeta) -> Option<Identity> {
+    let name = run.annotation(RESUMED_FROM_NAME).unwrap_or_default().to_owned();
+    Some(Identity { name, uid: run.annotation(RESUMED_FROM)?.to_owned() })
+}
+
+/// What a run shares with all its resumes and theirs: the UID of the first.
+pub fn lineage(run: &ObjectMeta) -> &str {
+    run.annotation(FIRST_RUN).unwrap_or(run.uid())
+}
+
+/// Makes a run resume none, whatever it was copied from.
+pub fn unlink(run: &mut ObjectMeta) {
+    if let Some(annotations) = &mut run.annotations {
+        annotations.retain(|key, _| ![RESUMED_FROM, RESUMED_FROM_NAME, FIRST_RUN].contains(&&**key));
+    }
+}
+
+/// Makes `run` the resume of `earlier`, whose claims take the place of its templates. A claim that
+/// is not there, as that run failed before it was made, is made anew.
+pub fn link(run: &mut Run, earlier: &Run, is_there: impl Fn(&str) -> bool) {
+    let mut claims = bound_claims(earlier);
+    for binding in run.workspaces_mut() {
+        if let Some(claim) = claims.remove(&binding.name).filter(|it| is_there(&it.claim_name))
+            && binding.volume_claim_template.take().is_some()
+        {
+            binding.persistent_volume_claim = Some(claim);
+        }
+    }
+
+    let (old, annotations) = (earlier.metadata(), &mut run.metadata_mut().annotations);
+    let mut from = Identity::of(old);
+    if let Run::Pipeline(earlier) = earlier {
+        // A resume that ended before it had looked back has nothing to hand on.
+        if earlier.status.child_references.is_empty() && Ledger::of(earlier).is_none() {
+            from = predecessor(old).unwrap_or(from);
+        }
+        // What was built in a claim is for the architecture that was chosen then.
+        if let Some(chosen) = earlier.status.annotations.get(labels::CLAIMS) {
+            labels::set(annotations, labels::CLAIMS, chosen);
+        }
+    }
+    labels::set(annotations, RESUMED_FROM, &from.uid);
+    labels::set(annotations, RESUMED_FROM_NAME, &from.name);
+    labels::set(annotations, FIRST_RUN, lineage(old));
+}
+
+/// A run that asks for the same as `earlier`, where there are no files to make it from again.
+///
+/// Its name is the first of `NAME-resume-1`, `NAME-resume-2` and so on that is not taken, so two
+/// who resume at once make one run.
+pub fn copy(earlier: &Run, controller: &str, is_taken: impl Fn(&str) -> bool) -> Run {
+    let old = earlier.metadata();
+    let stem = old.name().rsplit_once(RESUME).filter(|_| predecessor(old).is_some());
+    let stem = stem.map_or(old.name(), |(stem, _)| stem);
+    let name = (1..).map(|it| names::child(stem, &format!("{RESUME}{it}"))).find(|it| !is_taken(it));
+    let mut metadata = ObjectMeta { name, namespace: old.namespace.clone(), ..Default::default() };
+    labels::inherit(&mut metadata, old);
+    metadata.annotations.iter_mut().for_each(|all| all.retain(|key, _| !key.starts_with(RESULTS)));
+    // Another controller would know nothing of resumes, and run every task again.
+    let managed_by = Some(controller.to_owned());
+    match earlier {
+        Run::Pipeline(old) => {
+            let mut run = PipelineRun::new(metadata, old.spec.clone());
+            (run.spec.status, run.spec.managed_by) = (None, managed_by);
+            run.into()
+        }
+        Run::Task(old) => {
+            let mut run = TaskRun::new(metadata, old.spec.clone());
+            (run.spec.status, run.spec.managed_by) = (None, managed_by);
+            run.spec.status_message.clear();
+            run.into()
+        }
+        Run::Custom(old) => tekrun_model::CustomRun::new(metadata, old.spec.clone()).into(),
+    }
+}

@@ -1,0 +1,92 @@
+//! What a command leaves in its session's folder for those that go back to its runs.
+//!
+//! ```text
+//! command            how it was invoked, in a form that only the command line knows
+//! claims/            its claims, by namespace and name; for a resume, a link to the first command's
+//! resuming-UID       locked while a resume of that run, or of one of its resumes, is under way
+//! ```
+
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use tekrun_engine::{Run, resume};
+use tekrun_model::Metadata;
+
+use super::Store;
+use crate::Error;
+use crate::home::make_private;
+
+const COMMAND: &str = "command";
+const CLAIMS: &str = "claims";
+
+/// The claims of an earlier command. `prune` spares them for as long as this lives.
+#[derive(Debug)]
+pub struct Claims {
+    /// The folder of the session that has them.
+    session: PathBuf,
+    locks: Vec<File>,
+}
+
+impl Claims {
+    /// The folder of one claim. It exists once a pod has mounted it.
+    pub fn folder(&self, namespace: &str, name: &str) -> PathBuf {
+        self.session.join(CLAIMS).join(namespace).join(name)
+    }
+
+    /// Keeps others from resuming this run, its resumes or the runs that it resumes, which would
+    /// work in the same folders. Says whether nobody is at it already.
+    pub fn reserve(&mut self, run: &Run) -> Result<bool, Error> {
+        let path = self.session.join(format!("resuming-{}", resume::lineage(run.metadata())));
+        let lock = try_lock(File::create(&path).map_err(Error::at(&path))?, &path)?;
+        Ok(lock.map(|lock| self.locks.push(lock)).is_some())
+    }
+
+    /// Makes these the claims of another session too.
+    pub(crate) fn share_with(&self, session: &Path) -> Result<(), Error> {
+        make_private(&self.session.join(CLAIMS))?;
+        let target = Path::new("..").join(self.session.file_name().unwrap_or_default()).join(CLAIMS);
+        std::os::unix::fs::symlink(target, session.join(CLAIMS)).map_err(Error::at(session))
+    }
+}
+
+/// The file with its lock, unless another holds that.
+pub(super) fn try_lock(file: File, path: &Path) -> Result<Option<File>, Error> {
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(Error::at(path)(error)),
+    }
+}
+
+pub(crate) fn record_command(session: &Path, command: &[u8]) -> Result<(), Error> {
+    let path = session.join(COMMAND);
+    fs::write(&path, command).map_err(Error::at(&path))
+}
+
+/// The folder of the session that has this one's claims.
+pub(super) fn keeper(session: &Path) -> PathBuf {
+    let link = session.join(CLAIMS).read_link().ok();
+    let id = link.as_deref().and_then(|target| target.parent()?.file_name());
+    id.map_or_else(|| session.to_owned(), |id| session.with_file_name(id))
+}
+
+impl Store {
+    /// What [`Session::record`](crate::Session::record) was given for a run, and that run's claims.
+    /// Nothing, if that is gone.
+    pub fn recall(&self, run: &Run) -> Result<Option<(Vec<u8>, Claims)>, Error> {
+        let Some(id) = self.database.session_of(run.metadata().uid())? else { return Ok(None) };
+        let own = self.home.sessions().join(id);
+        let session = keeper(&own);
+        let read = || {
+            let lease = File::open(&session)?;
+            lease.lock_shared()?;
+            Ok((fs::read(own.join(COMMAND))?, lease))
+        };
+        match read() {
+            Ok((command, lease)) => Ok(Some((command, Claims { session, locks: vec![lease] }))),
+            Err::<_, std::io::Error>(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(Error::at(&own)(error)),
+        }
+    }
+}
