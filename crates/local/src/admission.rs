@@ -51,7 +51,13 @@ pub enum Admission {
 
 /// Looks at a run that has been through [`identify`].
 pub fn admit(run: &Run, catalog: &Catalog, allow: Allow) -> Admission {
-    let mut review = Review { catalog, allow, seen: BTreeSet::new(), skips: Skips::default(), refusals: Vec::new() };
+    let mut review = Review {
+        catalog,
+        allow,
+        seen: BTreeSet::new(),
+        skips: Skips::default(),
+        refusals: Vec::new(),
+    };
     review.run(run);
     if !review.refusals.is_empty() {
         return Admission::Refused(review.refusals);
@@ -136,7 +142,9 @@ impl Review<'_> {
     fn pipeline_spec(&mut self, object: Object<'_>, spec: &PipelineSpec, at: &FieldPath) {
         let Skips(skipped) = std::mem::take(&mut self.skips);
         for (field, tasks) in [("tasks", &spec.tasks), ("finally", &spec.finally)] {
-            for (index, task) in tasks.iter().enumerate().filter(|(_, it)| !skipped.contains_key(&it.name)) {
+            for (index, task) in
+                tasks.iter().enumerate().filter(|(_, it)| !skipped.contains_key(&it.name))
+            {
                 let at = at.field(field).index(index);
                 if task.is_custom() {
                     let message = format!("`{}` is a custom task: {NO_CONTROLLER}", task.name);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
+use kube::Client;
 use kube::api::{DynamicObject, ListParams};
 use kube::runtime::watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
 use kube::runtime::watcher::{self, Event};
@@ -45,6 +46,21 @@ fn broods(run: &Run) -> HashSet<(String, Kind)> {
     kinds.map(|kind| (run.metadata.uid().to_owned(), kind)).collect()
 }
 
+/// A run, and then all that are labelled as started by it or by one of those.
+pub(crate) async fn descendants(client: &Client, root: Option<Run>) -> Result<Vec<Run>, Error> {
+    let (mut unread, mut runs, mut listed) = (Vec::from_iter(root), Vec::new(), HashSet::new());
+    while let Some(run) = unread.pop() {
+        // Anyone who may write runs can label them in a circle.
+        for (parent, kind) in broods(&run).into_iter().filter(|it| listed.insert(it.clone())) {
+            let api = Runs::new(client, kind, run.metadata().namespace()).api;
+            let each = |child| unread.push(runs::decode(kind, child).run);
+            api::list_each(&api, ListParams::default().labels(&selector(&parent)), each).await?;
+        }
+        runs.push(run);
+    }
+    Ok(runs)
+}
+
 impl Family {
     /// Reads the family as it stands.
     ///
@@ -55,15 +71,8 @@ impl Family {
         let root = Id::new(root.kind(), root.metadata());
         let (client, namespace) = (&cluster.client, &root.namespace);
         let found = Runs::new(client, root.kind, namespace).get(&root.name).await?.map(|it| it.run);
-        let (mut unread, mut runs) = (Vec::from_iter(found), HashMap::new());
-        while let Some(run) = unread.pop() {
-            for (parent, kind) in broods(&run) {
-                let (api, params) = (Runs::new(client, kind, namespace).api, ListParams::default());
-                let each = |child| unread.push(runs::decode(kind, child).run);
-                api::list_each(&api, params.labels(&selector(&parent)), each).await?;
-            }
-            runs.insert((run.kind(), run.metadata().name().to_owned()), Arc::new(run));
-        }
+        let keyed = |run: Run| ((run.kind(), run.metadata().name().to_owned()), Arc::new(run));
+        let runs = descendants(client, found).await?.into_iter().map(keyed).collect();
         Ok(Self {
             cluster: cluster.clone(),
             root,

@@ -1,5 +1,6 @@
 //! The runs of a cluster, for its users.
 
+mod claims;
 mod family;
 mod logs;
 mod objects;
@@ -14,11 +15,15 @@ use tekrun_model::kubernetes::is_dns_subdomain;
 use tekrun_model::{Kind, Metadata};
 
 pub use self::family::Family;
+pub(crate) use self::family::descendants;
 pub use self::logs::{Extent, LogAddress};
 use crate::catalog::Shelf;
 use crate::error::Fault;
 use crate::runs::{self, Id, Runs};
 use crate::{Connection, Error, api};
+
+/// The `spec.managedBy` of a run that only tekrun's controller takes.
+pub const CONTROLLER: &str = crate::names::CONTROLLER;
 
 const OWN_KINDS: [Kind; 2] = [Kind::PipelineRun, Kind::TaskRun];
 

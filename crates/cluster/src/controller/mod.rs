@@ -11,6 +11,7 @@ mod events;
 pub(crate) mod leader;
 mod outcomes;
 mod pipeline;
+mod resume;
 mod router;
 mod store;
 mod task;

@@ -10,7 +10,7 @@ use tekrun_engine::{Catalog, Invalid, Run, Settings, Status, reason};
 use tekrun_model::{ChildReference, Kind, Metadata, PipelineRun, Verdict};
 
 use super::driver::Next;
-use super::{Context, claims, store};
+use super::{Context, claims, resume, store};
 use crate::Error;
 use crate::api::is_newer;
 use crate::catalog::Shelf;
@@ -134,6 +134,10 @@ impl PipelineState {
             return true;
         }
         let start = async {
+            resume::look_back(context, &mut shelf, run, settings, now).await?;
+            if run.status.is_done() {
+                return Ok(true);
+            }
             shelf.fill(|catalog| catalog.wanted_by_pipeline(run)).await?;
             if shelf.is_worth_a_wait(&run.metadata, now) {
                 return Ok(false);

@@ -11,7 +11,8 @@ use crate::{Catalog, Invalid, Settings};
 /// Why every run of a pipeline would fail validation, its own or that of one of its tasks.
 pub fn check(pipeline: &Pipeline, catalog: &Catalog, settings: &Settings) -> Result<(), Invalid> {
     let origin = Origin::named(Kind::Pipeline, pipeline.metadata.name());
-    let graph = Graph::of(pipeline.spec.clone(), origin, catalog, Absent::Unknown, &Skips::default())?;
+    let graph =
+        Graph::of(pipeline.spec.clone(), origin, catalog, Absent::Unknown, &Skips::default())?;
     checks::tasks_fit_pipeline(&graph, &pipeline.spec)?;
     check_workspaces(&graph, settings)
 }

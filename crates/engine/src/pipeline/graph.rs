@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::variables::{ResultRef, Template};
 use tekrun_model::{
-    FieldPath, Kind, Metadata, PipelineRun, PipelineSpec, PipelineTask, Problem, TaskSpec,
-    Value, WorkspaceBinding,
+    FieldPath, Kind, Metadata, PipelineRun, PipelineSpec, PipelineTask, Problem, TaskSpec, Value,
+    WorkspaceBinding,
 };
 
 use super::kept::Kept;
-use super::{Skips, checks};
 use super::source::{context, find_pipeline, pipeline_name, with_params};
+use super::{Skips, checks};
 use crate::catalog::follow;
 use crate::invalid::{Origin, quoted};
 use crate::params::{self, Params};

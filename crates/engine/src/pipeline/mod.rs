@@ -26,9 +26,9 @@ pub use self::graph::{Graph, Node};
 pub use self::record::{
     claims, forgo_claims, hold_back, is_starting, made, note_made, previews, stand_in,
 };
-pub(crate) use self::source::filled_in;
 pub(crate) use self::review::Review;
 pub use self::skips::{Lack, Skips};
+pub(crate) use self::source::filled_in;
 use self::state::{Board, State};
 use crate::invalid::check_claim_templates;
 use crate::reason::pipeline as reason;

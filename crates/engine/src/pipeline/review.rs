@@ -40,7 +40,12 @@ impl Review<'_> {
         self.replay(run, past, Purpose::Resume)
     }
 
-    fn replay(&self, run: &PipelineRun, past: &Ledger, purpose: Purpose) -> Result<Ledger, Invalid> {
+    fn replay(
+        &self,
+        run: &PipelineRun,
+        past: &Ledger,
+        purpose: Purpose,
+    ) -> Result<Ledger, Invalid> {
         let (first, claims) = (past.first.clone(), past.claims.clone());
         let (mut ledger, mut run) = (Ledger { first, claims, entries: Vec::new() }, run.clone());
         ledger.write(&mut run);
@@ -92,7 +97,8 @@ impl Review<'_> {
         task: &PipelineTask,
         past: &Ledger,
     ) -> Option<Vec<Entry>> {
-        let mut traces = Vec::from_iter(past.of_task(&task.name).filter_map(|it| it.trace.as_ref()));
+        let mut traces =
+            Vec::from_iter(past.of_task(&task.name).filter_map(|it| it.trace.as_ref()));
         let is_matrix = task.fan_out().is_some();
         let entry = |(index, (_, child)): (usize, (_, Run))| {
             // A combination is known by its values, wherever it now stands in the matrix.

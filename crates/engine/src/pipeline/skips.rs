@@ -35,14 +35,18 @@ impl Skips {
     /// Gives them to a run that has not started.
     pub fn write(&self, run: &mut PipelineRun) {
         if !self.0.is_empty() {
-            run.status.annotations.insert(SKIPPED.to_owned(), serde_json::json!(self.0).to_string());
+            run.status
+                .annotations
+                .insert(SKIPPED.to_owned(), serde_json::json!(self.0).to_string());
         }
     }
 
     /// What the other tasks would go without.
     pub fn lacks<'a>(&self, graph: &'a Graph) -> Vec<Lack<'a>> {
         let is_lacking = |needed: &&ResultRef| {
-            self.0.get(&needed.name).is_some_and(|given| !provides(given.get(&needed.result), needed))
+            self.0
+                .get(&needed.name)
+                .is_some_and(|given| !provides(given.get(&needed.result), needed))
         };
         let running = graph.in_order().filter(|node| !self.0.contains_key(&node.task.name));
         let of_node = |node: &'a Node| {
@@ -80,7 +84,9 @@ impl Graph {
         if let Some(interface) = &node.interface {
             let gathered = node.task.fan_out().map(|_| ValueType::Array);
             let declared = interface.results.iter();
-            return declared.map(|it| (it.name.clone(), gathered.or(it.r#type).unwrap_or_default())).collect();
+            return declared
+                .map(|it| (it.name.clone(), gathered.or(it.r#type).unwrap_or_default()))
+                .collect();
         }
         let of_pipeline = self.spec().results.iter().flat_map(|it| it.value.strings());
         let of_tasks = self.nodes().iter().flat_map(|node| node.needs.iter().cloned());

@@ -59,7 +59,10 @@ pub(super) fn context(run: &PipelineRun, spec: &PipelineSpec) -> Variables {
     let own = Identity::in_variables(run);
     let mut context = Variables::from_iter([
         // An embedded pipeline goes by the name of its run.
-        ("context.pipeline.name", if run.spec.pipeline_spec.is_some() { &own.name } else { pipeline_name(run) }),
+        (
+            "context.pipeline.name",
+            if run.spec.pipeline_spec.is_some() { &own.name } else { pipeline_name(run) },
+        ),
         ("context.pipelineRun.name", &own.name),
         ("context.pipelineRun.namespace", run.metadata.namespace()),
         ("context.pipelineRun.uid", &own.uid),

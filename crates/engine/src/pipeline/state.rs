@@ -136,7 +136,8 @@ impl<'a> Board<'a> {
         let mut all: Vec<Option<Runs<'a>>> = graph.nodes().iter().map(|_| None).collect();
         for reference in &run.status.child_references {
             let Some(position) = graph.position(&reference.pipeline_task_name) else { continue };
-            let runs = all[position].get_or_insert_with(|| Runs::of(&graph.nodes()[position].kept.runs));
+            let runs =
+                all[position].get_or_insert_with(|| Runs::of(&graph.nodes()[position].kept.runs));
             match children.get(&reference.name) {
                 Some(child) => runs.seen.push(child),
                 None => runs.unseen += 1,
@@ -255,8 +256,7 @@ impl<'a> Board<'a> {
         let parents = || node.parents.iter().map(|parent| &self.states[*parent]);
         // These skips concern one task alone; any other spreads, though not into `finally`.
         let spreads = |skip| !matches!(skip, Skip::When | Skip::Asked);
-        let inherits_skip =
-            !node.is_finally && parents().filter_map(State::skip).any(spreads);
+        let inherits_skip = !node.is_finally && parents().filter_map(State::skip).any(spreads);
         if !parents().all(State::is_settled) {
             let skipped = || State::Skipped(Skip::ParentSkipped, node.task.when.clone());
             return Ok(if inherits_skip { skipped() } else { State::Waiting });

@@ -142,11 +142,16 @@ impl Ledger {
 
     /// What the nested run of this name starts from.
     pub(crate) fn of_child(&self, name: &str) -> Option<&Self> {
-        self.entries.iter().find(|entry| entry.name == name)?.trace.as_ref()?.inner.as_ref()
+        self.entries.iter().find(|entry| entry.name == name)?.inner()
     }
 }
 
 impl Entry {
+    /// The tasks of a nested pipeline.
+    pub fn inner(&self) -> Option<&Ledger> {
+        self.trace.as_ref()?.inner.as_ref()
+    }
+
     /// The top-level run in which it succeeded, if it is kept.
     pub fn kept_from(&self) -> Option<&Identity> {
         self.trace.as_ref().filter(|_| self.why.is_none()).map(|trace| &trace.ran_in)
@@ -170,8 +175,7 @@ impl Entry {
             message: format!("Kept from the run {} ({})", trace.ran_in.name, trace.ran_in.uid),
             last_transition_time: None,
         }];
-        let result =
-            |Param { name, value }| RunResult { name, r#type: value.value_type(), value };
+        let result = |Param { name, value }| RunResult { name, r#type: value.value_type(), value };
         run.status.results = trace.results.iter().cloned().map(result).collect();
         run.status.artifacts = trace.artifacts.clone();
         Some(run.into())

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use tekrun_model::kubernetes::is_dns_subdomain;
 use tekrun_model::{ChildReference, Metadata, Param, PipelineRun, Verdict};
 
 use super::fingerprint::Fingerprint;
@@ -20,7 +21,9 @@ pub fn used_claims(family: &[Run]) -> BTreeSet<String> {
     let mut claims = BTreeSet::new();
     for run in family {
         match run {
-            Run::Pipeline(run) => claims.extend(Ledger::of(run).into_iter().flat_map(|it| it.claims)),
+            Run::Pipeline(run) => {
+                claims.extend(Ledger::of(run).into_iter().flat_map(|it| it.claims))
+            }
             Run::Task(task) => {
                 let attempts = task.status.retries_status.iter().chain([&task.status]);
                 let mut steps = attempts.flat_map(|attempt| &attempt.steps);
@@ -31,6 +34,8 @@ pub fn used_claims(family: &[Run]) -> BTreeSet<String> {
             Run::Custom(_) => {}
         }
     }
+    // A TaskRun's own params may stand in a name.
+    claims.retain(|name| is_dns_subdomain(name));
     claims
 }
 
@@ -91,7 +96,9 @@ impl Reader<'_> {
             reason: child.status().reason().to_owned(),
             fingerprint: Fingerprint::of_earlier(child, self.scrutiny),
             combination: child.params().iter().filter(is_of_matrix).cloned().collect(),
-            results: results.map(|(name, it)| Param { name: name.into(), value: it.clone() }).collect(),
+            results: results
+                .map(|(name, it)| Param { name: name.into(), value: it.clone() })
+                .collect(),
             ..Trace::default()
         };
         match child {

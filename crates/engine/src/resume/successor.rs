@@ -25,7 +25,8 @@ pub enum Refusal {
 /// Why this run cannot be resumed, if so.
 pub fn refusal(run: &Run) -> Option<Refusal> {
     let mut owners = run.metadata().owner_references.iter().flatten();
-    if let Some(parent) = owners.find(|it| it.kind == "PipelineRun" && it.controller == Some(true)) {
+    if let Some(parent) = owners.find(|it| it.kind == "PipelineRun" && it.controller == Some(true))
+    {
         let (name, uid) = (parent.name.clone(), parent.uid.clone());
         return Some(Refusal::Child(Identity { name, uid }));
     }
@@ -50,7 +51,8 @@ pub fn lineage(run: &ObjectMeta) -> &str {
 /// Makes a run resume none, whatever it was copied from.
 pub fn unlink(run: &mut ObjectMeta) {
     if let Some(annotations) = &mut run.annotations {
-        annotations.retain(|key, _| ![RESUMED_FROM, RESUMED_FROM_NAME, FIRST_RUN].contains(&&**key));
+        annotations
+            .retain(|key, _| ![RESUMED_FROM, RESUMED_FROM_NAME, FIRST_RUN].contains(&&**key));
     }
 }
 
@@ -91,7 +93,8 @@ pub fn copy(earlier: &Run, controller: &str, is_taken: impl Fn(&str) -> bool) ->
     let old = earlier.metadata();
     let stem = old.name().rsplit_once(RESUME).filter(|_| predecessor(old).is_some());
     let stem = stem.map_or(old.name(), |(stem, _)| stem);
-    let name = (1..).map(|it| names::child(stem, &format!("{RESUME}{it}"))).find(|it| !is_taken(it));
+    let name =
+        (1..).map(|it| names::child(stem, &format!("{RESUME}{it}"))).find(|it| !is_taken(it));
     let mut metadata = ObjectMeta { name, namespace: old.namespace.clone(), ..Default::default() };
     labels::inherit(&mut metadata, old);
     metadata.annotations.iter_mut().for_each(|all| all.retain(|key, _| !key.starts_with(RESULTS)));

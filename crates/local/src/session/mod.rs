@@ -98,7 +98,15 @@ impl Session {
     /// A session in the home of `store`, which has touched nothing yet.
     pub fn new(store: Store, runtime: Runtime, options: Options) -> Self {
         let (sender, cancelled) = mpsc::unbounded_channel();
-        Self { store, runtime, options, canceller: Canceller(sender), cancelled, command: None, claims: None }
+        Self {
+            store,
+            runtime,
+            options,
+            canceller: Canceller(sender),
+            cancelled,
+            command: None,
+            claims: None,
+        }
     }
 
     /// Keeps this beside the runs, for [`Store::recall`]. It must hold no Secret.

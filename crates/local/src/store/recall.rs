@@ -45,7 +45,8 @@ impl Claims {
     /// Makes these the claims of another session too.
     pub(crate) fn share_with(&self, session: &Path) -> Result<(), Error> {
         make_private(&self.session.join(CLAIMS))?;
-        let target = Path::new("..").join(self.session.file_name().unwrap_or_default()).join(CLAIMS);
+        let target =
+            Path::new("..").join(self.session.file_name().unwrap_or_default()).join(CLAIMS);
         std::os::unix::fs::symlink(target, session.join(CLAIMS)).map_err(Error::at(session))
     }
 }

@@ -2,8 +2,10 @@
 
 mod cluster;
 mod preflight;
+mod resume;
 mod run;
 mod runtime;
+mod selection;
 mod show;
 
 use std::path::PathBuf;
@@ -14,8 +16,10 @@ use jiff::{Span, SpanRelativeTo};
 
 pub(crate) use self::cluster::{Context, ControllerArgs, InstallArgs, Place};
 pub(crate) use self::preflight::{CheckArgs, FixArgs, ReportFormat, Subject, WhyArgs};
+pub(crate) use self::resume::{Amendments, ResumeArgs};
 pub(crate) use self::run::RunArgs;
 pub(crate) use self::runtime::{Runtime, RuntimeChoice};
+pub(crate) use self::selection::{GivenResult, Selection};
 pub(crate) use self::show::ShowArgs;
 
 const EXIT_CODES: &str = "Exit codes: 0 success, 1 a run failed or `check` found errors, 2 bad \
@@ -60,6 +64,11 @@ pub(crate) enum Command {
         #[arg(long)]
         graceful: bool,
     },
+    /// Go on with a run that did not succeed, and keep the tasks of it that did
+    ///
+    /// On this machine the run's files and Secrets are read again, with the flags that it had. A
+    /// task that has changed runs again, and so does all that depends on it.
+    Resume(Box<ResumeArgs>),
     /// Remove old runs and unused images
     ///
     /// With neither flag, this acts as `--keep 10 --older-than 7d`.

@@ -4,11 +4,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum, ValueHint};
+use serde::{Deserialize, Serialize};
 use tekrun_diagnosis::Platform;
 use tekrun_image::Rewrite;
 use tekrun_local::Allow;
 
-use super::{Output, Place, RuntimeChoice, named_folder, named_text};
+use super::{Output, Place, RuntimeChoice, Selection, named_folder, named_text};
 
 #[derive(Debug, Args)]
 pub(crate) struct RunArgs {
@@ -27,6 +28,8 @@ pub(crate) struct RunArgs {
     /// Bind a workspace to a folder
     #[arg(short, long = "workspace", value_name = "NAME=DIR", value_parser = named_folder, conflicts_with = "cluster")]
     pub(crate) workspaces: Vec<(String, PathBuf)>,
+    #[command(flatten)]
+    pub(crate) selection: Selection,
     /// Make a Secret from the files in a folder
     #[arg(long = "secret", value_name = "NAME=DIR", value_parser = named_folder)]
     pub(crate) secrets: Vec<(String, PathBuf)>,
@@ -43,7 +46,7 @@ pub(crate) struct RunArgs {
     pub(crate) runtime: RuntimeChoice,
     /// Let the tasks do this to the machine
     #[arg(long, value_name = "WHAT", value_delimiter = ',', conflicts_with = "cluster")]
-    allow: Vec<Permission>,
+    pub(super) allow: Vec<Permission>,
     /// How many tasks may run at once
     #[arg(long, value_name = "N", default_value = "32", value_parser = jobs, conflicts_with = "cluster")]
     pub(crate) jobs: NonZeroUsize,
@@ -65,8 +68,8 @@ impl RunArgs {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Permission {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+pub(super) enum Permission {
     HostPath,
     Privileged,
 }

@@ -4,10 +4,12 @@ mod cancel;
 mod controller;
 mod doctor;
 mod install;
+mod invocation;
 mod list;
 mod logs;
 mod preflight;
 mod prune;
+mod resume;
 mod run;
 mod run_on_cluster;
 mod runtime;
@@ -18,6 +20,7 @@ use std::io;
 use std::time::Duration;
 
 use clap::CommandFactory;
+use tekrun_engine::Run;
 use tekrun_local::{Home, Store};
 
 use self::runtime::enter;
@@ -26,6 +29,7 @@ use crate::exit::{Exit, Failure, Result};
 use crate::notice::Notice;
 use crate::records::{Records, Remote};
 use crate::term;
+use crate::view::containers;
 
 /// How often a command looks at a run of another process.
 const POLL: Duration = Duration::from_millis(100);
@@ -36,6 +40,8 @@ pub(crate) fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Run(args) if args.place.cluster => return run_on_cluster::run(&args),
         Command::Run(args) => return run::run(&args),
+        Command::Resume(args) if args.target.place.cluster => return resume::on_cluster(&args),
+        Command::Resume(args) => return resume::resume(*args),
         Command::Doctor { runtime } => return doctor::doctor(&runtime),
         Command::Check(args) => return preflight::check(&args),
         Command::Fix(args) => return preflight::fix(&args),
@@ -74,6 +80,12 @@ fn remote(place: &Place) -> Result<Remote> {
 
 fn records(place: &Place) -> Result<Box<dyn Records>> {
     Ok(if place.cluster { Box::new(remote(place)?) } else { Box::new(Store::open(&home()?)?) })
+}
+
+/// A run is marked as ended first, and then its containers get some time to end by themselves.
+fn is_gone(records: &dyn Records, run: &Run) -> bool {
+    let is_over = run.status().is_done() || matches!(run, Run::Custom(_));
+    is_over && !containers::of(run).iter().any(|it| records.is_recording(&it.source))
 }
 
 /// This starts threads, so it comes after [`enter`].

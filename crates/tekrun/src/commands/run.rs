@@ -1,16 +1,18 @@
 //! `tekrun run`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tekrun_engine::pipeline::Graph;
-use tekrun_engine::{Run, Settings, task};
-use tekrun_local::{Options, Outcome, Session, Store};
+use tekrun_engine::{Catalog, Run, Settings, task};
+use tekrun_local::{Claims, Options, Outcome, Session, Store};
 use tekrun_model::Verdict;
 
+use super::invocation::Invocation;
 use super::{cannot, show, signals};
-use crate::args::RunArgs;
+use crate::args::{Output, RunArgs};
 use crate::exit::{Exit, Failure, Result};
-use crate::input::{self, Work};
+use crate::input::{self, Folders, Work};
 use crate::notice::Notice;
 use crate::records::Records;
 use crate::view::Display;
@@ -26,20 +28,40 @@ pub(super) fn run(args: &RunArgs) -> Result<Exit> {
     if args.dry_run {
         return dry_run(work, args).map(|()| Exit::Success);
     }
-    let home = super::home()?;
-    let runtime = super::enter(args.runtime.runtime)?;
-    let store = Store::open(&home)?;
-    home.check_execution()?;
-    work.folders.make()?;
-    let options = Options {
+    let invocation = Invocation::current(&work);
+    launch(args, Launch { runs: work.runs, folders: work.folders, invocation, claims: None })
+}
+
+/// What a session is started with, besides the flags.
+pub(super) struct Launch {
+    pub(super) runs: Vec<(Run, Arc<Catalog>)>,
+    pub(super) folders: Folders,
+    pub(super) invocation: Invocation,
+    /// For a resume: those of the earlier run.
+    pub(super) claims: Option<Claims>,
+}
+
+pub(super) fn options(args: &RunArgs, folders: Folders) -> Options {
+    Options {
         jobs: args.jobs,
         platform: args.platform.clone(),
         offline: args.offline,
         rewrites: args.images.clone(),
         allow: args.allow(),
-        folders: work.folders.0,
-    };
-    let session = Session::new(store.clone(), runtime, options);
+        folders: folders.0,
+    }
+}
+
+/// Carries runs out on this machine, and shows them.
+pub(super) fn launch(args: &RunArgs, work: Launch) -> Result<Exit> {
+    let home = super::home()?;
+    let runtime = super::enter(args.runtime.runtime)?;
+    let store = Store::open(&home)?;
+    home.check_execution()?;
+    work.folders.make()?;
+    let mut session = Session::new(store.clone(), runtime, options(args, work.folders));
+    session.record(work.invocation.to_bytes()?);
+    work.claims.into_iter().for_each(|claims| session.inherit(claims));
 
     let executor = super::executor()?;
     let (display, writer) = Display::open().map_err(cannot("start threads"))?;
@@ -52,7 +74,7 @@ pub(super) fn run(args: &RunArgs) -> Result<Exit> {
     let outcome = executor.block_on(session.run(work.runs, display));
     drop(writer);
     let exit = outcome.map_err(Failure::from).and_then(|Outcome { runs, trouble, .. }| {
-        let exit = conclude(&runs, &store, args)?;
+        let exit = conclude(&runs, &store, &args.output)?;
         let notice = trouble.map(|it| Notice::error(it).help("`tekrun doctor` may say more"));
         notice.map_or(Ok(exit), |notice| Err(Failure::broken(notice)))
     });
@@ -64,11 +86,11 @@ pub(super) fn run(args: &RunArgs) -> Result<Exit> {
 pub(super) fn conclude(
     families: &[Vec<Run>],
     records: &dyn Records,
-    args: &RunArgs,
+    output: &Output,
 ) -> Result<Exit> {
     let all = || families.iter().flatten();
     term::say(&format!("\n{}", show::summary(records, all().cloned())));
-    if let Some(format) = args.output.format {
+    if let Some(format) = output.format {
         data::print(all(), format)?;
     }
     let has_succeeded = |run: &Run| run.status().verdict() == Verdict::Succeeded;

@@ -13,7 +13,7 @@ use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
 use tokio::time::timeout;
 
 use super::{UNNOTICED, cannot, run, signals};
-use crate::args::RunArgs;
+use crate::args::{Output, RunArgs};
 use crate::exit::{Exit, Failure, Result};
 use crate::input::{self, Provision};
 use crate::notice::Notice;
@@ -31,7 +31,17 @@ pub(super) fn run(args: &RunArgs) -> Result<Exit> {
         return run::dry_run(work, args).map(|()| Exit::Success);
     }
     work.provisions.iter().try_for_each(|provision| provide(&remote, provision))?;
+    let create = |run: &Run| remote.wait(remote.cluster.create(run));
+    start(&remote, work.runs.iter().map(|(run, _)| run), create, &args.output)
+}
 
+/// Has each run created, and shows them until they have ended.
+pub(super) fn start<'a>(
+    remote: &Remote,
+    runs: impl IntoIterator<Item = &'a Run>,
+    create: impl Fn(&Run) -> Result<Run>,
+    output: &Output,
+) -> Result<Exit> {
     let (display, writer) = Display::open().map_err(cannot("start threads"))?;
     let ((cancel, cancelled), messenger) = (watch::channel(false), display.clone());
     let interruption = signals::watch(&remote.executor, move || {
@@ -40,8 +50,8 @@ pub(super) fn run(args: &RunArgs) -> Result<Exit> {
     });
     let interruption = interruption.map_err(cannot("listen for signals"))?;
     let (mut roots, mut followers) = (Vec::new(), JoinSet::new());
-    for (run, _) in &work.runs {
-        let root = remote.wait(remote.cluster.create(run))?;
+    for run in runs {
+        let root = create(run)?;
         display.run(&root);
         let follower =
             follow(remote.cluster.clone(), root.clone(), display.clone(), cancelled.clone());
@@ -53,7 +63,7 @@ pub(super) fn run(args: &RunArgs) -> Result<Exit> {
     Failure::join(followed)?;
     let families: Vec<Vec<Run>> =
         roots.iter().map(|root| remote.family(root)).collect::<Result<_>>()?;
-    let exit = run::conclude(&families, &remote, args)?;
+    let exit = run::conclude(&families, remote, output)?;
     Ok(if interruption.has_come() { Exit::Interrupted } else { exit })
 }
 

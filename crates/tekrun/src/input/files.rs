@@ -20,7 +20,7 @@ pub(super) fn read(
     let mut reader = Reader { seen: HashSet::new(), documents: Vec::new(), defaults, notices };
     for path in paths {
         if path.as_os_str() == "-" {
-            reader.add(Path::new("<stdin>"), Ok(io::stdin().lock()), true);
+            reader.add(path, Ok(io::stdin().lock()), true);
         } else if path.is_dir() {
             reader.folder(path);
         } else {
@@ -28,6 +28,11 @@ pub(super) fn read(
         }
     }
     reader.documents
+}
+
+/// What messages call a path.
+pub(super) fn name(path: &Path) -> String {
+    if path.as_os_str() == "-" { "<stdin>".to_owned() } else { path.to_string_lossy().into_owned() }
 }
 
 /// This goes by the bytes, as other tools' files need not even parse.
@@ -51,7 +56,7 @@ impl Reader<'_> {
     }
 
     fn unreadable(&mut self, path: &Path, error: &io::Error) {
-        self.notices.push(Notice::error(format!("cannot read {}: {error}", path.display())));
+        self.notices.push(Notice::error(format!("cannot read {}: {error}", name(path))));
     }
 
     fn folder(&mut self, folder: &Path) {
@@ -93,7 +98,7 @@ impl Reader<'_> {
         if !is_named && !may_be_manifest(&bytes) {
             return;
         }
-        let source = match Source::new(path.to_string_lossy(), bytes) {
+        let source = match Source::new(name(path), bytes) {
             Ok(source) => source,
             Err(diagnostic) => return self.notices.push(diagnostic.into()),
         };

@@ -6,8 +6,10 @@ mod files;
 mod interface;
 mod objects;
 mod params;
+mod piped;
 mod secrets;
 mod select;
+mod skips;
 mod workspaces;
 
 use std::collections::BTreeMap;
@@ -21,6 +23,7 @@ use tekrun_model::Defaults;
 use self::candidate::Candidate;
 pub(crate) use self::cluster::Provision;
 use self::objects::Objects;
+pub(crate) use self::piped::Piped;
 pub(crate) use self::workspaces::Folders;
 use crate::args::RunArgs;
 use crate::exit::{Failure, Result};
@@ -32,6 +35,7 @@ pub(crate) struct Work {
     /// Each run with the objects of its namespace.
     pub(crate) runs: Vec<(Run, Arc<Catalog>)>,
     pub(crate) folders: Folders,
+    pub(crate) piped: Piped,
     /// For a cluster: the other objects of the files.
     pub(crate) provisions: Vec<Provision>,
 }
@@ -40,7 +44,9 @@ pub(crate) struct Work {
 pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> {
     let mut notices = Vec::new();
     let defaults = if cluster.is_some() { Defaults::left_open() } else { Defaults::default() };
-    let objects = Objects::new(files::read(&args.paths, &defaults, &mut notices), &mut notices);
+    let documents = files::read(&args.paths, &defaults, &mut notices);
+    let piped = Piped::capture(&args.paths, &documents);
+    let objects = Objects::new(documents, &mut notices);
     Failure::if_any_error(notices)?;
 
     let mut notices = Vec::new();
@@ -68,6 +74,8 @@ pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> 
     let folders = workspaces::apply(&args.workspaces, &mut candidates, &mut notices);
     Failure::if_any_error(notices)?;
 
+    Failure::if_any_error(skips::apply(&args.selection, &mut candidates))?;
+
     let admission = |run: &mut Run, catalog: &Catalog| match cluster {
         Some(_) => cluster::admit(run, catalog),
         None => {
@@ -77,7 +85,7 @@ pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> 
     };
     Failure::if_any_error(review(&mut candidates, admission))?;
     let runs = candidates.into_iter().map(|it| (it.run, it.catalog)).collect();
-    Ok(Work { runs, folders, provisions })
+    Ok(Work { runs, folders, piped, provisions })
 }
 
 /// Runs that are bound to fail are errors if there are no others, and else only warnings.

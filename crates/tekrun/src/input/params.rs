@@ -29,13 +29,7 @@ fn set(candidate: &mut Candidate<'_>, name: &str, text: &str) -> Result<(), Noti
     let Some(&wanted) = candidate.interface.as_ref().and_then(|it| it.params.get(name)) else {
         return Ok(());
     };
-    let value = parse(text, wanted).map_err(|cause| {
-        let forms = match wanted {
-            ValueType::Array => r#"`a,b`, or as JSON: `["a", "b"]`"#,
-            _ => r#"`k:v,k:v`, or as JSON: `{"k": "v"}`"#,
-        };
-        Notice::error(format!("-p {name}: {cause}")).help(format!("write an {wanted} as {forms}"))
-    })?;
+    let value = value(&format!("-p {name}"), text, wanted)?;
     let params = match &mut candidate.run {
         Run::Task(run) => &mut run.spec.params,
         Run::Pipeline(run) => &mut run.spec.params,
@@ -44,6 +38,17 @@ fn set(candidate: &mut Candidate<'_>, name: &str, text: &str) -> Result<(), Noti
     let index = put(params, Param { name: name.to_owned(), value }, |old| old.name == name);
     candidate.credit("params", index, format!("-p {name}"));
     Ok(())
+}
+
+/// The value that a flag gives.
+pub(super) fn value(flag: &str, text: &str, wanted: ValueType) -> Result<Value, Notice> {
+    parse(text, wanted).map_err(|cause| {
+        let forms = match wanted {
+            ValueType::Array => r#"`a,b`, or as JSON: `["a", "b"]`"#,
+            _ => r#"`k:v,k:v`, or as JSON: `{"k": "v"}`"#,
+        };
+        Notice::error(format!("{flag}: {cause}")).help(format!("write an {wanted} as {forms}"))
+    })
 }
 
 fn parse(text: &str, wanted: ValueType) -> Result<Value, String> {

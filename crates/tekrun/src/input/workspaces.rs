@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use tekrun_engine::Run;
 use tekrun_model::WorkspaceBinding;
 use tekrun_model::kubernetes::{
     PersistentVolumeClaim, PersistentVolumeClaimSpec, PersistentVolumeClaimVolumeSource, Quantity,
@@ -84,14 +83,6 @@ pub(super) fn apply(
     folders
 }
 
-fn bindings(run: &mut Run) -> &mut Vec<WorkspaceBinding> {
-    match run {
-        Run::Task(run) => &mut run.spec.workspaces,
-        Run::Pipeline(run) => &mut run.spec.workspaces,
-        Run::Custom(run) => &mut run.spec.workspaces,
-    }
-}
-
 fn bind(candidate: &mut Candidate<'_>, name: &str, claim: &str) {
     if candidate.interface.as_ref().is_some_and(|it| it.workspaces.contains(name)) {
         let source =
@@ -101,7 +92,7 @@ fn bind(candidate: &mut Candidate<'_>, name: &str, claim: &str) {
             persistent_volume_claim: Some(source),
             ..WorkspaceBinding::default()
         };
-        let index = put(bindings(&mut candidate.run), binding, |old| old.name == name);
+        let index = put(candidate.run.workspaces_mut(), binding, |old| old.name == name);
         candidate.credit("workspaces", index, format!("-w {name}"));
     }
 }
@@ -126,5 +117,5 @@ fn bind_scratch(candidate: &mut Candidate<'_>) {
         volume_claim_template: Some(template.clone()),
         ..WorkspaceBinding::default()
     });
-    bindings(&mut candidate.run).extend(scratch);
+    candidate.run.workspaces_mut().extend(scratch);
 }

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use tekrun_engine::{Run, Status};
 use tekrun_model::{Metadata, SkippedTask, TaskRunStatus};
 
-use super::forest::{Entry, Forest, join};
+use super::forest::{Entry, Forest, indexed, join};
 use super::row::State;
-use super::units;
+use super::{resumption, units};
 use crate::term::style::{self, paint};
 use crate::term::text;
 
@@ -34,6 +34,10 @@ fn earlier_attempts(run: &Run) -> &[TaskRunStatus] {
     }
 }
 
+fn has_graph(run: &Run) -> bool {
+    matches!(run, Run::Pipeline(run) if run.status.pipeline_spec.is_some())
+}
+
 fn skips(run: &Run) -> &[SkippedTask] {
     match run {
         Run::Task(_) | Run::Custom(_) => &[],
@@ -57,7 +61,17 @@ pub(super) fn changes(forest: &Forest, entry: &Entry, old: Option<&Run>) -> Stri
     let (run, title, mut lines) = (&entry.run, title(forest, entry), String::new());
     let (before, state) = (old.map_or(State::Queued, State::of), State::of(run));
     if before == State::Queued && state == State::Running {
-        lines += &line(state.style(), &format!("{title} started"));
+        let origin = resumption::origin(run).filter(|_| entry.is_root());
+        let origin = origin.map(|it| format!(", and {it}")).unwrap_or_default();
+        lines += &line(state.style(), &format!("{title} started{origin}"));
+    }
+    if has_graph(run) && !old.is_some_and(has_graph) {
+        for (task, _) in &entry.ledger {
+            let name = join(&forest.label(entry), &indexed(&task.task, task.index));
+            lines.extend(
+                resumption::remark(task).map(|it| line(style::DIM, &format!("{name} {it}"))),
+            );
+        }
     }
     let known = old.map_or(&[][..], skips);
     if skips(run).len() != known.len() {

@@ -92,10 +92,19 @@ impl Drawing<'_> {
     /// `outer` names the Pipelines that these tasks are inside.
     fn tasks(&self, graph: &Graph, run: &ObjectMeta, outer: &[&str]) -> Vec<String> {
         let mut lines = Vec::new();
-        for Node { task, is_finally, .. } in graph.in_order() {
+        for Node { task, is_finally, given, .. } in graph.in_order() {
             let section = if *is_finally { "finally" } else { "task" };
             lines.push(String::new());
             lines.push(format!("{section} {}", paint(style::BOLD, text::line(&task.name))));
+            if let Some(results) = given {
+                let results =
+                    results.iter().map(|(name, it)| format!("{name} = {}", summary::value(it)));
+                let facts = [fact("skipped", "on request")]
+                    .into_iter()
+                    .chain(results.map(|it| fact("result", &it)));
+                lines.extend(indent(facts.collect()));
+                continue;
+            }
             lines.extend(indent(settings(task)));
             lines.extend(indent(self.inside(task, run, outer)));
         }

@@ -10,6 +10,7 @@ pub(crate) mod findings;
 pub(crate) mod forest;
 pub(crate) mod graph;
 mod pulls;
+pub(crate) mod resumption;
 pub(crate) mod row;
 pub(crate) mod summary;
 mod task_list;

@@ -104,12 +104,15 @@ pub(crate) struct Row<'a> {
     /// As in [`Entry::path`](super::forest::Entry::path).
     pub(crate) path: String,
     pub(crate) subject: Subject<'a>,
+    /// In a resumed run: whether the task was kept, and why. The run of one that was is a stand-in
+    /// with results, and with no UID, steps or times.
+    pub(crate) resumption: Option<String>,
 }
 
 impl<'a> Row<'a> {
     pub(super) fn new(depth: usize, name: &str, parent: &str, subject: Subject<'a>) -> Self {
         let name = text::line(name);
-        Self { depth, path: join(parent, &name), name, subject }
+        Self { depth, path: join(parent, &name), name, subject, resumption: None }
     }
 
     pub(crate) fn state(&self) -> State {
@@ -147,14 +150,17 @@ impl<'a> Row<'a> {
             _ if state.style() == style::DIM => paint(style::DIM, name),
             _ => name.clone(),
         };
-        let remarks = match self.remarks().join(", ") {
-            none if none.is_empty() => none,
-            remarks => {
-                let is_calm = matches!(state, State::Running | State::Succeeded);
-                let style = if is_calm { style::DIM } else { state.style() };
-                paint(style, cells::fit(&text::line(&remarks), 200))
-            }
-        };
+        let remarks =
+            match Vec::from_iter(self.remarks().into_iter().chain(self.resumption.clone()))
+                .join(", ")
+            {
+                none if none.is_empty() => none,
+                remarks => {
+                    let is_calm = matches!(state, State::Running | State::Succeeded);
+                    let style = if is_calm { style::DIM } else { state.style() };
+                    paint(style, cells::fit(&text::line(&remarks), 200))
+                }
+            };
         let time = self.elapsed(now).map(units::duration).unwrap_or_default();
         [format!("{}{mark} {name}", "  ".repeat(self.depth)), format!("{time:>6}"), remarks]
     }

@@ -7,7 +7,7 @@ use tekrun_model::{Metadata, Value};
 
 use super::forest::{Entry, Forest, short_uid};
 use super::row::{Row, State, Subject};
-use super::units;
+use super::{resumption, units};
 use crate::term::lines::{Filter, Lines};
 use crate::term::style::{self, paint};
 use crate::term::{cells, text};
@@ -75,7 +75,8 @@ fn headline(run: &Run, now: Timestamp) -> String {
     {
         line += &format!(", on attempt {}", failed + 1);
     }
-    format!("{line} {}", paint(style::DIM, format!("({})", short_uid(run))))
+    let origin = resumption::origin(run).map(|it| format!(", which {it}")).unwrap_or_default();
+    format!("{line} {}", paint(style::DIM, format!("({}){origin}", short_uid(run))))
 }
 
 /// A value on one line.

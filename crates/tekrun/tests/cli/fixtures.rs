@@ -52,3 +52,53 @@ pub(crate) fn eventful() -> String {
     );
     object("PipelineRun", "eventful", &spec)
 }
+
+/// A pipeline task that adds its name to the file `ran` in the workspace `gate`, and then runs
+/// `script`. It may write the result `word`.
+pub(crate) fn counted(name: &str, more: &str, script: &str) -> String {
+    let main = step("main", &format!("echo {name} >>$(workspaces.gate.path)/ran\n{script}"));
+    format!("{{name: {name}, taskSpec: {{results: [{{name: word}}], steps: [{main}]}}, {more}}}")
+}
+
+/// A script that fails unless the file `open` is in the workspace `gate`.
+pub(crate) const SHUT: &str = "test -e $(workspaces.gate.path)/open";
+
+/// The [`counted`] tasks that have run since the last call, sorted and with spaces between them.
+pub(crate) fn ran(project: &Project) -> String {
+    let all = std::fs::read_to_string(project.path("gate/ran")).unwrap_or_default();
+    project.write("gate/ran", "");
+    let mut names = Vec::from_iter(all.lines());
+    names.sort_unstable();
+    names.join(" ")
+}
+
+/// `fetch` leaves a file in a claim and a result, `test` runs `script`, and `ship` prints both.
+pub(crate) fn release(script: &str) -> String {
+    let spec = format!(
+        "
+  params: [{{name: flavour, value: plain}}]
+  workspaces:
+    - name: work
+      subPath: $(context.pipelineRun.uid)
+      volumeClaimTemplate: {{spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Mi}}}}}}}}
+  pipelineSpec:
+    workspaces: [{{name: gate}}, {{name: work}}]
+    results: [{{name: fetched, value: $(tasks.fetch.results.word)}}]
+    tasks: [{}, {}, {}, {}]
+    finally: [{}]",
+        counted("fetch", "", "echo source >$(workspaces.work.path)/file; printf v1 >$(results.word.path)"),
+        counted("build", "runAfter: [fetch]", "echo $(params.flavour) $(context.taskRun.uid)"),
+        counted("test", "runAfter: [build]", script),
+        counted(
+            "ship",
+            "runAfter: [test]",
+            "echo shipping $(tasks.fetch.results.word) of $(cat $(workspaces.work.path)/file)"
+        ),
+        counted(
+            "tidy",
+            "params: [{name: state, value: $(tasks.fetch.status)}]",
+            "echo fetch $(params.state)"
+        ),
+    );
+    object("PipelineRun", "release", &spec)
+}

@@ -19,7 +19,9 @@ fn a_signal_cancels_the_run_and_leaves_nothing() {
         run.signal(signal);
         let done = run.finish().exits(130).says(&["cancelling", "PipelineRun gated cancelled"]);
         assert_eq!(alive(), 0);
-        assert_eq!(project.home().join("state/sessions").read_dir().unwrap().count(), 0);
+        let session = project.home().join("state/sessions").read_dir().unwrap().next().unwrap();
+        let left = session.unwrap().path().read_dir().unwrap().map(|it| it.unwrap().file_name());
+        assert_eq!(Vec::from_iter(left), ["command"]);
         assert_eq!(done.never("| tidied").reasons(), ["Cancelled", "TaskRunCancelled"]);
     }
 }

@@ -12,5 +12,8 @@ mod machines;
 mod output;
 mod preflight;
 mod pulls;
+mod resume;
+mod resume_inputs;
+mod skips;
 mod stored_runs;
 mod terminal;

@@ -108,5 +108,4 @@ fn completions_know_the_flags() {
         project.tekrun(&["completions", shell]).exits(0).prints(&["tekrun", "older-than"]);
     }
     project.tekrun(&["completions", "sh"]).exits(2);
-    project.tekrun(&["resume", "last"]).exits(2);
 }

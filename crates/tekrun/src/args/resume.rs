@@ -1,0 +1,81 @@
+//! The flags of `resume`.
+
+use std::io;
+use std::path::PathBuf;
+
+use clap::{Args, ValueHint};
+use serde::{Deserialize, Serialize};
+use tekrun_image::Rewrite;
+
+use super::run::Permission;
+use super::{Output, RunArgs, Target, named_folder, named_text};
+
+#[derive(Debug, Args)]
+pub(crate) struct ResumeArgs {
+    #[command(flatten)]
+    pub(crate) target: Target,
+    #[command(flatten)]
+    pub(crate) amendments: Amendments,
+    /// Print what would be kept, and run nothing
+    #[arg(long, conflicts_with = "cluster")]
+    pub(crate) dry_run: bool,
+    #[command(flatten)]
+    pub(crate) output: Output,
+}
+
+/// What a resume changes in the command that started the run. Later resumes have it too.
+#[derive(Clone, Debug, Default, Args, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Amendments {
+    /// Read these files, folders or - in place of the run's own
+    #[arg(value_name = "PATH", value_hint = ValueHint::AnyPath, conflicts_with = "cluster")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// Set a param, over the run's own value
+    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = named_text, conflicts_with = "cluster")]
+    params: Vec<(String, String)>,
+    /// Make a Secret from the files in a folder
+    #[arg(long = "secret", value_name = "NAME=DIR", value_parser = named_folder, conflicts_with = "cluster")]
+    secrets: Vec<(String, PathBuf)>,
+    /// Use another image, repository, path prefix or registry
+    #[arg(long = "image", value_name = "OLD=NEW", value_parser = rewrite, conflicts_with = "cluster")]
+    images: Vec<String>,
+    /// Let the tasks do this to the machine
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', conflicts_with = "cluster")]
+    allow: Vec<Permission>,
+}
+
+fn rewrite(text: &str) -> Result<String, String> {
+    text.parse::<Rewrite>().map(|_| text.to_owned()).map_err(|error| error.to_string())
+}
+
+impl Amendments {
+    /// Adds those of a later command, whose paths are relative to the working folder.
+    pub(crate) fn add(&mut self, mut later: Self) -> io::Result<()> {
+        let folders = later.secrets.iter_mut().map(|(_, folder)| folder);
+        for path in later.paths.iter_mut().filter(|it| it.as_os_str() != "-").chain(folders) {
+            *path = std::path::absolute(&path)?;
+        }
+        if !later.paths.is_empty() {
+            self.paths = later.paths;
+        }
+        self.params.extend(later.params);
+        self.secrets.extend(later.secrets);
+        self.images.extend(later.images);
+        self.allow.extend(later.allow);
+        Ok(())
+    }
+
+    pub(crate) fn apply(&self, args: &mut RunArgs) {
+        if !self.paths.is_empty() {
+            args.paths.clone_from(&self.paths);
+        }
+        args.params.extend_from_slice(&self.params);
+        for (name, folder) in &self.secrets {
+            // The folder that it replaces may be gone.
+            args.secrets.retain(|(old, _)| old != name);
+            args.secrets.push((name.clone(), folder.clone()));
+        }
+        args.images.extend(self.images.iter().filter_map(|it| it.parse().ok()));
+        args.allow.extend_from_slice(&self.allow);
+    }
+}

@@ -1,0 +1,199 @@
+//! `tekrun resume`.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use tekrun_engine::resume::{self, Ledger, Refusal, Scrutiny};
+use tekrun_engine::{Run, Settings};
+use tekrun_local::Store;
+use tekrun_model::Metadata;
+
+use super::invocation::{Recalled, recall};
+use super::run::{self, Launch};
+use super::{POLL, is_gone, run_on_cluster};
+use crate::args::ResumeArgs;
+use crate::exit::{Exit, Failure, Result};
+use crate::notice::Notice;
+use crate::records::Records;
+use crate::view::forest::short_uid;
+use crate::view::resumption;
+use crate::{data, term};
+
+pub(super) fn resume(args: ResumeArgs) -> Result<Exit> {
+    let store = Store::open(&super::home()?)?;
+    let (earlier, family) = ended(&store, &args.target.run)?;
+    let Recalled { invocation, args: mut first, mut run, catalog, folders, mut claims } =
+        recall(&store, &earlier, args.amendments)?;
+    if !claims.reserve(&earlier)? {
+        return Err(busy(&earlier, &store.list()?).into());
+    }
+    let namespace = earlier.metadata().namespace();
+    check_claims(&family, |name| {
+        folders.0.contains_key(name) || claims.folder(namespace, name).is_dir()
+    })?;
+    warn_of_later_resumes(&earlier, &store.list()?);
+
+    let metadata = run.metadata_mut();
+    if metadata.generate_name.is_some()
+        && metadata.generate_name == earlier.metadata().generate_name
+    {
+        metadata.name.clone_from(&earlier.metadata().name);
+    }
+    if metadata.namespace() != namespace {
+        let message =
+            format!("the run has moved out of the namespace `{namespace}`, where its claims are");
+        return Err(Notice::error(message)
+            .help("move it back, or start anew with `tekrun run`")
+            .into());
+    }
+    // A claim's folder is made when it is first used.
+    resume::link(&mut run, &earlier, |_| true);
+    if let Run::Pipeline(run) = &mut run {
+        resume::plan(
+            run,
+            &family,
+            (&catalog, &Settings::default()),
+            Scrutiny::Contents,
+            Timestamp::now(),
+        )
+        .map_err(|invalid| Notice::error(invalid.to_string()))?;
+    }
+    if args.dry_run {
+        match (args.output.format, &run) {
+            (Some(format), _) => data::print([&run], format)?,
+            (None, Run::Pipeline(run)) => {
+                term::print(&resumption::table(&Ledger::of(run).unwrap_or_default()))?
+            }
+            (None, _) => term::print("every step would run again\n")?,
+        }
+        return Ok(Exit::Success);
+    }
+    drop(store);
+    first.output = args.output;
+    run::launch(
+        &first,
+        Launch { runs: vec![(run, catalog)], folders, invocation, claims: Some(claims) },
+    )
+}
+
+pub(super) fn on_cluster(args: &ResumeArgs) -> Result<Exit> {
+    let remote = super::remote(&args.target.place)?;
+    let (earlier, family) = ended(&remote, &args.target.run)?;
+    let all = remote.wait(remote.cluster.runs())?;
+    if kin(&earlier, &all).any(|run| !run.status().is_done()) {
+        return Err(busy(&earlier, &all).into());
+    }
+    let bound = resume::bound_claims(&earlier).into_values().map(|claim| claim.claim_name);
+    let names = BTreeSet::from_iter(bound.chain(resume::used_claims(&family)));
+    let present = remote.wait(remote.cluster.present_claims(&earlier, names))?;
+    check_claims(&family, |name| present.contains(name))?;
+    warn_of_later_resumes(&earlier, &all);
+
+    let is_taken = |name: &str| all.iter().any(|run| run.metadata().name() == name);
+    let mut run = resume::copy(&earlier, tekrun_cluster::client::CONTROLLER, is_taken);
+    resume::link(&mut run, &earlier, |name| present.contains(name));
+    let create = |run: &Run| {
+        let created = match remote.executor.block_on(remote.cluster.create(run)) {
+            Err(error)
+                if remote.wait(remote.cluster.run(run.metadata().name()))?.is_some()
+                    && error.is_refusal() =>
+            {
+                return Err(busy(&earlier, &remote.list()?).into());
+            }
+            created => created?,
+        };
+        if let Err(error) =
+            remote.executor.block_on(remote.cluster.share_claims(&earlier, &created))
+        {
+            let message = format!(
+                "the claims will go when `{}` is deleted: {error}",
+                earlier.metadata().name()
+            );
+            Notice::warning(message).help("keep that run until this one has ended").print();
+        }
+        Ok(created)
+    };
+    run_on_cluster::start(&remote, [&run], create, &args.output)
+}
+
+/// The run that the user means and its family, once nothing of those is left to stop.
+fn ended(records: &dyn Records, text: &str) -> Result<(Run, Vec<Run>)> {
+    let run = records.find(text)?;
+    let (name, uid) = (run.metadata().name(), short_uid(&run));
+    if let Some(refusal) = resume::refusal(&run) {
+        return Err(Failure::from(match refusal {
+            Refusal::Child(parent) => {
+                Notice::error(format!("`{name}` is a task of the PipelineRun `{}`", parent.name))
+                    .help(format!("resume that, whose UID is {}", parent.uid))
+            }
+            Refusal::Unfinished => Notice::error(format!("`{name}` ({uid}) is still running"))
+                .help("wait until it has ended, or end it with `tekrun cancel`"),
+            Refusal::Succeeded => Notice::error(format!(
+                "`{name}` ({uid}) has succeeded, so there is nothing to resume"
+            ))
+            .help("start anew with `tekrun run`"),
+        }));
+    }
+    let mut notice = Some(Notice::note(format!("waiting for the tasks of `{name}` to end")));
+    loop {
+        let family = records.family(&run)?;
+        if family.is_empty() {
+            return Err(tekrun_local::Error::NoSuchRun(text.to_owned()).into());
+        } else if family.iter().all(|run| is_gone(records, run)) {
+            return Ok((run, family));
+        }
+        notice.take().inspect(Notice::print);
+        std::thread::sleep(POLL);
+    }
+}
+
+/// The other runs that work in the same workspaces because of resumes, as they are ordered in `all`.
+fn kin<'a>(run: &'a Run, all: &'a [Run]) -> impl Iterator<Item = &'a Run> {
+    let (own, lineage) = (run.metadata().uid(), resume::lineage(run.metadata()));
+    all.iter()
+        .filter(move |it| it.metadata().uid() != own && resume::lineage(it.metadata()) == lineage)
+}
+
+fn title(run: &Run) -> String {
+    format!("`{}` ({})", run.metadata().name(), short_uid(run))
+}
+
+fn busy(run: &Run, all: &[Run]) -> Notice {
+    let other = kin(run, all).find(|it| !it.status().is_done());
+    let by = other.map(|other| format!(", as {}", title(other))).unwrap_or_default();
+    Notice::error(format!("{} is being resumed already{by}", title(run)))
+        .help("two resumes would work in the same workspaces; wait for that one, or cancel it")
+}
+
+fn warn_of_later_resumes(run: &Run, all: &[Run]) {
+    let resumes_it = |other: &&Run| {
+        resume::predecessor(other.metadata()).is_some_and(|it| it.uid == run.metadata().uid())
+    };
+    if let Some(newest) =
+        all.iter().any(|it| resumes_it(&it)).then(|| kin(run, all).next()).flatten()
+    {
+        Notice::warning(format!(
+            "{} has been resumed before, last as {}",
+            title(run),
+            title(newest)
+        ))
+        .detail("the workspaces are as that run left them, but none of its tasks are kept")
+        .print();
+    }
+}
+
+/// Refuses if a claim that a step has used is no longer there.
+fn check_claims(family: &[Run], is_there: impl Fn(&str) -> bool) -> Result<()> {
+    let bound = family.first().map(resume::bound_claims).unwrap_or_default();
+    let lost = resume::used_claims(family).into_iter().filter(|name| !is_there(name)).map(|name| {
+        let workspace = bound.iter().find(|(_, claim)| claim.claim_name == name);
+        gone(workspace.map(|(workspace, _)| workspace.as_str()), &format!("the claim `{name}`"))
+    });
+    Failure::if_any_error(lost.collect())
+}
+
+pub(super) fn gone(workspace: Option<&str>, volume: &str) -> Notice {
+    let subject = workspace.map_or("a workspace".to_owned(), |it| format!("the workspace `{it}`"));
+    Notice::error(format!("{subject} is gone: {volume} no longer exists"))
+        .help("what the earlier tasks left there is lost; start anew with `tekrun run`")
+}
