@@ -13,7 +13,7 @@ use tekrun_model::{CONTINUE, Metadata, PipelineRun, PipelineTask};
 use super::clock::Clock;
 use super::state::{Board, Runs, State};
 use super::{Graph, Node, child};
-use crate::resume::{Entry, Fingerprint, Ledger, Part, Scrutiny, Trace, Why};
+use crate::resume::{Entry, Fingerprint, Ledger, Scrutiny, Trace, Why};
 use crate::{Catalog, Invalid, Run, Settings};
 
 pub(crate) struct Review<'a> {
@@ -49,6 +49,8 @@ impl Review<'_> {
         let (first, claims) = (past.first.clone(), past.claims.clone());
         let (mut ledger, mut run) = (Ledger { first, claims, entries: Vec::new() }, run.clone());
         ledger.write(&mut run);
+        // A nested run has no UID before it is created, and its children must name one.
+        run.metadata.uid.get_or_insert_with(|| past.first.uid.clone());
         let graph = Graph::new(&run, self.catalog, self.settings)?;
         let stand_ins = Vec::from_iter(graph.nodes().iter().map(|_| OnceCell::<Vec<Run>>::new()));
         // The tasks that failed under `onError: continue`, and may now write other results.
@@ -71,7 +73,7 @@ impl Review<'_> {
                     _ if past.of_task(&node.task.name).next().is_none() => Why::NeverRan,
                     _ if is_finally => Why::Finally,
                     Some(task) => Why::Follows(task.clone()),
-                    None => Why::Changed(Part::Params),
+                    None => Why::Unstartable,
                 };
                 vec![Entry { task: node.task.name.clone(), why: Some(why), ..Entry::default() }]
             });
@@ -132,7 +134,9 @@ impl Review<'_> {
             return (None, Some(trace.clone()));
         }
         let inner = self.ledger(nested, past).ok();
-        let has_changed = |it: &Entry| matches!(it.why, Some(Why::Changed(_) | Why::ChangedInside));
+        let has_changed = |it: &Entry| {
+            matches!(it.why, Some(Why::Changed(_) | Why::ChangedInside | Why::Unstartable))
+        };
         let is_same = inner.as_ref().is_some_and(|it| !it.entries.iter().any(has_changed));
         let why = ended.filter(|_| is_same).unwrap_or(Why::ChangedInside);
         let rest = |inner| Trace { succeeded: false, inner: Some(inner), ..trace.clone() };

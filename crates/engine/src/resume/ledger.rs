@@ -99,6 +99,8 @@ pub enum Why {
     ChangedInside,
     /// It depends on this task, which may now leave something else behind.
     Follows(String),
+    /// Its run can no longer be made, which will fail the pipeline.
+    Unstartable,
     /// It is in `finally`.
     Finally,
 }
@@ -120,6 +122,7 @@ impl fmt::Display for Why {
             Self::Changed(part) => write!(f, "{part} changed"),
             Self::ChangedInside => f.write_str("its pipeline changed"),
             Self::Follows(task) => write!(f, "it depends on `{task}`"),
+            Self::Unstartable => f.write_str("it cannot start as it is written now"),
             Self::Finally => f.write_str("it is in `finally`"),
         }
     }
