@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use crate::notice::Notice;
+use crate::term;
 
 /// The exit codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,10 +60,16 @@ impl Failure {
         joined.map_or(Ok(()), Err)
     }
 
+    /// The exit code, and what the user is told: whole lines, in colour.
+    pub(crate) fn render(&self) -> (Exit, String) {
+        (self.exit, self.notices.iter().map(Notice::render).collect())
+    }
+
     /// Tells the user.
     pub(crate) fn report(self) -> Exit {
-        self.notices.iter().for_each(Notice::print);
-        self.exit
+        let (exit, text) = self.render();
+        term::say(&text);
+        exit
     }
 }
 
