@@ -15,6 +15,7 @@ use tokio::sync::watch;
 
 use super::failure::{Blame, Result};
 use super::pod::{Notice, Order, warden};
+use super::terminal::{Terminal, WindowSize};
 use super::wire::{self, asynchronous};
 use crate::{ContainerSpec, Error, Network, Root};
 
@@ -109,30 +110,49 @@ impl Pod {
     /// Starts a container. Its output must be read, or the container stalls.
     ///
     /// A command that cannot start is no error here: the container's [`Report`] says why.
-    pub async fn start(&self, mut spec: ContainerSpec) -> Result<(Container, Output)> {
+    pub async fn start(&self, spec: ContainerSpec) -> Result<(Container, Output)> {
+        let (stdout, out) = output_pipe().or_broken("make a pipe")?;
+        let second = spec.separate_stderr.then(output_pipe).transpose().or_broken("make a pipe")?;
+        let (stderr, err) = second.unzip();
+        let pipes = [out.as_fd(), err.as_ref().unwrap_or(&out).as_fd()];
+        Ok((self.start_with(spec, wire::START, &pipes).await?, Output { stdout, stderr }))
+    }
+
+    /// Starts a container as [`Pod::start`] does, but with a new terminal for all three streams.
+    /// Its command is in the foreground there, so Ctrl-C and a shell's job control work.
+    pub async fn start_in_terminal(
+        &self,
+        spec: ContainerSpec,
+        size: WindowSize,
+    ) -> Result<(Container, Terminal)> {
+        let (mut socket, theirs) = asynchronous::pair().or_broken("make a socket")?;
+        asynchronous::send(&mut socket, &size).await.or_broken("give the terminal's size")?;
+        let container = self.start_with(spec, wire::START_IN_TERMINAL, &[theirs.as_fd()]).await?;
+        Ok((container, Terminal::receive(&socket).await.or_broken("take the terminal")?))
+    }
+
+    async fn start_with(
+        &self,
+        mut spec: ContainerSpec,
+        order: u8,
+        streams: &[BorrowedFd<'_>],
+    ) -> Result<Container> {
         if let Root::Layers(layers) = &mut spec.root {
             for layer in layers {
                 *layer = std::path::absolute(&layer).or_broken("find a layer")?;
             }
         }
-        let (stdout, out) = output_pipe().or_broken("make a pipe")?;
-        let second = spec.separate_stderr.then(output_pipe).transpose().or_broken("make a pipe")?;
-        let (stderr, err) = second.unzip();
-        let pipes = [out.as_fd(), err.as_ref().unwrap_or(&out).as_fd()];
-        let mut socket = self.line.open(wire::START, &pipes).await.or_broken("reach the pod")?;
+        let mut socket = self.line.open(order, streams).await.or_broken("reach the pod")?;
         let started = asynchronous::ask::<Result<()>>(&mut socket, &spec).await;
         started.or_broken("hear from the pod")??;
         let (reports, orders) = socket.into_split();
-        let container =
-            Container { line: Arc::new(Line(orders)), report: Outcome::of(read_report(reports)) };
-        Ok((container, Output { stdout, stderr }))
+        Ok(Container { line: Arc::new(Line(orders)), report: Outcome::of(read_report(reports)) })
     }
 
     /// Connects to a port of the pod's 127.0.0.1.
     pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
         let reply = self.line.open(wire::SOCKET, &[]).await?;
-        let (_, mut fds) = asynchronous::receive_order(&reply).await?;
-        let socket = fds.pop().ok_or_else(|| io::Error::other("the pod sent no socket"))?;
+        let socket = asynchronous::receive_descriptor(&reply).await?;
         TcpSocket::from_std_stream(socket.into()).connect((Ipv4Addr::LOCALHOST, port).into()).await
     }
 

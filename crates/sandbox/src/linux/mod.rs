@@ -10,6 +10,7 @@
 //!
 //! Everything below the caller is single-threaded, which is what makes forking safe.
 
+mod cgroups;
 mod container;
 mod doctor;
 mod emulation;
@@ -23,6 +24,7 @@ mod pod;
 mod removal;
 mod sandbox;
 mod sys;
+mod terminal;
 mod user_namespace;
 mod wire;
 
@@ -30,3 +32,4 @@ pub use handles::{Container, Output, Pod, Signal};
 pub use pod::warden::take_over;
 pub use removal::remove_tree;
 pub use sandbox::{Sandbox, enter};
+pub use terminal::{Terminal, WindowSize};

@@ -14,6 +14,7 @@ use rustix::io::retry_on_intr;
 use rustix::mount::{MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::process::{Pid, WaitOptions, WaitStatus};
 use rustix::thread::UnshareFlags;
+use tokio::io::unix::AsyncFd;
 
 fn check(result: impl Into<i64>) -> io::Result<()> {
     if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
@@ -69,6 +70,12 @@ pub(crate) fn first_is_ready(pair: [(BorrowedFd<'_>, PollFlags); 2]) -> io::Resu
     let mut fds = pair.map(|(fd, events)| PollFd::from_borrowed_fd(fd, events));
     retry_on_intr(|| poll(&mut fds, None))?;
     Ok(!fds[0].revents().is_empty())
+}
+
+/// Lets the async runtime wait for a descriptor that does not block.
+pub(crate) fn register(fd: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is held.
+    Ok(unsafe { AsyncFd::register(fd) }?)
 }
 
 /// Gives the calling thread new namespaces.

@@ -17,6 +17,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, Interest};
 
 /// To a supervisor, with a socket and two pipes: start a container.
 pub(crate) const START: u8 = b'c';
+/// To a supervisor, with a socket and another for a terminal's master: start a container.
+pub(crate) const START_IN_TERMINAL: u8 = b't';
 /// To a supervisor, with a socket: send a new TCP socket over it.
 pub(crate) const SOCKET: u8 = b's';
 /// To a monitor, with a socket: run a probe. Its other orders are signal numbers.
@@ -72,6 +74,14 @@ pub(crate) fn receive_order(socket: impl AsFd) -> io::Result<(u8, Vec<OwnedFd>)>
     Ok((order[0], fds.flatten().collect()))
 }
 
+pub(crate) fn send_descriptor(socket: impl AsFd, fd: BorrowedFd<'_>) -> io::Result<()> {
+    send_order(socket, 0, &[fd])
+}
+
+pub(crate) fn receive_descriptor(socket: impl AsFd) -> io::Result<OwnedFd> {
+    receive_order(socket)?.1.pop().ok_or_else(|| io::Error::other("no descriptor came"))
+}
+
 /// The caller's side.
 pub(crate) mod asynchronous {
     use tokio::net::UnixStream;
@@ -90,8 +100,12 @@ pub(crate) mod asynchronous {
         socket: &mut UnixStream,
         message: &impl Serialize,
     ) -> io::Result<T> {
-        socket.write_all(&encode(message)?).await?;
+        send(socket, message).await?;
         receive(socket).await
+    }
+
+    pub(crate) async fn send(socket: &mut UnixStream, message: &impl Serialize) -> io::Result<()> {
+        socket.write_all(&encode(message)?).await
     }
 
     pub(crate) async fn receive<T: DeserializeOwned>(
@@ -110,7 +124,7 @@ pub(crate) mod asynchronous {
         socket.async_io(Interest::WRITABLE, || super::send_order(socket, order, fds)).await
     }
 
-    pub(crate) async fn receive_order(socket: &UnixStream) -> io::Result<(u8, Vec<OwnedFd>)> {
-        socket.async_io(Interest::READABLE, || super::receive_order(socket)).await
+    pub(crate) async fn receive_descriptor(socket: &UnixStream) -> io::Result<OwnedFd> {
+        socket.async_io(Interest::READABLE, || super::receive_descriptor(socket)).await
     }
 }

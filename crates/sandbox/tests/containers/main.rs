@@ -10,6 +10,7 @@ mod fixture;
 mod folders;
 mod lifetime;
 mod machine;
+mod nesting;
 mod network;
 mod users;
 
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
         Ok("emulate") => machine::emulate(),
         Ok("serve") => network::serve(),
         Ok("fetch") => network::fetch(),
+        Ok("ping") => network::ping(),
         _ => callers::run_as_each(),
     };
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
@@ -58,6 +60,7 @@ fn run_cases() -> bool {
         folders::CASES,
         lifetime::CASES,
         machine::CASES,
+        nesting::CASES,
         network::CASES,
         users::CASES,
     ];

@@ -18,6 +18,7 @@ crate::cases![
     the_machines_loopback_is_only_for_pods_on_its_network,
     a_broken_helper_is_named_and_passed_over,
     pods_have_their_names,
+    any_user_may_ping_in_a_network_of_the_pods_own,
 ];
 
 const MACHINE: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
@@ -196,4 +197,20 @@ async fn pods_have_their_names(f: &Fixture) {
         assert_eq!(run(pod, sh(script)).await, expected);
     })
     .await;
+}
+
+async fn any_user_may_ping_in_a_network_of_the_pods_own(f: &Fixture) {
+    let _network = enter_made_up_network();
+    if can_have_own_network() {
+        f.with(f.spec([("p", f.program_volume())]), async |pod| {
+            run(pod, program("ping", "").by(1000).and(|spec| spec.user.gid = Some(1000))).await;
+        })
+        .await;
+    }
+}
+
+/// Opens the socket that a `ping` without capabilities uses.
+pub(crate) fn ping() -> bool {
+    use rustix::net::{AddressFamily, SocketType, ipproto, socket};
+    socket(AddressFamily::INET, SocketType::DGRAM, Some(ipproto::ICMP)).is_ok()
 }

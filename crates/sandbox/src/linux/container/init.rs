@@ -1,8 +1,7 @@
 //! What runs inside a container: its process 1, and probes.
 
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -15,6 +14,7 @@ use tekrun_step::{Process, Report};
 
 use super::identity::Identity;
 use super::kernel_files;
+use super::streams::Streams;
 use crate::ContainerSpec;
 use crate::linux::failure::{Blame, Result};
 use crate::linux::{sys, wire};
@@ -33,13 +33,16 @@ impl Setting {
     pub(super) fn run_init(
         &self,
         root: &OwnedFd,
-        output: [BorrowedFd<'_>; 2],
+        folder: &Path,
+        streams: &Streams,
         monitor: &UnixStream,
     ) -> io::Result<()> {
-        let entered = kernel_files::mount_proc(root, self.spec.privileges.privileged)
-            .or_broken("mount /proc")
+        let privileged = self.spec.privileges.privileged;
+        let entered = kernel_files::mount_cgroup(root, folder, &self.spec)
+            .or_broken("mount /sys/fs/cgroup")
+            .and_then(|()| kernel_files::mount_proc(root, privileged).or_broken("mount /proc"))
             .and_then(|()| change_root(root).or_broken("enter the container's root"))
-            .and_then(|()| self.enter(Some(output)))
+            .and_then(|()| self.enter(streams))
             .and_then(|()| sys::die_with_parent().or_broken("tie the container to its monitor"));
         // The kernel drops a signal that a process 1 is not yet ready for.
         sys::hold_termination();
@@ -57,7 +60,7 @@ impl Setting {
 
     /// Runs the command that the caller sends, until it ends or the caller hangs up.
     pub(super) fn run_probe(&self, caller: &UnixStream) -> io::Result<()> {
-        let entered = self.enter(None);
+        let entered = self.enter(&Streams::Null);
         let argv: Vec<String> = wire::receive(caller)?;
         let spawned = entered.ok().and(argv.split_first()).and_then(|(program, args)| {
             let mut command = Command::new(program);
@@ -75,13 +78,13 @@ impl Setting {
     }
 
     /// The directory is entered before the user, who may not be allowed along the way there.
-    fn enter(&self, output: Option<[BorrowedFd<'_>; 2]>) -> Result<()> {
+    fn enter(&self, streams: &Streams) -> Result<()> {
         rustix::process::setsid().or_broken("start a session")?;
-        set_streams(output).or_config("open /dev/null")?;
         let directory = Path::new("/").join(&self.spec.working_dir);
         std::env::set_current_dir(&directory)
             .or_config(format_args!("enter the working directory {}", directory.display()))?;
-        self.identity.assume().or_broken("become the container's user")
+        self.identity.assume().or_broken("become the container's user")?;
+        streams.adopt().or_config("open the standard streams in /dev")
     }
 }
 
@@ -91,13 +94,4 @@ fn change_root(root: &OwnedFd) -> io::Result<()> {
     // This stacks the old root on the new, from where it can be taken off.
     rustix::process::pivot_root(".", ".")?;
     Ok(rustix::mount::unmount(".", UnmountFlags::DETACH)?)
-}
-
-/// Uses the container's own `/dev/null`: through the machine's, root could change its mode.
-fn set_streams(output: Option<[BorrowedFd<'_>; 2]>) -> io::Result<()> {
-    let null = File::options().read(true).write(true).open("/dev/null")?;
-    let [stdout, stderr] = output.unwrap_or([null.as_fd(); 2]);
-    rustix::stdio::dup2_stdin(&null)?;
-    rustix::stdio::dup2_stdout(stdout)?;
-    Ok(rustix::stdio::dup2_stderr(stderr)?)
 }

@@ -1,24 +1,14 @@
-//! A container's `/dev`, `/sys` and `/proc`.
+//! A container's `/sys` and `/proc`.
 
-use std::ffi::OsString;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
-use std::{fs, io};
 
 use rustix::mount::MountAttrFlags as Attributes;
 
 use super::paths::{Kind, Tree};
-use crate::linux::sys;
-
-const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
-
-const LINKS: [(&str, &str); 5] = [
-    ("fd", "/proc/self/fd"),
-    ("ptmx", "pts/ptmx"),
-    ("stderr", "/proc/self/fd/2"),
-    ("stdin", "/proc/self/fd/0"),
-    ("stdout", "/proc/self/fd/1"),
-];
+use crate::ContainerSpec;
+use crate::linux::{cgroups, sys};
 
 /// What the kubelet hides from a container, since it tells of the whole machine.
 const MASKED: [&str; 12] = [
@@ -40,60 +30,33 @@ const MASKED: [&str; 12] = [
 const READ_ONLY: [&str; 5] =
     ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
 
-const NO_PROGRAMS: Attributes = Attributes::MOUNT_ATTR_NOSUID.union(Attributes::MOUNT_ATTR_NOEXEC);
-const INERT: Attributes = NO_PROGRAMS.union(Attributes::MOUNT_ATTR_NODEV);
+pub(super) const NO_PROGRAMS: Attributes =
+    Attributes::MOUNT_ATTR_NOSUID.union(Attributes::MOUNT_ATTR_NOEXEC);
+pub(super) const INERT: Attributes = NO_PROGRAMS.union(Attributes::MOUNT_ATTR_NODEV);
 const SEALED: Attributes = INERT.union(Attributes::MOUNT_ATTR_RDONLY);
 
-/// Mounts `/dev` and `/sys`, and makes a place for `/proc`.
-pub(super) fn mount(root: Tree<'_>, owner: u32, privileged: bool, shm: &Path) -> io::Result<()> {
+/// Mounts `/sys`, and makes a place for `/proc`.
+pub(super) fn mount_sys(root: Tree<'_>, privileged: bool) -> io::Result<()> {
     root.make(Path::new("/proc"), Kind::Folder)?;
-    mount_dev(root, owner, privileged)?;
-    root.mount(sys::clone_tree(sys::open_path(shm)?, INERT)?, "/dev/shm")?;
-    mount_sys(root, if privileged { INERT } else { SEALED })
-}
-
-fn mount_dev(root: Tree<'_>, owner: u32, privileged: bool) -> io::Result<()> {
-    let mut attributes = Attributes::MOUNT_ATTR_NOSUID;
-    attributes.set(Attributes::MOUNT_ATTR_NODEV, !privileged);
-    let options = [("mode", "755"), ("size", "64m"), ("uid", &owner.to_string())];
-    let dev = sys::new_mount("tmpfs", &options, attributes)?;
-    root.mount(&dev, "/dev")?;
-    for (name, target) in LINKS {
-        rustix::fs::symlinkat(target, &dev, name)?;
-    }
-    let names = if privileged { machines_devices()? } else { DEVICES.map(OsString::from).into() };
-    for path in names.iter().map(|name| Path::new("/dev").join(name)) {
-        // A device can be written through a read-only mount, but its owner and mode cannot.
-        let attributes = NO_PROGRAMS | Attributes::MOUNT_ATTR_RDONLY;
-        root.mount(sys::clone_tree(sys::open_path(&path)?, attributes)?, &path)?;
-    }
-    let terminals = [("ptmxmode", "666"), ("mode", "620")];
-    root.mount(sys::new_mount("devpts", &terminals, NO_PROGRAMS)?, "/dev/pts")?;
-    // A kernel may be built without message queues.
-    sys::new_mount("mqueue", &[], INERT).map_or(Ok(()), |queues| root.mount(queues, "/dev/mqueue"))
-}
-
-/// All of this machine's `/dev` that a container has no version of its own for.
-fn machines_devices() -> io::Result<Vec<OsString>> {
-    let mut names = Vec::new();
-    for entry in fs::read_dir("/dev")? {
-        let entry = entry?;
-        let own =
-            ["console", "mqueue", "ptmx", "pts", "shm"].iter().any(|&n| entry.file_name() == n);
-        if !own && !entry.file_type()?.is_symlink() {
-            names.push(entry.file_name());
-        }
-    }
-    Ok(names)
-}
-
-fn mount_sys(root: Tree<'_>, attributes: Attributes) -> io::Result<()> {
     // A new sysfs takes rights over the network, which an ordinary user lacks over the machine's.
-    let sysfs = sys::new_mount("sysfs", &[], attributes)
+    let sysfs = sys::new_mount("sysfs", &[], if privileged { INERT } else { SEALED })
         .or_else(|_| sys::clone_tree(sys::open_path("/sys")?, SEALED))?;
-    root.mount(sysfs, "/sys")?;
+    root.mount(sysfs, "/sys")
+}
+
+/// Mounts this process's cgroup, unless a volume is in its place. For a privileged container,
+/// whose `folder` gives it a name, that is a new one if it can be had.
+pub(super) fn mount_cgroup(root: &OwnedFd, folder: &Path, spec: &ContainerSpec) -> io::Result<()> {
+    let path = Path::new("/sys/fs/cgroup");
+    let overlaps = |other: &Path| path.starts_with(other) || other.starts_with(path);
+    if spec.mounts.iter().any(|mount| overlaps(&mount.destination)) {
+        return Ok(());
+    }
+    let is_own = spec.privileges.privileged && cgroups::enter_new(folder)?;
+    let attributes = if is_own { INERT } else { SEALED };
+    let place = Tree::root(root.as_fd(), 0)?.find(path);
     // Runtimes read their limits here, and do without where the kernel has no such thing.
-    match (sys::new_mount("cgroup2", &[], SEALED), root.find(Path::new("/sys/fs/cgroup"))) {
+    match (sys::new_mount("cgroup2", &[], attributes), place) {
         (Ok(cgroup), Ok(place)) => sys::attach(cgroup, place),
         _ => Ok(()),
     }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod capabilities;
+mod devices;
 mod host_image;
 mod identity;
 mod init;
@@ -9,4 +10,5 @@ mod kernel_files;
 pub(crate) mod monitor;
 pub(crate) mod paths;
 mod root;
+pub(crate) mod streams;
 mod volume_mounts;

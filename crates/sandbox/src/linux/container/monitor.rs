@@ -1,7 +1,7 @@
 //! The parent of a container's process 1: prepares it, passes orders on, and reports its end.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
@@ -13,6 +13,7 @@ use tekrun_step::{Ending, Report};
 use super::identity::Identity;
 use super::init::Setting;
 use super::root;
+use super::streams::Streams;
 use crate::linux::failure::{Blame, Result};
 use crate::linux::pod::Prepared;
 use crate::linux::{sys, wire};
@@ -22,9 +23,9 @@ pub(crate) fn run(
     pod: &Prepared,
     folder: &Path,
     caller: &UnixStream,
-    output: [BorrowedFd<'_>; 2],
+    streams: &Streams,
 ) -> io::Result<()> {
-    let started = start(wire::receive(caller)?, pod, folder, output);
+    let started = start(wire::receive(caller)?, pod, folder, streams);
     let told = wire::send(caller, &started.as_ref().map(drop));
     let Ok(mut running) = started else { return told };
     let report = running.serve(caller);
@@ -36,7 +37,7 @@ fn start(
     mut spec: ContainerSpec,
     pod: &Prepared,
     folder: &Path,
-    output: [BorrowedFd<'_>; 2],
+    streams: &Streams,
 ) -> Result<Running> {
     sys::unshare_mounts().or_broken("make a mount namespace")?;
     let root::Built { root, account } = root::build(&spec, pod, folder)?;
@@ -56,10 +57,12 @@ fn start(
         .or_broken("protect the container's first process")?;
     sys::unshare(UnshareFlags::NEWPID).or_broken("make a PID namespace")?;
     let (reports, theirs) = UnixStream::pair().or_broken("make a socket")?;
-    let mut keep = vec![theirs.as_fd(), root.as_fd(), output[0], output[1]];
+    let mut keep = vec![theirs.as_fd(), root.as_fd()];
+    keep.extend(streams.descriptors());
     keep.extend(setting.identity.descriptor());
-    let init = sys::fork(&keep, || setting.run_init(&root, output, &theirs).is_err().into())
-        .or_broken("start the container's first process")?;
+    let init =
+        sys::fork(&keep, || setting.run_init(&root, folder, streams, &theirs).is_err().into())
+            .or_broken("start the container's first process")?;
     drop(theirs);
     wire::receive::<Result<()>>(&reports).or_broken("hear from the container")??;
     Ok(Running { init, setting, reports, exit_code: None })

@@ -9,13 +9,13 @@ use rustix::mount::{MountAttrFlags, MountFlags};
 use super::accounts::{self, Account};
 use super::identity::Owners;
 use super::paths::{Kind, Tree};
-use super::{host_image, kernel_files, volume_mounts};
+use super::{devices, host_image, kernel_files, volume_mounts};
 use crate::linux::failure::{Blame, Result};
 use crate::linux::pod::{NAME_FILES, Prepared};
 use crate::linux::{layer_copies, overlay, sys};
 use crate::{ContainerSpec, Root};
 
-/// A root that lacks only `/proc`, which its process 1 must mount.
+/// A root that lacks only `/proc` and its cgroup, which its process 1 must mount.
 pub(super) struct Built {
     pub(super) root: OwnedFd,
     pub(super) account: Account,
@@ -30,8 +30,9 @@ pub(super) fn build(spec: &ContainerSpec, pod: &Prepared, folder: &Path) -> Resu
     };
     let owners = Owners::of(&account, pod);
     let tree = Tree::root(root.as_fd(), owners.root).or_broken("read the container's root")?;
-    kernel_files::mount(tree, owners.root, spec.privileges.privileged, &pod.memory.join("shm"))
-        .or_broken("mount /dev and /sys")?;
+    let privileged = spec.privileges.privileged;
+    devices::mount(tree, owners.root, privileged, pod).or_broken("mount /dev")?;
+    kernel_files::mount_sys(tree, privileged).or_broken("mount /sys")?;
     for name in NAME_FILES {
         // The kubelet mounts `hosts` itself, so a read-only root does not cover it. All belong to
         // the pod's root, whom an exchanged user would pass for.

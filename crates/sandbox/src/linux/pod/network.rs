@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::names;
 use crate::Network;
 use crate::linux::failure::{Blame, Result};
+use crate::linux::ids::Ids;
 use crate::linux::sys;
 
 // The helpers' own default, 10.0.2.0/24, would hide a subnet that many clouds and offices use.
@@ -146,6 +147,12 @@ fn make_namespace(path: &Path) -> io::Result<()> {
     fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")?;
     File::create(path)?;
     sys::bind(Path::new("/proc/thread-self/ns/net"), path, MountAttrFlags::empty())
+}
+
+/// As containerd does, since the `ping` of newer images has no file capability.
+pub(super) fn allow_ping(ids: &Ids) -> io::Result<()> {
+    let last = ids.groups.size().saturating_sub(1).min(i32::MAX.cast_unsigned());
+    fs::write("/proc/sys/net/ipv4/ping_group_range", format!("0 {last}"))
 }
 
 /// A network that is being set up while the supervisor does other things.

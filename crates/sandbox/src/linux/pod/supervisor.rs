@@ -12,6 +12,7 @@ use rustix::thread::UnshareFlags;
 use super::{Notice, Order, Prepared, names, network, volumes};
 use crate::Network;
 use crate::linux::container::monitor;
+use crate::linux::container::streams::Streams;
 use crate::linux::failure::{Blame, Result};
 use crate::linux::ownership::Keeper;
 use crate::linux::{sys, wire};
@@ -23,11 +24,11 @@ pub(super) fn run(order: &Order, folder: &Path, caller: &UnixStream) -> Result<(
     let mut containers = 0;
     while let Ok((order, fds)) = wire::receive_order(caller) {
         // A request that fails here closes its socket, which its sender reports.
-        let _ = if order == wire::START {
-            containers += 1;
-            start_container(&pod, &folder.join(format!("container-{containers}")), fds)
-        } else {
+        let _ = if order == wire::SOCKET {
             fds.iter().try_for_each(lend_socket)
+        } else {
+            containers += 1;
+            start_container(&pod, &folder.join(format!("container-{containers}")), order, fds)
         };
     }
     Ok(())
@@ -42,12 +43,16 @@ fn prepare(order: &Order, folder: &Path) -> Result<(Prepared, Network)> {
     let connecting = (!spec.host_network).then(|| network::connect(&machine.helpers, &memory));
     let volumes = volumes::prepare(order, folder, &memory)?;
     let network = connecting.map_or(Ok(Network::Host), network::Connecting::finish)?;
+    let has_own_network = matches!(network, Network::Own { .. });
+    if has_own_network {
+        network::allow_ping(&machine.ids).or_broken("let the pod's users ping")?;
+    }
     names::write(spec, &network, &memory)?;
     let pod = Prepared {
         ids: machine.ids.clone(),
         hostname: spec.hostname.clone(),
         fs_group: spec.fs_group,
-        has_own_network: matches!(network, Network::Own { .. }),
+        has_own_network,
         keeper: Keeper::of(order)?,
         layer_copies: spec.layer_copies.clone(),
         memory,
@@ -68,12 +73,13 @@ fn isolate(memory: &Path) -> io::Result<()> {
     volumes::make_folder(&memory.join("shm"), 0o1777)
 }
 
-fn start_container(pod: &Prepared, folder: &Path, fds: Vec<OwnedFd>) -> io::Result<()> {
-    let [socket, stdout, stderr] = fds.try_into().map_err(|_| io::ErrorKind::InvalidInput)?;
-    let caller = UnixStream::from(socket);
-    let forked = sys::fork(&[caller.as_fd(), stdout.as_fd(), stderr.as_fd()], || {
+fn start_container(pod: &Prepared, folder: &Path, order: u8, fds: Vec<OwnedFd>) -> io::Result<()> {
+    let mut fds = fds.into_iter();
+    let caller = UnixStream::from(fds.next().ok_or(io::ErrorKind::InvalidInput)?);
+    let streams = Streams::of(order, fds.collect())?;
+    let forked = sys::fork(&[streams.descriptors(), vec![caller.as_fd()]].concat(), || {
         sys::set_reaps_children(false);
-        monitor::run(pod, folder, &caller, [stdout.as_fd(), stderr.as_fd()]).is_err().into()
+        monitor::run(pod, folder, &caller, &streams).is_err().into()
     });
     forked.map(drop)
 }
@@ -82,5 +88,5 @@ fn start_container(pod: &Prepared, folder: &Path, fds: Vec<OwnedFd>) -> io::Resu
 fn lend_socket(reply: &OwnedFd) -> io::Result<()> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, flags, None)?;
-    wire::send_order(reply, wire::SOCKET, &[socket.as_fd()])
+    wire::send_descriptor(reply, socket.as_fd())
 }

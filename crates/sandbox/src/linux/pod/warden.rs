@@ -15,7 +15,7 @@ use rustix::thread::UnshareFlags;
 
 use super::{Notice, Order, supervisor};
 use crate::linux::failure::{Blame, Result};
-use crate::linux::{ownership, remove_tree, sys, wire};
+use crate::linux::{cgroups, ownership, remove_tree, sys, wire};
 
 /// The `argv[0]` by which this program knows that it was run for a pod.
 pub(crate) const NAME: &str = "tekrun-pod";
@@ -48,8 +48,9 @@ fn run(order: &Order, caller: &UnixStream) -> Result<()> {
         .or_broken(format_args!("make a folder in {}", scratch.display()))?;
     let ran = supervise(order, folder.path(), caller);
     let handed_back = ownership::hand_back(order, started);
+    let emptied = cgroups::remove(folder.path()).or_broken("remove the pod's cgroups");
     let removed = remove_tree(&folder.keep()).or_broken("remove the pod's folder");
-    ran.and(handed_back).and(removed)
+    ran.and(handed_back).and(emptied).and(removed)
 }
 
 /// Returns once no process of the pod is left.

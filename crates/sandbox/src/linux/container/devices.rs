@@ -1,0 +1,114 @@
+//! A container's `/dev`.
+
+use std::ffi::OsString;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::{fs, io};
+
+use rustix::fs::{CWD, FileType};
+use rustix::mount::MountAttrFlags as Attributes;
+
+use super::kernel_files::{INERT, NO_PROGRAMS};
+use super::paths::Tree;
+use crate::linux::ids::{Ids, Range};
+use crate::linux::pod::Prepared;
+use crate::linux::user_namespace::UserNamespace;
+use crate::linux::{sys, wire};
+
+const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
+
+const LINKS: [(&str, &str); 5] = [
+    ("fd", "/proc/self/fd"),
+    ("ptmx", "pts/ptmx"),
+    ("stderr", "/proc/self/fd/2"),
+    ("stdin", "/proc/self/fd/0"),
+    ("stdout", "/proc/self/fd/1"),
+];
+
+/// The group `tty`, which programs that open a terminal expect it to have.
+const TERMINALS_GROUP: (&str, &str) = ("gid", "5");
+
+pub(super) fn mount(
+    root: Tree<'_>,
+    owner: u32,
+    privileged: bool,
+    pod: &Prepared,
+) -> io::Result<()> {
+    let dev = new_folder(owner, privileged, &pod.ids)?;
+    root.mount(&dev, "/dev")?;
+    for (name, target) in LINKS {
+        rustix::fs::symlinkat(target, &dev, name)?;
+    }
+    let names = if privileged { machines_devices()? } else { DEVICES.map(OsString::from).into() };
+    for name in names {
+        let path = Path::new("/dev").join(&name);
+        if !(privileged && copy_node(&path, &sys::path_of(&dev).join(name))?) {
+            // A device can be written through a read-only mount, but its owner and mode cannot.
+            let attributes = NO_PROGRAMS | Attributes::MOUNT_ATTR_RDONLY;
+            root.mount(sys::clone_tree(sys::open_path(&path)?, attributes)?, &path)?;
+        }
+    }
+    let mut terminals = vec![("ptmxmode", "666"), ("mode", "620")];
+    terminals.extend((pod.ids.groups.size() > 5).then_some(TERMINALS_GROUP));
+    root.mount(sys::new_mount("devpts", &terminals, NO_PROGRAMS)?, "/dev/pts")?;
+    root.mount(sys::clone_tree(sys::open_path(pod.memory.join("shm"))?, INERT)?, "/dev/shm")?;
+    // A kernel may be built without message queues.
+    sys::new_mount("mqueue", &[], INERT).map_or(Ok(()), |queues| root.mount(queues, "/dev/mqueue"))
+}
+
+/// A tmpfs in which only a privileged container can open a device that it makes.
+///
+/// The flag `nodev` is the last resort. A pod's `/dev` lacks it, so builders that have no privileges
+/// mount `/dev` again without it, which the kernel refuses.
+fn new_folder(owner: u32, privileged: bool, ids: &Ids) -> io::Result<OwnedFd> {
+    let options = [("mode", "755"), ("size", "64m"), ("uid", &owner.to_string())];
+    let plain = Attributes::MOUNT_ATTR_NOSUID;
+    if privileged || !ids.are_the_machines() {
+        return sys::new_mount("tmpfs", &options, plain);
+    }
+    in_user_namespace(|| sys::new_mount("tmpfs", &options, plain))
+        .or_else(|_| sys::new_mount("tmpfs", &options, plain | Attributes::MOUNT_ATTR_NODEV))
+}
+
+/// The kernel opens no device on a file system that was made in a user namespace.
+fn in_user_namespace(make: impl FnOnce() -> io::Result<OwnedFd>) -> io::Result<OwnedFd> {
+    let all = [Range { inner: 0, outer: 0, count: u32::MAX }];
+    let namespace = UserNamespace::with_maps(&all, &all, true)?;
+    let (ours, theirs) = UnixStream::pair()?;
+    let maker = sys::fork(&[namespace.as_fd(), theirs.as_fd()], || {
+        let made = namespace.join().and_then(|()| sys::unshare_mounts()).and_then(|()| make());
+        made.and_then(|mount| wire::send_descriptor(&theirs, mount.as_fd())).is_err().into()
+    })?;
+    drop(theirs);
+    let mount = wire::receive_descriptor(&ours);
+    sys::wait(maker).and(mount)
+}
+
+/// Gives the container a node of its own, whose mode it can change, if this process may make one.
+fn copy_node(from: &Path, to: &Path) -> io::Result<bool> {
+    let node = from.metadata()?;
+    let kind = FileType::from_raw_mode(node.mode());
+    if !matches!(kind, FileType::CharacterDevice | FileType::BlockDevice)
+        || rustix::fs::mknodat(CWD, to, kind, 0.into(), node.rdev()).is_err()
+    {
+        return Ok(false);
+    }
+    chown(to, Some(node.uid()), Some(node.gid()))?;
+    fs::set_permissions(to, node.permissions()).map(|()| true)
+}
+
+/// All of this machine's `/dev` that a container has no version of its own for.
+fn machines_devices() -> io::Result<Vec<OsString>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir("/dev")? {
+        let entry = entry?;
+        let own =
+            ["console", "mqueue", "ptmx", "pts", "shm"].iter().any(|&n| entry.file_name() == n);
+        if !own && !entry.file_type()?.is_symlink() {
+            names.push(entry.file_name());
+        }
+    }
+    Ok(names)
+}
