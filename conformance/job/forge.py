@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import debian
+import recipes
 
 ADDRESS = "10.77.0.1"
 LAB_STATE = Path(os.environ.get("LAB_STATE", "/var/tmp/lab"))
@@ -58,7 +58,7 @@ class Forge:
 def serving(files: Path, root: Path) -> Iterator[Forge]:
     """Serves one commit of `files`. The servers are the git image's, which is unpacked in `root`."""
     root.mkdir()
-    subprocess.run(["tar", "--numeric-owner", "-xf", debian.GIT.archive, "-C", root], check=True)
+    subprocess.run(["tar", "--numeric-owner", "-xf", recipes.GIT.archive, "-C", root], check=True)
     shutil.copytree(files, root / "srv/app")
     for name in ["tls.crt", "tls.key"]:
         shutil.copy(LAB_STATE / name, root)

@@ -15,8 +15,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import debian
 import forge
+import recipes
 from images import PRIVATE, PUBLIC, Repository, digest, layer
 
 Json = dict[str, Any]
@@ -34,9 +34,9 @@ AUTHORITY = (forge.LAB_STATE / "ca.crt").read_text()
 PATIENCE = 1200
 
 
-def push(recipe: debian.Recipe) -> str:
+def push(recipe: recipes.Recipe) -> str:
     """Gives the image's name, once the registry has it."""
-    git_init = os.environ.get("GIT_INIT") if recipe is debian.GIT else None
+    git_init = os.environ.get("GIT_INIT") if recipe is recipes.GIT else None
     extras = [layer({"ko-app/git-init": Path(git_init).read_bytes()})] if git_init else []
     tag = digest(repr([recipe.archive.name, recipe.config, *map(digest, extras)]).encode())[-12:]
     repository = Repository(PUBLIC, f"job/{recipe.name}")
@@ -143,7 +143,7 @@ def main() -> int:
     parser.add_argument("tekrun", help="the program to check")
     parser.add_argument("places", nargs="+", metavar="PLACE", help="`cluster`, or the user to run it locally as")
     args = parser.parse_args()
-    params = {f"{recipe.name}-image": push(recipe) for recipe in debian.RECIPES}
+    params = {f"{recipe.name}-image": push(recipe) for recipe in recipes.RECIPES}
     outcomes = []
     with (
         tempfile.TemporaryDirectory(dir="/var/tmp") as private,

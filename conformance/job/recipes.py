@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 CACHE = Path(os.environ.get("LAB_TOOLS", "/var/cache/lab")) / "job"
-SETUPS = Path(__file__).resolve().parent / "images"
+SETUPS = Path(__file__).resolve().parent / "setup"
 UNREAD = ["doc", "info", "locale", "man"]
 
 
 @dataclass
 class Recipe:
-    """Debian's essential packages and `packages`, changed by the script `images/NAME`."""
+    """Debian's essential packages and `packages`, changed by the script `setup/NAME`."""
 
     name: str
     packages: list[str]
