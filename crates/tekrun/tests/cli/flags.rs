@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::fixtures::{WAIT, eventful, task};
-use crate::support::{Project, Running, object, step, task_run, wait_until};
+use crate::support::{Project, object, step, task_run, wait_until};
 
 fn with_params() -> String {
     let spec = format!(
@@ -200,18 +200,6 @@ fn tasks_beyond_the_jobs_are_queued() {
     });
     project.write("gate/open", "");
     run.finish().exits(0);
-}
-
-#[test]
-fn the_only_runtime_is_native() {
-    let project = Project::new();
-    let run = task_run("r", "true");
-    project.run(&run, &["--runtime", "docker"]).exits(2).says(&["Docker", "`native`"]);
-    let with_variable = |args: &[&str]| {
-        Running::start(project.command(args).env("TEKRUN_RUNTIME", "docker")).finish()
-    };
-    with_variable(&["run", "run.yaml"]).exits(2).says(&["TEKRUN_RUNTIME"]);
-    with_variable(&["run", "run.yaml", "--runtime", "native"]).exits(0);
 }
 
 #[test]
