@@ -12,6 +12,7 @@ mod lifetime;
 mod machine;
 mod nesting;
 mod network;
+mod terminals;
 mod users;
 
 use std::env;
@@ -62,6 +63,7 @@ fn run_cases() -> bool {
         machine::CASES,
         nesting::CASES,
         network::CASES,
+        terminals::CASES,
         users::CASES,
     ];
     let mut passed = true;

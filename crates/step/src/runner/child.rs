@@ -117,9 +117,13 @@ fn supervise(child: Pid, timeout: Option<Duration>, signals: &Signals) -> io::Re
 /// Reaps every process that has ended, orphans too, and gives the child's ending if it has one.
 fn reap(child: Pid) -> io::Result<Option<Ending>> {
     loop {
-        match process::wait(WaitOptions::NOHANG).map_err(io::Error::from) {
+        match process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED).map_err(io::Error::from) {
             Ok(None) => return Ok(None),
             Ok(Some((pid, status))) if pid == child => {
+                if status.stopping_signal() == Some(libc::SIGTSTP) {
+                    // After Ctrl-Z no shell is above it that could let it go on.
+                    let _ = process::kill_process_group(child, Signal::CONT);
+                }
                 let by_signal = status.terminating_signal().map(Ending::Killed);
                 if let Some(ending) = status.exit_status().map(Ending::Exited).or(by_signal) {
                     return Ok(Some(ending));

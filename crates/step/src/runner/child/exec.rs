@@ -12,7 +12,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::ptr;
 
-use rustix::process::Pid;
+use rustix::process::{Pid, getpid};
+use rustix::termios;
 
 use super::signals;
 use crate::Process;
@@ -42,7 +43,8 @@ impl Image {
         })
     }
 
-    /// Starts it in a process group of its own, with no input. Without a pipe it shares our output.
+    /// Starts it in a process group of its own. Without a pipe it shares our output. It has no
+    /// input, unless the container has a terminal: then it is in the foreground there.
     pub(super) fn spawn(
         self,
         stdout: Option<PipeWriter>,
@@ -51,11 +53,19 @@ impl Image {
         // The command only forks, sets up descriptors and brings back the error: it never gets to
         // its own program.
         let mut command = Command::new("/");
-        command.stdin(Stdio::null()).process_group(0);
+        let has_terminal = termios::tcgetsid(io::stdin()) == Ok(getpid());
+        command.stdin(if has_terminal { Stdio::inherit() } else { Stdio::null() }).process_group(0);
         command.stdout(stdout.map_or_else(Stdio::inherit, Stdio::from));
         command.stderr(stderr.map_or_else(Stdio::inherit, Stdio::from));
-        // SAFETY: `replace_process` neither allocates nor takes a lock.
-        unsafe { command.pre_exec(move || Err(self.replace_process())) };
+        let become_program = move || {
+            if has_terminal {
+                // This would stop a process that had not blocked `SIGTTOU`.
+                termios::tcsetpgrp(rustix::stdio::stdin(), getpid())?;
+            }
+            Err(self.replace_process())
+        };
+        // SAFETY: it neither allocates nor takes a lock.
+        unsafe { command.pre_exec(become_program) };
         command.spawn().map(|child| Pid::from_child(&child))
     }
 
