@@ -38,6 +38,21 @@ fn steps_wait_for_a_sidecars_hook_and_probes() {
 }
 
 #[test]
+fn any_user_can_write_a_termination_message_of_its_own() {
+    let write = |path| format!("test -f {path} && test ! -s {path} && echo words >{path}");
+    let task = format!(
+        "sidecars: [{{name: side, {HOST}, script: '{} && echo written-$?',
+           readinessProbe: {{exec: {{command: ['false']}}}}}}],
+         stepTemplate: {{securityContext: {{readOnlyRootFilesystem: true}}}}, steps: [{}, {}]",
+        write("/dev/termination-log"),
+        step("one", &write("/tekton/termination")),
+        step("two", &write("/tekton/termination")),
+    );
+    let yaml = run_with("podTemplate: {securityContext: {runAsUser: 1000}},", &task);
+    Project::new().run(&yaml, &[]).exits(0).says(&["written-0"]);
+}
+
+#[test]
 fn a_sidecar_that_cannot_start_is_explained_and_holds_nothing_up() {
     let sidecar = format!(
         "{{name: db, {HOST}, command: [no-db], readinessProbe: {{exec: {{command: ['false']}}}}}}"

@@ -41,7 +41,7 @@ pub(super) fn fields(pod: &Blueprint) -> Vec<String> {
     warnings
 }
 
-fn of_container(container: &Container) -> [(bool, &'static str); 7] {
+fn of_container(container: &Container) -> [(bool, &'static str); 8] {
     let security = container.security_context.clone().unwrap_or_default();
     let has_profile = security.seccomp_profile.is_some()
         || security.app_armor_profile.is_some()
@@ -53,8 +53,11 @@ fn of_container(container: &Container) -> [(bool, &'static str); 7] {
     let mut probes = container.readiness_probe.iter().chain(&container.startup_probe);
     let only_connects =
         probes.any(|it| it.grpc.is_some() || it.http_get.as_ref().is_some_and(probes::is_https));
+    let mut propagations =
+        container.volume_mounts.iter().flatten().filter_map(|it| it.mount_propagation.as_deref());
     [
         (has_profile, PROFILES),
+        (propagations.any(|it| it != "None"), "mountPropagation is ignored"),
         (limits.into_iter().any(|(name, _)| name != "cpu"), "resource limits are not enforced"),
         (container.liveness_probe.is_some(), "liveness probes are ignored"),
         (has_other_hook, "of a sidecar's lifecycle hooks, only a postStart command runs"),

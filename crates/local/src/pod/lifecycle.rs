@@ -163,6 +163,7 @@ impl Life {
             steps.push(spec.map_err(obstacle_of(container))?);
         }
         pod_spec.early_folders = early_folders::of(&pod_spec, &steps);
+        super::termination::provide(plan, &mut pod_spec, &mut steps);
         let sidecars = steps.split_off(plan.steps.len());
 
         let pod = context.runtime.start_pod(pod_spec).await;

@@ -10,6 +10,7 @@ mod lifecycle;
 mod objects;
 mod probes;
 mod settings;
+mod termination;
 mod volumes;
 
 use std::sync::Arc;
