@@ -2,15 +2,13 @@
 
 use std::time::Instant;
 
-use tekrun_engine::Run;
 use tekrun_model::Metadata;
 
-use super::{POLL, UNNOTICED};
+use super::{POLL, UNNOTICED, is_gone};
 use crate::exit::Result;
 use crate::notice::Notice;
 use crate::records::Records;
 use crate::term::{self, text};
-use crate::view::containers;
 use crate::view::row::State;
 
 pub(super) fn cancel(records: &dyn Records, run: &str, graceful: bool) -> Result<()> {
@@ -40,10 +38,4 @@ pub(super) fn cancel(records: &dyn Records, run: &str, graceful: bool) -> Result
         State::Cancelled => term::print(&format!("{title} was cancelled\n")),
         state => term::print(&format!("{title} has ended: {}\n", state.word())),
     }
-}
-
-/// A run is marked as ended first, and then its containers get some time to end by themselves.
-fn is_gone(records: &dyn Records, run: &Run) -> bool {
-    let is_over = run.status().is_done() || matches!(run, Run::Custom(_));
-    is_over && !containers::of(run).iter().any(|it| records.is_recording(&it.source))
 }
