@@ -20,7 +20,7 @@ pub(crate) use self::resume::{Amendments, ResumeArgs};
 pub(crate) use self::run::RunArgs;
 pub(crate) use self::runtime::{Runtime, RuntimeChoice};
 pub(crate) use self::selection::{GivenResult, Selection};
-pub(crate) use self::show::ShowArgs;
+pub(crate) use self::show::{ShowArgs, UiArgs};
 
 const EXIT_CODES: &str = "Exit codes: 0 success, 1 a run failed or `check` found errors, 2 bad \
     usage or refused input, 3 tekrun could not work, 130 interrupted.";
@@ -100,6 +100,8 @@ pub(crate) enum Command {
     },
     /// Be the controller. `install` makes a Deployment that runs this
     Controller(ControllerArgs),
+    /// Serve a web view of the runs, on this machine only
+    Ui(UiArgs),
     /// Say whether containers can run here, and what would make them run better
     Doctor {
         #[command(flatten)]

@@ -15,6 +15,7 @@ mod run_on_cluster;
 mod runtime;
 mod show;
 mod signals;
+mod ui;
 
 use std::io;
 use std::time::Duration;
@@ -58,6 +59,7 @@ pub(crate) fn dispatch(command: Command) -> Result<Exit> {
         Command::Install(args) => install::install(args)?,
         Command::Uninstall { purge, context } => install::uninstall(purge, &context)?,
         Command::Controller(args) => controller::controller(args)?,
+        Command::Ui(args) => ui::serve(&args)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tekrun", &mut script);

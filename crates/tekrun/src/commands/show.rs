@@ -10,8 +10,11 @@ use crate::{data, term, view};
 
 pub(super) fn show(args: &ShowArgs) -> Result<()> {
     let records = &*super::records(&args.target.place)?;
+    if args.wants_graph() {
+        return term::print(&tekrun_ui::mermaid(&super::ui::describe(records, &args.target.run)?));
+    }
     let family = records.family(&records.find(&args.target.run)?)?;
-    match args.output.format {
+    match args.data_format() {
         Some(format) => data::print(&family, format),
         None => term::print(&summary(records, family)),
     }

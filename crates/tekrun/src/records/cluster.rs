@@ -1,9 +1,8 @@
 //! The runs of one namespace of a cluster.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use tekrun_cluster::client::{self, Cluster, Extent, Family, LogAddress};
 use tekrun_cluster::{Connection, Error};
@@ -23,26 +22,39 @@ use crate::notice::Notice;
 const TAIL_PATIENCE: Duration = Duration::from_secs(5);
 /// How long a family that is asked for again gets to hear from its watches.
 const CATCHING_UP: Duration = Duration::from_millis(20);
+/// How long a family stays watched when only others are asked for, as in the web view.
+const UNASKED: Duration = Duration::from_secs(30);
 /// How many pieces of one log are read before another gets its turn.
 const PIECES_PER_ROUND: usize = 64;
 
+type Families = HashMap<String, (Family, Instant)>;
+
 pub(crate) struct Remote {
     pub(crate) cluster: Cluster,
-    /// By the UID of the first of each.
-    families: RefCell<HashMap<String, Family>>,
-    /// Every run that has been given out, by UID.
-    seen: RefCell<HashMap<String, Arc<Run>>>,
+    /// By the UID of the first of each, with when it was last asked for.
+    families: Mutex<Families>,
     pub(crate) executor: Runtime,
 }
 
 impl Remote {
     pub(crate) fn open(executor: Runtime, connection: &Connection) -> Result<Self> {
         let cluster = executor.block_on(Cluster::open(connection))?;
-        Ok(Self { cluster, families: RefCell::default(), seen: RefCell::default(), executor })
+        Ok(Self { cluster, families: Mutex::default(), executor })
     }
 
     pub(crate) fn wait<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T> {
         Ok(self.executor.block_on(call)?)
+    }
+
+    fn families(&self) -> MutexGuard<'_, Families> {
+        self.families.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A member of a family that is watched.
+    fn watched(&self, uid: &str) -> Option<Arc<Run>> {
+        let families = self.families();
+        let mut members = families.values().flat_map(|(family, _)| family.members());
+        members.find(|run| run.metadata().uid() == uid)
     }
 
     fn open_log(
@@ -50,11 +62,8 @@ impl Remote {
         source: &LogSource,
         extent: Extent,
     ) -> Option<Receiver<Result<Vec<u8>, Error>>> {
-        let address = LogAddress::of(
-            self.seen.borrow().get(&source.uid)?,
-            source.attempt,
-            &source.container,
-        )?;
+        let run = self.watched(&source.uid)?;
+        let address = LogAddress::of(&run, source.attempt, &source.container)?;
         let _context = self.executor.enter();
         Some(self.cluster.log(address, extent))
     }
@@ -69,7 +78,9 @@ impl Records for Remote {
 
     /// As on this machine, a child is found by its whole name or by its UID.
     fn find(&self, text: &str) -> Result<Run> {
-        if text != "last"
+        if let Some(watched) = self.watched(text) {
+            return Ok(Arc::unwrap_or_clone(watched));
+        } else if text != "last"
             && let Some(named) = self.wait(self.cluster.run(text))?
         {
             return Ok(named);
@@ -100,22 +111,19 @@ impl Records for Remote {
     }
 
     fn family(&self, run: &Run) -> Result<Vec<Run>> {
-        let mut families = self.families.borrow_mut();
-        let members = match families.get_mut(run.metadata().uid()) {
-            Some(family) => {
+        let (mut families, uid) = (self.families(), run.metadata().uid());
+        let family = match families.remove(uid) {
+            Some((mut family, _)) => {
                 self.wait(async {
                     timeout(CATCHING_UP, family.changed()).await.unwrap_or(Ok(()))
                 })?;
-                family.members()
+                family
             }
-            None => {
-                let family = self.wait(Family::read(&self.cluster, run))?;
-                families.entry(run.metadata().uid().to_owned()).or_insert(family).members()
-            }
+            None => self.wait(Family::read(&self.cluster, run))?,
         };
-        self.seen
-            .borrow_mut()
-            .extend(members.iter().map(|it| (it.metadata().uid().to_owned(), it.clone())));
+        let members = family.members();
+        families.retain(|_, (_, asked)| asked.elapsed() < UNASKED);
+        families.insert(uid.to_owned(), (family, Instant::now()));
         Ok(members.into_iter().map(Arc::unwrap_or_clone).collect())
     }
 
@@ -137,7 +145,7 @@ impl Records for Remote {
 
     fn log(&self, source: &LogSource, follow: bool) -> Box<dyn Log> {
         let pieces = self.open_log(source, if follow { Extent::Follow } else { Extent::SoFar });
-        Box::new(PodLog { pieces, follow, read: 0 })
+        Box::new(PodLog { pieces, follow, read: 0, loss: None })
     }
 
     fn is_recording(&self, _: &LogSource) -> bool {
@@ -149,6 +157,7 @@ struct PodLog {
     pieces: Option<Receiver<Result<Vec<u8>, Error>>>,
     follow: bool,
     read: usize,
+    loss: Option<String>,
 }
 
 impl Log for PodLog {
@@ -164,11 +173,15 @@ impl Log for PodLog {
         Ok(match piece {
             Ok(Ok(bytes)) => Piece::Bytes(bytes),
             Ok(Err(error)) => {
-                Notice::warning(error.to_string()).print();
+                Notice::warning(&*self.loss.insert(error.to_string())).print();
                 Piece::End
             }
             Err(TryRecvError::Empty) => Piece::Pause,
             Err(TryRecvError::Disconnected) => Piece::End,
         })
+    }
+
+    fn loss(&self) -> Option<&str> {
+        self.loss.as_deref()
     }
 }

@@ -10,7 +10,7 @@ pub(crate) use self::cluster::Remote;
 use crate::exit::Result;
 
 /// Calls block. A log can be asked for once its run has been seen in a [`family`](Self::family).
-pub(crate) trait Records {
+pub(crate) trait Records: Send + Sync {
     /// The runs that no other run started, newest first.
     fn list(&self) -> Result<Vec<Run>>;
 
@@ -43,4 +43,9 @@ pub(crate) enum Piece {
 pub(crate) trait Log {
     /// `has_ended` is whether the run counts the container as ended.
     fn read(&mut self, has_ended: bool) -> Result<Piece>;
+
+    /// Why it ended early, if it did.
+    fn loss(&self) -> Option<&str> {
+        None
+    }
 }

@@ -1,0 +1,74 @@
+"""The web view with `--cluster`. `conformance/browser` has the tests of its scripts."""
+
+import html
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+
+from support import LAB, TEKRUN, Case, lab, pipeline_run, step, task, task_run, until
+
+# The server is on the loopback address of the lab's network, so its client must be there too.
+CLIENT = """
+import http.client, sys
+address, key, method, path = sys.argv[1:]
+connection = http.client.HTTPConnection(address)
+connection.request(method, "/api" + path, headers={"Authorization": "Bearer " + key})
+sys.stdout.buffer.write(connection.getresponse().read())
+"""
+
+
+class WebView(Case):
+    def setUp(self):
+        super().setUp()
+        command = [LAB, "exec", TEKRUN, "ui", "--port", "0", "--cluster", "-n", self.ns.name]
+        ui = self.enterContext(subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True))
+        self.addCleanup(os.killpg, ui.pid, signal.SIGTERM)
+        self.address, self.key = re.match(r"http://(.*)/#key=(\w+)", ui.stdout.readline()).groups()
+
+    def ask(self, path, method="GET"):
+        return lab("exec", sys.executable, "-c", CLIENT, self.address, self.key, method, path).stdout
+
+    def shows(self, path, pattern):
+        """The match, once the page's words have one."""
+        words = lambda: " ".join(html.unescape(re.sub(r"<[^>]*>", " ", self.ask(path))).split())
+        return until(pattern, lambda: re.search(pattern, words()))
+
+    def log(self, path):
+        found = until("a log", lambda: re.search(r'data-source="([^"]*)"', self.ask(path)))
+        return html.unescape(found[1])
+
+    def ended(self, log):
+        return until("the log to end", lambda: (it := json.loads(self.ask(f"/log/lines{log}")))["ended"] and it)
+
+    def test_a_run_is_watched_cancelled_and_resumed_in_the_web_view(self):
+        folder, outside = self.folder()
+        first = task("first", step("echo ran >> /outside/count", "arm64-only"), spec=outside)
+        wait = "seq 100000; until [ -e /outside/go ]; do sleep 0.2; done; echo through"
+        self.ns.create(pipeline_run("run", first, task("second", step(wait), spec=outside, runAfter=["first"])))
+        self.shows("/runs", r"run PipelineRun .* running")
+        log = self.log("/runs/run?task=second")
+        until("the lines", lambda: json.loads(self.ask(f"/log/lines{log}"))["held"]["end"] == 100_000)
+        self.assertEqual(json.loads(self.ask(f"/log/matches{log}&find=54321"))["found"], [54320])
+        self.shows("/runs/run?task=first", r"Attempt 1 \S+ arm64-3 linux/arm64")
+
+        self.assertIn("is still running", self.ask("/runs/run/resume", "POST"))
+        self.ask("/runs/run/cancel", "POST")
+        self.ends("pipelinerun/run", "False", "Cancelled")
+        self.ended(log)
+        (folder / "go").touch()
+        page = self.ask("/runs/run/resume", "POST")
+        self.shows(page, r"^run-resume-1 succeeded .* first kept second")
+        self.assertEqual((folder / "count").read_text(), "ran\n")
+        self.ended(log := self.log(f"{page}?task=second"))
+        self.assertTrue(self.ask(f"/log/text{log}").endswith("\n100000\nthrough\n"))
+
+    def test_an_attempt_whose_pod_is_gone_keeps_its_node_and_diagnosis(self):
+        self.ns.create(task_run("run", step("echo working; sleep 600"), retries=1))
+        pod = self.ns.working("taskrun/run")
+        self.ns.kubectl("delete", "pod", pod["metadata"]["name"], "--grace-period=1")
+        self.ns.working("taskrun/run", attempt=1)
+        self.shows("/runs/run", rf"Attempt 1 \S+ {pod['spec']['nodeName']} linux/\w+ .*was deleted.* Attempt 2")
+        self.assertIn(pod["metadata"]["name"], self.ended(self.log("/runs/run?attempt=1"))["problem"])

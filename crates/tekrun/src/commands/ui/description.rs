@@ -1,0 +1,186 @@
+//! From the rows of the terminal's task list to what the web view shows, so that the two agree.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use tekrun_engine::resume::{self, Ledger};
+use tekrun_engine::{Run, labels};
+use tekrun_model::{Metadata, PipelineRun, PipelineSpec, Provenance, Value};
+use tekrun_ui::{self as ui, Mark, Period};
+
+use super::attempts;
+use crate::term::text;
+use crate::view::forest::Forest;
+use crate::view::graph::guard;
+use crate::view::row::{self, Row, State, Subject};
+use crate::view::summary::causes;
+
+/// `family` starts with the run that is meant.
+pub(super) fn of_family(family: Vec<Run>, now: Timestamp) -> ui::Run {
+    let forest = Forest::from_iter(family);
+    let rows = forest.roots().next().map(|root| forest.rows(root)).unwrap_or_default();
+    rows.split_first().map(|(root, below)| whole(root, below, now)).unwrap_or_default()
+}
+
+pub(super) fn of_list(runs: Vec<Run>, now: Timestamp) -> Vec<ui::Run> {
+    let forest = Forest::from_iter(runs);
+    forest.roots().filter_map(|root| Some(alone(forest.rows(root).first()?, now))).collect()
+}
+
+pub(super) fn status(state: State) -> ui::Status {
+    let mark = match state {
+        State::Running => Mark::Running,
+        State::Failed => Mark::Failed,
+        State::Cancelled | State::Interrupted => Mark::Stopped,
+        State::Tolerated => Mark::Tolerated,
+        State::Queued | State::Waiting => Mark::Waiting,
+        State::Succeeded => Mark::Succeeded,
+        State::Skipped | State::NeverStarted => Mark::Skipped,
+    };
+    ui::Status { mark, word: state.word() }
+}
+
+pub(super) fn source(provenance: Option<&Provenance>) -> Option<ui::Source> {
+    let source = provenance?.ref_source.as_ref()?;
+    let digests = source.digest.iter().map(|(algorithm, hex)| format!("{algorithm}:{hex}"));
+    let (uri, entry_point) = (source.uri.clone(), source.entry_point.clone());
+    Some(ui::Source { uri, digests: digests.collect(), entry_point })
+}
+
+/// Why a run failed, or what it says while nothing of it has started.
+pub(super) fn diagnosis(row: &Row<'_>) -> String {
+    let Subject::Run(run, _) = row.subject else { return String::new() };
+    let has_begun = match run {
+        Run::Task(run) => run.status.steps.iter().any(|step| step.waiting.is_none()),
+        Run::Pipeline(run) => run.status.pipeline_spec.is_some(),
+        Run::Custom(_) => false,
+    };
+    match causes(row) {
+        Some((_, lines)) => text::lines(&lines.join("\n")),
+        None if has_begun || run.status().is_done() => String::new(),
+        None => text::lines(run.status().message()),
+    }
+}
+
+/// A row with those that are indented under it.
+fn whole(row: &Row<'_>, below: &[Row<'_>], now: Timestamp) -> ui::Run {
+    let mut described = alone(row, now);
+    match row.subject {
+        Subject::Run(Run::Task(run), task) if !described.uid.is_empty() => {
+            described.attempts = attempts::of(run, task, now);
+        }
+        Subject::Run(Run::Pipeline(run), _) => {
+            let groups = below.chunk_by(|_, next| next.depth > row.depth + 1);
+            let mut children: Vec<_> = groups.map(|it| whole(&it[0], &it[1..], now)).collect();
+            complete(run, &mut children);
+            described.tasks =
+                run.status.pipeline_spec.as_ref().map(|it| tasks(it, children)).unwrap_or_default();
+        }
+        _ => {}
+    }
+    described
+}
+
+/// Adds what only a pipeline knows of its children.
+fn complete(run: &PipelineRun, children: &mut [ui::Run]) {
+    let references = run.status.child_references.iter();
+    let titles: HashMap<_, _> = references.map(|it| (&it.name, &it.display_name)).collect();
+    let origin = |entry: resume::Entry| {
+        Some((entry.kept()?.metadata().name().to_owned(), entry.kept_from()?.uid.clone()))
+    };
+    let entries = Ledger::of(run).into_iter().flat_map(|ledger| ledger.entries);
+    let mut origins: HashMap<_, _> = entries.filter_map(origin).collect();
+    for child in children {
+        child.display_name = titles.get(&child.object).map(|it| text::line(it)).unwrap_or_default();
+        child.kept_from = origins.remove(&child.object);
+        if child.kept_from.is_some() {
+            // Its run is a stand-in, which says nothing of the object that once ran.
+            child.status = ui::Status { mark: Mark::Kept, word: "kept" };
+            child.object.clear();
+        }
+    }
+}
+
+/// `children` are in the order of the pipeline's tasks.
+fn tasks(spec: &PipelineSpec, children: Vec<ui::Run>) -> Vec<ui::Task> {
+    let mut children = children.into_iter().peekable();
+    let tasks = spec.all_tasks().enumerate().map(|(position, task)| {
+        let name = text::line(&task.name);
+        let is_own = |run: &ui::Run| run.name.split('[').next() == Some(&name);
+        let runs = Vec::from_iter(std::iter::from_fn(|| children.next_if(is_own)));
+        ui::Task {
+            after: task.dependencies().into_iter().collect(),
+            is_finally: position >= spec.tasks.len(),
+            is_matrix: runs.iter().any(|run| run.name != name),
+            name,
+            runs,
+        }
+    });
+    tasks.collect()
+}
+
+/// A row without its tasks and attempts.
+fn alone(row: &Row<'_>, now: Timestamp) -> ui::Run {
+    let (base, guards) = match row.subject {
+        Subject::Run(run, task) => {
+            let combination = row::combination(run, task).unwrap_or_default();
+            (ui::Run { combination, ..of_run(run, now) }, Vec::new())
+        }
+        Subject::Skipped(skip) => (
+            ui::Run::default(),
+            skip.when_expressions.iter().map(|it| text::line(&guard(it))).collect(),
+        ),
+        _ => Default::default(),
+    };
+    let remarks = row.remarks().into_iter().filter(|it| *it != base.combination);
+    ui::Run {
+        name: row.name.clone(),
+        path: row.path.clone(),
+        status: status(row.state()),
+        remark: text::line(&Vec::from_iter(remarks).join(", ")),
+        diagnosis: diagnosis(row),
+        combination: text::line(&base.combination),
+        resumption: row.resumption.clone().unwrap_or_default(),
+        guards,
+        ..base
+    }
+}
+
+fn of_run(run: &Run, now: Timestamp) -> ui::Run {
+    let metadata = run.metadata();
+    let (label, declared, provenance) = match run {
+        Run::Task(run) => {
+            let declared = run.status.task_spec.as_ref().map(|spec| &spec.params);
+            (labels::TASK, declared, run.status.provenance.as_ref())
+        }
+        Run::Pipeline(run) => {
+            let declared = run.status.pipeline_spec.as_ref().map(|spec| &spec.params);
+            (labels::PIPELINE, declared, run.status.provenance.as_ref())
+        }
+        Run::Custom(_) => ("", None, None),
+    };
+    let is_given = |name: &str| run.params().iter().any(|it| it.name == name);
+    let defaults = declared.into_iter().flatten().filter(|it| !is_given(&it.name));
+    let defaults = defaults.filter_map(|it| Some((&*it.name, it.default.as_ref()?)));
+    let given = run.params().iter().map(|it| (&*it.name, &it.value));
+    let end = run.status().ended().unwrap_or(now);
+    let start = run.elapsed(now).and_then(|elapsed| end.checked_sub(elapsed).ok());
+    ui::Run {
+        uid: metadata.uid().to_owned(),
+        kind: run.kind().to_string(),
+        object: metadata.name().to_owned(),
+        definition: metadata.label(label).filter(|it| *it != metadata.name()).unwrap_or("").into(),
+        period: start.map(|start| Period { start, end }),
+        params: given.chain(defaults).map(pair).collect(),
+        results: run.results().into_iter().map(pair).collect(),
+        labels: metadata.labels.clone().into_iter().flatten().collect(),
+        source: source(provenance),
+        resumed_from: resume::predecessor(metadata).map(|it| it.uid),
+        ..ui::Run::default()
+    }
+}
+
+fn pair((name, value): (&str, &Value)) -> (String, String) {
+    let value = value.as_str().map_or_else(|| serde_json::json!(value).to_string(), str::to_owned);
+    (text::line(name), text::lines(&value))
+}

@@ -1,0 +1,135 @@
+//! `tekrun ui`: gives the web view the runs of this machine or of a namespace.
+
+mod attempts;
+mod description;
+mod logs;
+mod resume;
+
+use std::io::ErrorKind;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tekrun_engine::Run;
+use tekrun_ui::{self as ui, LogAddress, Output, Problem, Server, Units};
+
+use self::resume::Resumer;
+use super::cannot;
+use crate::args::{Place, UiArgs};
+use crate::exit::{Exit, Failure, Result};
+use crate::notice::Notice;
+use crate::records::Records;
+use crate::term::{self, text};
+use crate::view::units;
+
+/// The same for everyone, so that a link to a cluster's run works for a colleague too.
+const PORT: u16 = 7420;
+
+pub(super) fn serve(args: &UiArgs) -> Result<()> {
+    let Source { records, title, flags } = Source::open(&args.place)?;
+    // A cluster that is out of reach is better told of here than in a page.
+    records.list()?;
+    let runs = Arc::new(Runs { records, resumer: Resumer::new(flags)? });
+    let server = bind(args.port)?;
+    Notice::note(format!("showing the runs of {title} until Ctrl-C; keep this link to yourself"))
+        .print();
+    term::print(&(server.link() + "\n"))?;
+    let units = Units { duration: units::duration, ago: units::ago };
+    super::executor()?.block_on(server.serve(runs.clone(), title, units)).map_err(cannot("serve"))
+}
+
+fn bind(port: Option<u16>) -> Result<Server> {
+    let wanted = port.unwrap_or(PORT);
+    let server = match Server::bind(wanted) {
+        Err(error) if error.kind() == ErrorKind::AddrInUse && port.is_none() => Server::bind(0),
+        server => server,
+    };
+    server.map_err(|error| {
+        let notice = Notice::error(format!("cannot listen on 127.0.0.1:{wanted}: {error}"));
+        Failure::broken(notice.help("choose another `--port`, or 0 for any that is free"))
+    })
+}
+
+/// Where the runs are.
+struct Source {
+    records: Box<dyn Records>,
+    title: String,
+    /// What leads another command to them.
+    flags: Vec<String>,
+}
+
+impl Source {
+    fn open(place: &Place) -> Result<Self> {
+        if !place.cluster {
+            let (records, title) = (super::records(place)?, "this machine".to_owned());
+            return Ok(Self { records, title, flags: Vec::new() });
+        }
+        let remote = super::remote(place)?;
+        let namespace = remote.cluster.namespace();
+        let mut title = format!("the namespace {namespace}");
+        let mut flags = vec!["--cluster".to_owned(), format!("--namespace={namespace}")];
+        if let Some(context) = place.connection().context {
+            title += &format!(" in {context}");
+            flags.push(format!("--context={context}"));
+        }
+        Ok(Self { records: Box::new(remote), title, flags })
+    }
+}
+
+/// A run as it stands, and all that it started.
+fn family(records: &dyn Records, run: &str) -> Result<Vec<Run>> {
+    match records.family(&records.find(run)?)? {
+        none if none.is_empty() => Err(Notice::error(format!("the run {run:?} is gone")).into()),
+        family => Ok(family),
+    }
+}
+
+/// The run that a user means by RUN, as pages and charts want it.
+pub(super) fn describe(records: &dyn Records, run: &str) -> Result<ui::Run> {
+    Ok(description::of_family(family(records, run)?, Timestamp::now()))
+}
+
+struct Runs {
+    records: Box<dyn Records>,
+    resumer: Resumer,
+}
+
+impl ui::Runs for Runs {
+    fn list(&self) -> Result<Vec<ui::Run>, Problem> {
+        Ok(description::of_list(self.records.list()?, Timestamp::now()))
+    }
+
+    fn get(&self, run: &str) -> Result<ui::Run, Problem> {
+        Ok(describe(&*self.records, run)?)
+    }
+
+    fn follow(
+        &self,
+        log: &LogAddress,
+        take: &mut dyn FnMut(Output<'_>) -> ControlFlow<()>,
+    ) -> Result<(), Problem> {
+        logs::follow(&*self.records, log, take)
+    }
+
+    fn cancel(&self, run: &str, graceful: bool) -> Result<(), Problem> {
+        Ok(self.records.cancel(&family(&*self.records, run)?[0], graceful)?)
+    }
+
+    fn resume(&self, run: &str) -> Result<String, Problem> {
+        self.resumer.resume(&*self.records, &self.records.find(run)?)
+    }
+}
+
+/// From what a command that gave up has printed.
+fn problem(is_refusal: bool, printed: &str) -> Problem {
+    let plain = text::without_colours(printed);
+    let words = plain.strip_prefix("error: ").unwrap_or(&plain).trim_end().to_owned();
+    if is_refusal { Problem::Refused(words) } else { Problem::Broken(words) }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        let (exit, printed) = failure.render();
+        problem(exit == Exit::Refused, &printed)
+    }
+}

@@ -1,0 +1,154 @@
+//! The web view and the Mermaid chart of real runs. `conformance/browser` has the tests that need
+//! a browser.
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod support;
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use serde_json::{Value, json};
+use support::{Project, Running, object, step, task_run, wait_until};
+
+struct Ui {
+    address: String,
+    key: String,
+    process: Running,
+}
+
+impl Ui {
+    fn start(project: &Project) -> Self {
+        let link = File::create(project.path("link")).unwrap();
+        let mut command = project.command(&["ui", "--port", "0"]);
+        let mut process = Running::start_with(&mut command, |it| _ = it.stdout(link));
+        process.wait_for("showing the runs of this machine");
+        wait_until("the link is printed", || project.read("link").ends_with('\n'));
+        let link = project.read("link").trim().replace("http://", "");
+        let (address, key) = link.split_once("/#key=").unwrap();
+        Self { address: address.to_owned(), key: key.to_owned(), process }
+    }
+
+    /// The status and the body.
+    fn ask(&self, method: &str, path: &str) -> (u16, String) {
+        let Self { address, key, .. } = self;
+        let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+        let headers = format!("Host: {address}\r\nAuthorization: Bearer {key}");
+        write!(stream, "{method} /api{path} HTTP/1.0\r\n{headers}\r\n\r\n").unwrap();
+        stream.read_to_string(&mut response).unwrap();
+        (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
+    }
+
+    fn page(&self, path: &str) -> String {
+        self.ask("GET", path).1
+    }
+
+    /// The query for the log of a run's page, once it has one.
+    fn log_of(&self, path: &str) -> String {
+        wait_until("the page has a log", || self.page(path).contains("data-source"));
+        let page = self.page(path);
+        let source = page.split("data-source=\"").nth(1).unwrap().split('"').next().unwrap();
+        source.replace("&amp;", "&")
+    }
+
+    fn lines(&self, log: &str) -> Value {
+        serde_json::from_str(&self.page(&format!("/log/lines{log}&count=9"))).unwrap()
+    }
+}
+
+fn task(name: &str, more: &str, script: &str) -> String {
+    format!("{{name: {name}, {more} taskSpec: {{steps: [{}]}}}}", step("main", script))
+}
+
+#[test]
+fn a_live_log_is_followed_in_colour_until_its_run_is_cancelled() {
+    let project = Project::new();
+    let script = r"printf '\033[2J\033[31mred\n\033[0m1%%\r2%%'; sleep 600";
+    project.write("run.yaml", task_run("live", script));
+    let (run, ui) = (project.start(&["run", "run.yaml"]), Ui::start(&project));
+    let log = ui.log_of("/runs/live");
+    wait_until("the line is there", || ui.page(&format!("/log/text{log}")) == "red\n2%\n");
+    let lines = ui.lines(&log);
+    assert_eq!(
+        [&lines["lines"][0][0]["ink"], &lines["ended"]],
+        [&json!("var(--ansi-1)"), &json!(false)]
+    );
+
+    assert_eq!(ui.ask("POST", "/runs/live/cancel").0, 200);
+    run.finish().exits(1).says(&["cancelled"]);
+    wait_until("the log has ended", || ui.lines(&log)["ended"] == true);
+}
+
+#[test]
+fn a_resume_is_a_process_of_its_own_or_says_why_not() {
+    let project = Project::new();
+    let pipeline = |script| {
+        let tasks = [task("first", "", "true"), task("second", "runAfter: [first],", script)];
+        object(
+            "PipelineRun",
+            "twice",
+            &format!("{{pipelineSpec: {{tasks: [{}]}}}}", tasks.join(", ")),
+        )
+    };
+    project.run(&pipeline("false"), &[]).exits(1);
+    project.write("run.yaml", pipeline("echo mended; sleep 600"));
+    let ui = Ui::start(&project);
+    let (status, page) = ui.ask("POST", "/runs/twice/resume");
+    assert_eq!(status, 200, "{page}");
+    let log = ui.log_of(&page);
+    wait_until("it is at work", || ui.page(&format!("/log/text{log}")) == "mended\n");
+    assert!(ui.page(&format!("{page}?task=first")).contains("kept: it succeeded in"));
+    let (status, refusal) = ui.ask("POST", &format!("{page}/resume"));
+    assert!(status == 422 && refusal.contains("is still running"), "{refusal}");
+
+    let living = ui.process.descendants();
+    assert_eq!(ui.ask("POST", &format!("{page}/cancel")).0, 200);
+    wait_until("the process has ended", || living() == 0);
+}
+
+#[test]
+fn only_a_container_of_the_run_is_read() {
+    let project = Project::new();
+    project.run(&task_run("done", "echo own"), &[]).exits(0);
+    project.write(".tekrun/state/0-step-main.log", "other\n");
+    let ui = Ui::start(&project);
+    let log = ui.log_of("/runs/done").replace("&task=", "&task=..&was=");
+    let mut answer = Value::Null;
+    wait_until("the log has ended", || {
+        answer = ui.lines(&log);
+        answer["ended"] == true
+    });
+    assert_eq!(answer["problem"], "the run has no such container");
+    let (status, refusal) = ui.ask("GET", "/runs/none");
+    assert!(status == 422 && refusal.contains("no run"), "{refusal}");
+}
+
+#[test]
+fn a_port_that_is_taken_is_named() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = taken.local_addr().unwrap().port().to_string();
+    Project::new().tekrun(&["ui", "--port", &port]).exits(3).says(&[&port, "another `--port`"]);
+}
+
+#[test]
+fn the_graph_is_printed_as_mermaid() {
+    let fan = "displayName: '<b>$(params.os)', matrix: {params: [{name: os, value: [a, b]}]},";
+    let guard = "runAfter: [fan], when: [{input: a, operator: in, values: [b]}],";
+    let (fan, guarded) = (task("fan", fan, "true"), task("end", guard, "true"));
+    let nest = format!("{{name: nest, pipelineSpec: {{tasks: [{}]}}}}", task("inner", "", "true"));
+    let last = task("last", "", "false");
+    let spec =
+        format!("{{pipelineSpec: {{tasks: [{fan}, {guarded}, {nest}], finally: [{last}]}}}}");
+    let project = Project::new();
+    project.run(&object("PipelineRun", "chart", &spec), &[]).exits(1);
+    project.tekrun(&["show", "chart", "-o", "mermaid"]).exits(0).prints(&[
+        "flowchart LR\n  subgraph n1 [\"fan\"]",
+        "n2(\"#60;b#62;a<br>os=a<br>succeeded\")",
+        "n4(\"end<br>skipped#58; When Expressions evaluated to false\")",
+        "subgraph n5 [\"nest\"]\n    direction LR\n    n6(\"inner<br>succeeded\")",
+        "subgraph n7 [\"finally\"]\n    direction LR\n    n8(\"last<br>failed\")",
+        "  n1 --> n4\n  n4 -.-> n7\n  n5 -.-> n7\n",
+    ]);
+    let steps = project.tekrun(&["show", "chart-last", "-o", "mermaid"]).exits(0);
+    steps.prints(&["n1(\"main<br>exit code 1\")", "class n1 failed"]);
+}

@@ -1,0 +1,98 @@
+//! The logs that are being looked at.
+//!
+//! Each is read once, by a thread of its own, and pages ask for the few lines that they show. So
+//! no request stays open, of which a browser allows only six for all its tabs.
+
+mod ansi;
+mod text;
+
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+pub(crate) use self::text::{Search, Span, Text};
+use crate::{LogAddress, Problem, Runs};
+
+/// How many logs are held. The one that was asked for longest ago makes room.
+const MOST_OPEN: usize = 8;
+/// How long a log is held, and followed, when no page asks for it.
+const UNWATCHED: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub(crate) struct Log {
+    pub(crate) text: Text,
+    /// How the reading ended, once it has.
+    pub(crate) end: Option<Result<(), Problem>>,
+}
+
+struct Open {
+    address: LogAddress,
+    log: Arc<Mutex<Log>>,
+    asked: Instant,
+}
+
+pub(crate) struct Logs {
+    runs: Arc<dyn Runs>,
+    /// In the order in which they were last asked for.
+    open: Mutex<Vec<Open>>,
+}
+
+/// What is locked here is whole between any two statements.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Logs {
+    pub(crate) fn new(runs: Arc<dyn Runs>) -> Self {
+        Self { runs, open: Mutex::default() }
+    }
+
+    /// Looks at as much of a log as has been read. One that could not be read is tried anew the
+    /// next time.
+    pub(crate) fn read<T>(&self, address: &LogAddress, look: impl FnOnce(&Log) -> T) -> T {
+        let shared = self.open(address);
+        let log = lock(&shared);
+        if matches!(log.end, Some(Err(_))) && log.text.held().is_empty() {
+            lock(&self.open).retain(|it| it.address != *address);
+        }
+        look(&log)
+    }
+
+    /// Lets go of the logs that no page has asked for lately, which ends their threads.
+    pub(crate) fn close_unwatched(&self) {
+        lock(&self.open).retain(|it| it.asked.elapsed() < UNWATCHED);
+    }
+
+    fn open(&self, address: &LogAddress) -> Arc<Mutex<Log>> {
+        let mut open = lock(&self.open);
+        let known = open.iter().position(|it| it.address == *address);
+        let log = known.map_or_else(|| self.start(address.clone()), |it| open.remove(it).log);
+        if open.len() == MOST_OPEN {
+            open.remove(0);
+        }
+        open.push(Open { address: address.clone(), log: log.clone(), asked: Instant::now() });
+        log
+    }
+
+    fn start(&self, address: LogAddress) -> Arc<Mutex<Log>> {
+        let log = Arc::new(Mutex::new(Log::default()));
+        let (runs, target) = (self.runs.clone(), Arc::downgrade(&log));
+        if let Err(error) =
+            std::thread::Builder::new().spawn(move || copy(&*runs, &address, &target))
+        {
+            lock(&log).end = Some(Err(Problem::Broken(format!("cannot start a thread: {error}"))));
+        }
+        log
+    }
+}
+
+fn copy(runs: &dyn Runs, address: &LogAddress, target: &Weak<Mutex<Log>>) {
+    let end = runs.follow(address, &mut |output| {
+        let Some(log) = target.upgrade() else { return ControlFlow::Break(()) };
+        lock(&log).text.push(output);
+        ControlFlow::Continue(())
+    });
+    if let Some(log) = target.upgrade() {
+        lock(&log).end = Some(end);
+    }
+}

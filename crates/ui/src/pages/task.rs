@@ -1,0 +1,143 @@
+//! One task: its attempts, their containers, and a log.
+
+use maud::{Markup, html};
+
+use super::address;
+use super::focus::{Scene, address_of_task};
+use super::parts::{badge, current, diagnosis, icon, mark, prose};
+use crate::{Attempt, Container, Run};
+
+pub(super) fn panel(task: &Run, scene: &Scene<'_>) -> Markup {
+    let name = if task.path.is_empty() { &task.name } else { &task.path };
+    html! {
+        section #task .card aria-labelledby="task-name" {
+            header {
+                div .title {
+                    h2 #task-name { (name) }
+                    (badge(task.status))
+                    @if !task.display_name.is_empty() { span { (task.display_name) } }
+                    @if !task.combination.is_empty() { code { (task.combination) } }
+                    @if task.kept_from.is_none() && !task.resumption.is_empty() {
+                        span .sentence { (prose(&task.resumption)) }
+                    }
+                }
+                span .length { (scene.context.length(task.period)) }
+            }
+            @if let Some((index, attempt)) = scene.attempt {
+                div #work {
+                    nav .attempts aria-label="Attempts and steps" {
+                        @for (index, it) in task.attempts.iter().enumerate() { (outline(index, it, scene)) }
+                    }
+                    div .output {
+                        (diagnosis(attempt.status, &attempt.diagnosis))
+                        @match scene.container {
+                            Some(it) if it.period.is_some() => (log(task, index, it, scene)),
+                            Some(it) => p .nothing { "“" (it.name) "” has no log: " (it.status.word) "." },
+                            None => p .nothing { "This attempt has no pod." },
+                        }
+                    }
+                }
+            } @else {
+                (without_attempts(task, scene))
+            }
+        }
+    }
+}
+
+/// A task that has not run, a pipeline within the pipeline, or a custom task.
+fn without_attempts(task: &Run, scene: &Scene<'_>) -> Markup {
+    html! {
+        div #instead {
+            (diagnosis(task.status, &task.diagnosis))
+            @if let Some(uid) = &task.kept_from {
+                div .callout data-mark="kept" {
+                    strong .sentence { (task.resumption) }
+                    p { "That run has " a href=(address_of_task(uid, &task.path)) { "its attempts and logs" } "." }
+                }
+            } @else if task.period.is_none() {
+                div .callout {
+                    strong .sentence { (task.summary()) }
+                    @for guard in &task.guards { p { code { (guard) } } }
+                }
+            }
+            @for run in task.tasks.iter().flat_map(|it| &it.runs) {
+                a .step href=(scene.link_to_part(run)) {
+                    (mark(run.status)) span { (run.title()) " " small { (run.remark) } }
+                    small { (scene.context.length(run.period)) }
+                }
+            }
+        }
+    }
+}
+
+fn outline(index: usize, attempt: &Attempt, scene: &Scene<'_>) -> Markup {
+    let is_shown = scene.attempt.is_some_and(|(shown, _)| shown == index);
+    let step = |container: &Container| {
+        let is_current = scene.container.is_some_and(|it| it.id == container.id);
+        html! {
+            a .step href=(scene.link_to_attempt(index, &container.id)) aria-current=[current(is_current)] {
+                (mark(container.status)) span { (container.name) " " small { (container.remark) } }
+                small { (scene.context.length(container.period)) }
+            }
+        }
+    };
+    html! {
+        section {
+            a .attempt href=(scene.link_to_attempt(index, "")) aria-current=[current(is_shown)] {
+                (mark(attempt.status))
+                strong { "Attempt " (index + 1) }
+                small { (scene.context.length(attempt.period)) }
+                ul .meta {
+                    @if !attempt.node.is_empty() { li title="Node" { (icon("node")) (attempt.node) } }
+                    @if !attempt.platform.is_empty() {
+                        li title="Platform" { (icon("platform")) (attempt.platform) }
+                    }
+                }
+                @if !is_shown && let Some(cause) = attempt.diagnosis.lines().next() { p { (prose(cause)) } }
+            }
+            @if is_shown {
+                @for it in &attempt.steps { (step(it)) }
+                @if !attempt.sidecars.is_empty() { h3 { "Sidecars" } }
+                @for it in &attempt.sidecars { (step(it)) }
+            }
+        }
+    }
+}
+
+fn tool(name: &str, label: &str, key: Option<char>) -> Markup {
+    html! {
+        button .quiet name=(name) title=(label) aria-label=(label) data-key=[key] { (icon(name)) }
+    }
+}
+
+/// `log.js` fills this in. Its `id` changes with the log, so that another log gets a new one.
+fn log(task: &Run, attempt: usize, container: &Container, scene: &Scene<'_>) -> Markup {
+    let (number, id) = (attempt.to_string(), &*container.id);
+    let source =
+        [("run", &*scene.root.uid), ("task", &task.uid), ("attempt", &number), ("container", id)];
+    html! {
+        tekrun-log id={ "log" (address("", &source)) } data-source=(address("", &source))
+            data-link=(scene.link_to_attempt(attempt, id))
+            data-file={ (task.object) "-" (container.name) ".log" } data-own {
+            div .tools {
+                strong { (container.name) }
+                small .total {}
+                label .search {
+                    (icon("search"))
+                    input type="search" placeholder="Search" aria-label="Search the log"
+                        autocomplete="off" data-key="/";
+                    output {}
+                }
+                (tool("previous", "Previous match", Some('N')))
+                (tool("next", "Next match", Some('n')))
+                (tool("follow", "Follow the end", Some('f')))
+                (tool("download", "Download", None))
+                (tool("expand", "Fill the window", Some('x')))
+            }
+            p .remark role="status" hidden {}
+            div .screen tabindex="0" role="region" aria-label={ "Log of " (container.name) } data-key="l" {
+                div .lines {}
+            }
+        }
+    }
+}

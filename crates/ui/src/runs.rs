@@ -1,0 +1,82 @@
+//! What the web view needs of whatever keeps the runs.
+
+use std::ops::ControlFlow;
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+
+use crate::Run;
+
+/// The runs of a machine or of a namespace. Calls may block, and come from many threads.
+///
+/// `run` is whatever a user may call a run by, such as its UID.
+pub trait Runs: Send + Sync + 'static {
+    /// The runs that no other run started, newest first. Their tasks and attempts are not needed.
+    fn list(&self) -> Result<Vec<Run>, Problem>;
+
+    /// A run as it stands, with all that it started.
+    fn get(&self, run: &str) -> Result<Run, Problem>;
+
+    /// Gives a log to `take` from its start, until it ends or `take` has had enough. `take` is
+    /// called several times a second even while nothing is printed.
+    fn follow(
+        &self,
+        log: &LogAddress,
+        take: &mut dyn FnMut(Output<'_>) -> ControlFlow<()>,
+    ) -> Result<(), Problem>;
+
+    /// Asks a run to stop. A graceful stop still runs a pipeline's `finally`.
+    fn cancel(&self, run: &str, graceful: bool) -> Result<(), Problem>;
+
+    /// Starts a run that carries on from this one, and gives its UID.
+    fn resume(&self, run: &str) -> Result<String, Problem>;
+}
+
+/// Why something cannot be had or done, in words for the user.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Problem {
+    /// Asking again will not help, as with a run that does not exist.
+    Refused(String),
+    /// The store or the cluster did not work.
+    Broken(String),
+}
+
+impl Problem {
+    pub(crate) fn into_message(self) -> String {
+        let (Self::Refused(message) | Self::Broken(message)) = self;
+        message
+    }
+}
+
+/// One container's log. It comes from a request, so it may name nothing that exists.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct LogAddress {
+    /// The UID of the run on whose page it is shown.
+    pub run: String,
+    /// The UID of the TaskRun.
+    pub task: String,
+    /// Counted from zero.
+    pub attempt: usize,
+    /// As in [`Container::id`](crate::Container::id).
+    pub container: String,
+}
+
+/// What a container has printed since the last time.
+///
+/// A line has no control sequences but colours, and none of those outlasts it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Output<'a> {
+    /// Whole lines, each with its line break.
+    pub lines: &'a str,
+    /// The line that has not ended yet, such as a progress bar.
+    pub unfinished: Option<&'a str>,
+}
+
+/// How times are written, so that the pages and the terminal agree.
+#[derive(Clone, Copy, Debug)]
+pub struct Units {
+    /// As in `1m30s`.
+    pub duration: fn(SignedDuration) -> String,
+    /// As in `5m ago`.
+    pub ago: fn(SignedDuration) -> String,
+}
