@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use futures_util::{StreamExt, stream};
 use tekrun_image::Logins;
+use tekrun_resolve::{Fetcher, Workbench};
 
 use crate::cluster::{Cluster, Setup};
 use crate::config::Engine;
@@ -19,7 +20,7 @@ use crate::memo::Memo;
 use crate::rules::images::Sight;
 use crate::rules::job_immutable::Baseline;
 use crate::rules::{self, Context, Stage};
-use crate::workload::tekton::{Defaults, Shelf};
+use crate::workload::tekton::{Defaults, Remote, Shelf};
 use crate::workload::{self, Maker, Workload};
 use crate::{Architecture, Error, Finding, ImageUse, Report, silence, units};
 
@@ -27,11 +28,13 @@ use crate::{Architecture, Error, Finding, ImageUse, Report, silence, units};
 const PODS_AT_ONCE: usize = 32;
 const CONTROLLER: &str = "tekrun.dev/controller";
 
-/// How to reach registries.
+/// How to reach registries, and the servers of resolvers.
 #[derive(Clone, Debug, Default)]
 pub struct Registries {
     /// The folder that remembers what they have said.
     pub cache: PathBuf,
+    /// The one that remembers what resolvers have fetched.
+    pub references: Option<PathBuf>,
     /// Ask none of them.
     pub offline: bool,
     /// The user's own logins. They may read an image, but never count as a pod's.
@@ -59,6 +62,7 @@ pub struct Request<'a> {
 pub struct Checker<'a> {
     pub(crate) scopes: Vec<Scope>,
     pub(crate) lookups: Lookups,
+    references: Workbench,
     pub(crate) request: Request<'a>,
     setup: Option<Setup>,
     /// The Jobs of git, under `None`, and those of each of the cluster's namespaces.
@@ -89,10 +93,12 @@ impl<'a> Checker<'a> {
             Some(cluster) => Some(Setup::read(cluster, request.nodes.is_none()).await?),
             None => None,
         };
-        let Registries { cache, offline, logins } = &request.registries;
+        let Registries { cache, references, offline, logins } = &request.registries;
+        let fetcher = Fetcher::for_user(references.as_deref(), *offline, Vec::new());
         Ok(Self {
             scopes,
             lookups: Lookups::new(cache, *offline, logins.clone()),
+            references: Workbench::new(fetcher, Vec::new(), Vec::new()),
             request,
             setup,
             baselines: Memo::default(),
@@ -134,12 +140,19 @@ impl<'a> Checker<'a> {
         if defaults.is_empty() {
             defaults.extend(self.setup.as_ref().and_then(|it| Defaults::of(it.defaults.as_ref()?)));
         }
-        let shelf = Shelf::new(loaded, &defaults);
+        let remote = Remote::fetch(loaded, &defaults, &self.references).await;
+        let shelf = Shelf::new(loaded, &defaults, &remote);
         let found = workload::find(&loaded.objects, &shelf);
         let (mut entries, units) = units::judge(&loaded.files);
         let is_live = self.scopes.is_empty();
         let of_tekton = if is_live { Vec::new() } else { rules::tekton::judge(&shelf) };
-        entries.extend(rules::yaml::judge(loaded).into_iter().chain(of_tekton).map(Entry::from));
+        entries.extend(
+            rules::yaml::judge(loaded)
+                .into_iter()
+                .chain(of_tekton)
+                .chain(found.dead_ends)
+                .map(Entry::from),
+        );
         entries.extend(loaded.unchecked.iter().cloned().chain(found.unchecked).map(Entry::from));
         if !is_live {
             entries.extend(self.jobs(loaded, also).await);
@@ -161,6 +174,9 @@ impl<'a> Checker<'a> {
         let mut report =
             Report { checked: found.count + units, images, nodes, ..Report::default() };
         self.sort_into(&mut report, entries, loaded);
+        let fetched: HashSet<_> = remote.arrivals().map(|it| it.fetched.title()).collect();
+        let foreign = report.findings.iter_mut().filter(|it| fetched.contains(it.place.file()));
+        foreign.for_each(|finding| finding.changes.clear());
         Ok(report)
     }
 

@@ -63,6 +63,22 @@ pub(crate) fn for_object(client: &Client, object: &Value) -> Api<DynamicObject> 
     }
 }
 
+/// An object, if there is one. The name goes into a URL, and a param may have made it anything.
+pub(crate) async fn get_named<K>(
+    client: &Client,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<K>, Error>
+where
+    K: Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
+    K: Clone + Debug + DeserializeOwned,
+{
+    if !tekrun_model::kubernetes::is_dns_subdomain(name) {
+        return Ok(None);
+    }
+    Ok(Api::<K>::namespaced(client.clone(), namespace).get_opt(name).await?)
+}
+
 /// Applies an object on the server. With `force`, fields that others have set are taken over.
 pub(crate) async fn apply(
     api: &Api<DynamicObject>,

@@ -3,36 +3,44 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client};
 use serde::de::DeserializeOwned;
-use tekrun_engine::{Catalog, Wanted};
+use tekrun_engine::{Catalog, Request, Wanted};
 use tekrun_model::Metadata;
-use tekrun_model::kubernetes::{LimitRange, ObjectMeta, is_dns_subdomain};
+use tekrun_model::kubernetes::{LimitRange, ObjectMeta};
+use tokio::time::timeout;
 
 use crate::error::Fault;
+use crate::references::Ledger;
 use crate::{Error, api};
 
 /// `kubectl apply -f DIR` may create a run just before what it refers to.
 const NEWBORN: SignedDuration = SignedDuration::from_secs(3);
+/// How long a turn waits for a resolver, before the run shows that it waits.
+const ANSWER: Duration = Duration::from_secs(2);
 
 /// A [`Catalog`] of one namespace, filled on demand.
 pub(crate) struct Shelf<'a> {
     client: &'a Client,
     namespace: &'a str,
+    /// Without one, no resolver is asked.
+    ledger: Option<&'a Ledger>,
     pub(crate) catalog: Catalog,
     asked: BTreeSet<Wanted>,
     lacks_something: bool,
 }
 
 impl<'a> Shelf<'a> {
-    pub(crate) fn new(client: &'a Client, namespace: &'a str) -> Self {
+    pub(crate) fn new(client: &'a Client, namespace: &'a str, ledger: Option<&'a Ledger>) -> Self {
         Self {
             client,
             namespace,
+            ledger,
             catalog: Catalog::default(),
             asked: BTreeSet::new(),
             lacks_something: false,
@@ -44,6 +52,12 @@ impl<'a> Shelf<'a> {
         let created = run.creation_timestamp.as_ref();
         self.lacks_something
             && created.is_some_and(|time| now.duration_since(time.0).abs() < NEWBORN)
+    }
+
+    /// A request that has been made, and has no answer yet.
+    pub(crate) fn awaited(&self) -> Option<&Request> {
+        let mut requests = self.asked.iter().filter_map(Wanted::request);
+        requests.find(|it| !self.catalog.remote.contains_key(it))
     }
 
     /// Reads until nothing more is `wanted`.
@@ -63,7 +77,9 @@ impl<'a> Shelf<'a> {
                     + part.pipelines.len()
                     + part.step_actions.len()
                     + part.service_accounts.len();
-                self.lacks_something |= count == 0 && !matches!(wanted, Wanted::Secret(_));
+                self.lacks_something |=
+                    count == 0 && !matches!(wanted, Wanted::Secret(_) | Wanted::Remote(_));
+                self.catalog.remote.append(&mut part.remote);
                 self.catalog.tasks.append(&mut part.tasks);
                 self.catalog.pipelines.append(&mut part.pipelines);
                 self.catalog.step_actions.append(&mut part.step_actions);
@@ -82,6 +98,11 @@ impl<'a> Shelf<'a> {
             Wanted::StepAction(name) => part.step_actions = self.get(name).await?,
             Wanted::ServiceAccount(name) => part.service_accounts = self.get(name).await?,
             Wanted::Secret(name) => part.secrets = self.get(name).await?,
+            Wanted::Remote(request) => {
+                let Some(ledger) = self.ledger else { return Ok(part) };
+                let answer = timeout(ANSWER, ledger.answer(request)).await;
+                part.remote.extend(answer.map(|it| (request.clone(), it)));
+            }
         }
         Ok(part)
     }
@@ -91,11 +112,7 @@ impl<'a> Shelf<'a> {
         K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
         K: Clone + Debug + DeserializeOwned,
     {
-        // The name goes into a URL, and a param may have made it anything.
-        if !is_dns_subdomain(name) {
-            return Ok(BTreeMap::new());
-        }
-        let found = Api::<K>::namespaced(self.client.clone(), self.namespace).get_opt(name).await?;
+        let found = api::get_named(self.client, self.namespace, name).await?;
         Ok(found.map(|object| (name.to_owned(), object)).into_iter().collect())
     }
 

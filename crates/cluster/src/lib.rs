@@ -15,6 +15,7 @@ mod monitoring;
 pub mod names;
 mod nodes;
 mod pod;
+mod references;
 mod runs;
 mod server;
 mod settings;

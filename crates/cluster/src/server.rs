@@ -14,6 +14,7 @@ use crate::controller::leader::Candidate;
 use crate::controller::{self, Context, Events};
 use crate::images::Images;
 use crate::monitoring::Metrics;
+use crate::references::References;
 use crate::{Connection, Error, StepImage, names, nodes, settings, webhook};
 
 /// How long API servers may still send to a replica that has been told to stop.
@@ -72,6 +73,7 @@ pub async fn serve(
             tokio::join!(settings::follow(client.clone()), nodes::follow(client.clone()));
         let context = Arc::new(Context {
             images: Images::new(settings.clone()),
+            references: References::new(client.clone(), settings.clone()),
             events: Events::start(client.clone()),
             workers: Semaphore::new(controller::WORKERS),
             metrics: metrics.clone(),

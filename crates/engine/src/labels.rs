@@ -62,6 +62,8 @@ pub mod status {
     pub const REPLACED_PODS: &str = "tekrun.dev/replaced-pods";
     /// How many of a pipeline's `childReferences`, from the first, have been seen to exist.
     pub const CHILDREN_MADE: &str = "tekrun.dev/children-made";
+    /// The commits and digests that a pipeline's references led to.
+    pub const PINS: &str = "tekrun.dev/pins";
 }
 
 /// Tells a TaskRun that its pipeline lets a failure pass.
@@ -96,20 +98,24 @@ pub(crate) fn inherit(heir: &mut ObjectMeta, from: &ObjectMeta) {
     fill(&mut heir.annotations, from.annotations.iter().flatten().filter(|(key, _)| flows(key)));
 }
 
-/// The metadata of an object that a run makes, controls and hands its labels to.
-pub(crate) fn child_of(kind: Kind, owner: &ObjectMeta, name: String) -> ObjectMeta {
-    let reference = OwnerReference {
+/// How an object names the run that controls it.
+pub fn owner(kind: Kind, run: &ObjectMeta) -> OwnerReference {
+    OwnerReference {
         api_version: kind.api_version().to_owned(),
         kind: kind.to_string(),
-        name: owner.name().to_owned(),
-        uid: owner.uid().to_owned(),
+        name: run.name().to_owned(),
+        uid: run.uid().to_owned(),
         controller: Some(true),
         block_owner_deletion: Some(true),
-    };
+    }
+}
+
+/// The metadata of an object that a run makes, controls and hands its labels to.
+pub(crate) fn child_of(kind: Kind, owner: &ObjectMeta, name: String) -> ObjectMeta {
     let mut child = ObjectMeta {
         name: Some(name),
         namespace: Some(owner.namespace().to_owned()),
-        owner_references: Some(vec![reference]),
+        owner_references: Some(vec![self::owner(kind, owner)]),
         ..ObjectMeta::default()
     };
     inherit(&mut child, owner);

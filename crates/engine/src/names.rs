@@ -12,7 +12,7 @@ const LONGEST: usize = 63;
 /// The room that an MD5 hash leaves.
 const BESIDE_HASH: usize = LONGEST - 32;
 
-fn md5(text: &str) -> String {
+pub(crate) fn md5(text: &str) -> String {
     Md5::digest(text).iter().fold(String::new(), |mut hex, byte| {
         let _ = write!(hex, "{byte:02x}");
         hex

@@ -13,6 +13,8 @@ pub const DELETED: &str = "Deleted";
 /// The reasons of TaskRuns.
 pub mod task {
     pub const HELD: &str = "TaskRunPending";
+    pub const RESOLVING_TASK: &str = "ResolvingTaskRef";
+    pub const RESOLVING_STEP_ACTION: &str = "ResolvingStepActionRef";
     pub const POD_PENDING: &str = "Pending";
     pub const CANCELLED: &str = "TaskRunCancelled";
     pub const TIMED_OUT: &str = "TaskRunTimeout";
@@ -37,6 +39,7 @@ pub mod task {
 /// The reasons of PipelineRuns.
 pub mod pipeline {
     pub const HELD: &str = "PipelineRunPending";
+    pub const RESOLVING_PIPELINE: &str = "ResolvingPipelineRef";
     pub const COMPLETED: &str = "Completed";
     pub const CANCELLED: &str = "Cancelled";
     pub const TIMED_OUT: &str = "PipelineRunTimeout";

@@ -7,7 +7,8 @@ use tekrun_model::WorkspaceBinding;
 use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::{
     Condition, CustomRun, CustomRunStatus, Duration, Kind, Param, PipelineRun, PipelineRunRequest,
-    PipelineRunStatus, RUN_CANCELLED, TaskRun, TaskRunRequest, TaskRunStatus, Value, Verdict,
+    PipelineRunStatus, Provenance, RUN_CANCELLED, RefSource, TaskRun, TaskRunRequest,
+    TaskRunStatus, Value, Verdict,
 };
 
 use crate::pipeline::Graph;
@@ -90,6 +91,13 @@ statuses!(TaskRunStatus, PipelineRunStatus, CustomRunStatus);
 /// A cause as a condition's message: the facts, then the remedy on a line of its own.
 pub(crate) fn explain(cause: &Cause) -> String {
     format!("{cause}\n{}", cause.remedy())
+}
+
+/// Adds where a spec was fetched from, if it was.
+pub(crate) fn record_source(provenance: &mut Option<Provenance>, source: Option<&RefSource>) {
+    if let Some(source) = source {
+        provenance.get_or_insert_default().ref_source = Some(source.clone());
+    }
 }
 
 /// When something that began at `start` runs out of time, if it does.

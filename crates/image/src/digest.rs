@@ -37,6 +37,11 @@ impl Digest {
         self.0.split_once(':').map_or("", |(_, hex)| hex)
     }
 
+    /// Whether this is the digest of `content`.
+    pub fn is_of(&self, content: &[u8]) -> bool {
+        self.verify(content).is_ok()
+    }
+
     pub(crate) fn verifier(&self) -> Verifier {
         let hasher = if self.0.starts_with("sha512:") {
             Hasher::Sha512(Sha512::new())

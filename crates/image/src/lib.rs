@@ -19,6 +19,7 @@
 //! # }
 //! ```
 
+mod artifact;
 mod cache;
 pub mod complaint;
 mod describe;
@@ -37,16 +38,17 @@ mod registry;
 mod rewrite;
 mod tasks;
 
+pub use artifact::{Annotations, Artifact};
 pub use cache::Pruned;
 pub use describe::Description;
 pub use digest::{Digest, InvalidDigest};
 pub use error::{CacheError, Error};
 pub use images::{Image, Images, Options, Policy};
-pub use inspect::{ImageFiles, Inspector, Survey, View};
+pub use inspect::{ImageFiles, Inspector, Survey, View, remove_unused};
 pub use layout::{InvalidLayout, Layout};
 pub use login::{InvalidPullSecret, Logins};
 pub use manifest::Config;
 pub use progress::Progress;
 pub use reference::Reference;
-pub use registry::{Client, InvalidNetwork, Network, Patience};
+pub use registry::{Barred, Client, InvalidNetwork, Network, Patience, http};
 pub use rewrite::{InvalidRewrite, Rewrite};

@@ -75,7 +75,7 @@ pub(crate) struct Descriptor {
     platform: StatedPlatform,
     artifact_type: Option<String>,
     #[serde(default, deserialize_with = "or_empty")]
-    annotations: HashMap<String, String>,
+    pub(crate) annotations: HashMap<String, String>,
 }
 
 impl Descriptor {

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use tekrun_engine::pipeline::Skips;
-use tekrun_engine::{Catalog, Invalid, Run, Settings, reason, resume};
+use tekrun_engine::{Catalog, Fetched, Invalid, Run, Settings, Wanted, reason, resume};
 use tekrun_model::kubernetes::{SecurityContext, Time, Volume};
 use tekrun_model::{
     FieldPath, Kind, Metadata, PipelineRef, PipelineRunRequest, PipelineSpec, PodTemplate, Problem,
-    TaskRef, TaskRunRequest, TaskSpec,
+    Resource, TaskRef, TaskRunRequest, TaskSpec,
 };
 use uuid::Uuid;
 
@@ -59,6 +59,10 @@ pub fn admit(run: &Run, catalog: &Catalog, allow: Allow) -> Admission {
         refusals: Vec::new(),
     };
     review.run(run);
+    let (own, wanted) = (Catalog::own_request(run), catalog.wanted_ahead(run));
+    let requests = own.iter().chain(wanted.iter().filter_map(Wanted::request));
+    let answers = requests.filter_map(|request| catalog.remote.get(request)?.as_deref().ok());
+    answers.for_each(|fetched| review.fetched(fetched));
     if !review.refusals.is_empty() {
         return Admission::Refused(review.refusals);
     }
@@ -113,6 +117,20 @@ impl Review<'_> {
         if is_pending {
             let problem = Problem::new(at.field("status"), "a pending run would never start here");
             self.refuse(None, problem.help("remove `status`"));
+        }
+    }
+
+    fn fetched(&mut self, fetched: &Fetched) {
+        let (resource, at) = (&fetched.document.resource, FieldPath::spec());
+        let object = resource.definition().and_then(|it| self.first_visit(it.0, fetched.title()));
+        match (resource, object.as_ref()) {
+            (_, None) => {}
+            (Resource::Task(it), object) => self.task_spec(object, &it.spec, &at),
+            (Resource::Pipeline(it), object) => self.pipeline_spec(object, &it.spec, &at),
+            (Resource::StepAction(it), object) => {
+                self.container(object, it.spec.security_context.as_ref(), &at);
+            }
+            _ => {}
         }
     }
 

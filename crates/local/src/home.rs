@@ -77,6 +77,11 @@ impl Home {
         self.cache.join("lookups")
     }
 
+    /// What resolvers have fetched.
+    pub fn references(&self) -> PathBuf {
+        self.cache.join("references")
+    }
+
     /// Copies of layers with other owners.
     pub fn layer_copies(&self) -> PathBuf {
         self.cache.join("layer-copies")

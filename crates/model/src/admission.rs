@@ -40,8 +40,8 @@ pub fn admit(
     }
 }
 
-/// JSON takes characters as they are that YAML refuses or reads as line ends.
-fn as_yaml(object: &Value) -> String {
+/// An object as text. JSON takes characters as they are that YAML refuses or reads as line ends.
+pub fn as_yaml(object: &Value) -> String {
     object.to_string().chars().fold(String::new(), |mut text, character| {
         match character {
             '\u{7f}'..='\u{9f}'

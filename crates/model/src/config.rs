@@ -78,15 +78,17 @@ impl Defaults {
             "default-create-container-error-timeout" => {
                 self.create_container_error_timeout = length_of_time(value)?;
             }
+            "default-maximum-resolution-timeout" => {
+                self.resolution_timeout = length_of_time(value)?
+            }
             "default-cloud-events-sink" => {
                 return Ok(unmet_if(!value.is_empty(), "tekrun sends no CloudEvents"));
             }
             "default-resolver-type" => {
-                return Ok(unmet_if(!value.is_empty(), "tekrun has no resolvers"));
+                return Ok(unmet_if(!value.is_empty(), "a reference has to name its resolver"));
             }
             "default-service-account"
             | "default-affinity-assistant-pod-template"
-            | "default-maximum-resolution-timeout"
             | "default-sidecar-log-polling-interval"
             | "default-step-ref-concurrency-limit" => {}
             _ => return Ok(Effect::Unknown),

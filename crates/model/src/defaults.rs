@@ -32,6 +32,8 @@ pub struct Defaults {
     pub image_pull_backoff_timeout: SignedDuration,
     /// How long a node may keep trying to make a container that it cannot make.
     pub create_container_error_timeout: SignedDuration,
+    /// How long a custom resolver may take.
+    pub resolution_timeout: SignedDuration,
     /// The resources of containers that set none: by name, by `prefix-PREFIX`, or as `default`.
     pub container_resources: BTreeMap<String, ResourceRequirements>,
     /// Whether runs get the first four of these.
@@ -50,6 +52,7 @@ impl Default for Defaults {
             forbidden_env: Vec::new(),
             image_pull_backoff_timeout: SignedDuration::ZERO,
             create_container_error_timeout: SignedDuration::ZERO,
+            resolution_timeout: SignedDuration::from_mins(1),
             container_resources: BTreeMap::new(),
             fills_runs: true,
         }

@@ -19,7 +19,7 @@ use crate::load::{Loaded, Object, Overlay};
 use crate::rules::job_immutable::{self, Baseline, Manager, Managers};
 use crate::text::{Traced, image};
 use crate::workload;
-use crate::workload::tekton::{Calls, Shelf};
+use crate::workload::tekton::{Calls, Remote, Shelf};
 use crate::{Error, Finding, Place, Report, Rule, Unchecked};
 
 /// One fix may call for another, as a new image does for a Job's annotation.
@@ -92,7 +92,9 @@ impl Checker<'_> {
 
 /// Every image that a pod gets, or would get by default, in an order that no edit changes.
 fn images(loaded: &Loaded) -> Vec<Traced> {
-    let shelf = Shelf::new(loaded, &[]);
+    // What a resolver fetches is not the user's to edit.
+    let remote = Remote::default();
+    let shelf = Shelf::new(loaded, &[], &remote);
     let mut found = workload::find(&loaded.objects, &shelf);
     workload::tekton::find(&shelf, &mut found, Calls::Ignored);
     found.workloads.into_iter().flat_map(|pod| pod.containers).map(|it| it.image).collect()

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
-use tekrun_engine::{Catalog, Invalid, Settings, Wanted, pipeline, task};
+use tekrun_engine::{Catalog, Fetched, Invalid, Settings, Wanted, pipeline, task};
 use tekrun_model::{Diagnostic, Document, Kind, Reading, Resource, read_node};
 
 use crate::load::Object;
@@ -29,6 +29,10 @@ pub(crate) fn judge(shelf: &Shelf<'_>) -> Vec<Finding> {
             .documents
             .extend(reading.documents.pop().map(|document| (object as *const _, document)));
     }
+    let arrivals = shelf.remote.arrivals();
+    admitted
+        .documents
+        .extend(arrivals.map(|it| (&raw const it.object, it.fetched.document.clone())));
     findings.extend(shelf.all.iter().flat_map(|object| admitted.doom(object).unwrap_or_default()));
     let mut lines = HashSet::new();
     findings.retain(|it| lines.insert((it.place.file().to_owned(), it.place.line())));
@@ -68,25 +72,26 @@ impl<'a> Admitted<'a> {
         };
         let invalid: Invalid = match &self.document(object)?.resource {
             Resource::Pipeline(own) => {
-                let named = own.spec.all_tasks().filter_map(|task| task.task_ref.as_ref());
-                needs.add(named.map(|it| Wanted::Task(it.name.clone())), object);
+                needs.add(Catalog::wanted_by_spec(&own.spec), object);
                 pipeline::check(own, &needs.catalog, &settings).err()?
             }
             Resource::PipelineRun(run) => {
-                let named = run.spec.pipeline_ref.as_ref();
-                needs.add(named.map(|it| Wanted::Pipeline(it.name.clone())), object);
-                let holder = named.map_or(Some(object), |it| {
-                    needs.object(Kind::Pipeline, &it.name).filter(|_| it.resolver.is_empty())
-                })?;
-                needs.add(needs.catalog.wanted_by_pipeline(run), holder);
+                needs.add(needs.catalog.wanted_by_pipeline(run), object);
+                if run.spec.pipeline_ref.is_some() {
+                    let holder =
+                        needs.object(Kind::Pipeline, needs.catalog.pipeline_of(run)?.title)?;
+                    needs.add(needs.catalog.wanted_by_pipeline(run), holder);
+                }
                 pipeline::check_run(run, &needs.catalog, &settings).err()?
             }
             Resource::TaskRun(run) => {
-                let named = run.spec.task_ref.as_ref();
-                needs.add(named.map(|it| Wanted::Task(it.name.clone())), object);
-                let holder = named.map_or(Some(object), |it| needs.object(Kind::Task, &it.name))?;
-                let is_whole = needs.add(needs.catalog.wanted_by_task(run), holder);
+                let mut is_whole = needs.add(needs.catalog.wanted_by_task(run), object);
+                if run.spec.task_ref.is_some() {
+                    let holder = needs.object(Kind::Task, needs.catalog.task_of(run)?.title)?;
+                    is_whole = needs.add(needs.catalog.wanted_by_task(run), holder);
+                }
                 let invalid = task::check(run, &needs.catalog, &settings).err()?;
+                // The walk over the workloads judges each reference to a resolver.
                 let is_remote =
                     invalid.problems.iter().any(|it| it.path.to_string().ends_with(".resolver"));
                 (is_whole && !is_remote).then_some(invalid)?
@@ -119,29 +124,36 @@ impl<'a> Needs<'a, '_> {
 
     /// Adds what `from` names, and tells whether all of it was found.
     fn add(&mut self, wanted: impl IntoIterator<Item = Wanted>, from: &Object) -> bool {
-        let mut is_whole = true;
-        for next in wanted {
-            let (kind, name) = match next {
-                Wanted::Task(name) => (Kind::Task, name),
-                Wanted::Pipeline(name) => (Kind::Pipeline, name),
-                Wanted::StepAction(name) => (Kind::StepAction, name),
-                Wanted::ServiceAccount(_) | Wanted::Secret(_) => continue,
-            };
-            let object = self.admitted.shelf.named((&kind.to_string(), &name), from, self.top).ok();
-            let Some((object, document)) =
-                object.and_then(|it| Some((it, self.admitted.document(it)?)))
-            else {
-                is_whole = false;
-                continue;
-            };
-            self.objects.insert((kind, name.clone()), object);
-            match document.resource.clone() {
-                Resource::Task(it) => self.catalog.tasks.extend([(name, *it)]),
-                Resource::Pipeline(it) => self.catalog.pipelines.extend([(name, *it)]),
-                Resource::StepAction(it) => self.catalog.step_actions.extend([(name, *it)]),
-                _ => {}
+        wanted.into_iter().filter(|next| self.add_one(next, from).is_none()).count() == 0
+    }
+
+    fn add_one(&mut self, wanted: &Wanted, from: &Object) -> Option<()> {
+        let (kind, name) = match wanted {
+            Wanted::Task(name) => (Kind::Task, name),
+            Wanted::Pipeline(name) => (Kind::Pipeline, name),
+            Wanted::StepAction(name) => (Kind::StepAction, name),
+            Wanted::ServiceAccount(_) | Wanted::Secret(_) => return Some(()),
+            Wanted::Remote(request) => {
+                let object = self.admitted.shelf.answer(request, from).ok()?;
+                let document = self.admitted.document(object)?.clone();
+                let fetched = match self.admitted.shelf.remote.get(request) {
+                    Some(Ok(arrival)) => arrival.fetched.clone(),
+                    _ => Fetched::local(document).into(),
+                };
+                self.objects.insert((request.kind, fetched.title().to_owned()), object);
+                self.catalog.remote.insert(request.clone(), Ok(fetched));
+                return Some(());
             }
+        };
+        if self.object(kind, name).is_none() {
+            let object = self
+                .admitted
+                .shelf
+                .named((&kind.to_string(), name), from, self.top.namespace())
+                .ok()?;
+            self.catalog.add(name, &self.admitted.document(object)?.resource);
+            self.objects.insert((kind, name.clone()), object);
         }
-        is_whole
+        Some(())
     }
 }

@@ -7,12 +7,16 @@ mod liberty;
 mod selection;
 pub(crate) mod tekton;
 
+use std::collections::BTreeSet;
+
+use tekrun_engine::Request;
+
 use tekrun_engine::labels::PLACEMENT;
 
 pub(crate) use self::container::{Container, Role, Start};
 pub(crate) use self::selection::{Landing, Selection};
 use crate::load::{Field, Object};
-use crate::{Place, Unchecked};
+use crate::{Finding, Place, Unchecked};
 
 /// A pod that some object leads to.
 #[derive(Clone)]
@@ -128,6 +132,10 @@ impl<'a> Workload<'a> {
 pub(crate) struct Found<'a> {
     pub(crate) workloads: Vec<Workload<'a>>,
     pub(crate) unchecked: Vec<Unchecked>,
+    /// The references that a resolver cannot follow, from anywhere.
+    pub(crate) dead_ends: Vec<Finding>,
+    /// The references that no resolver has been asked for.
+    pub(crate) unasked: BTreeSet<Request>,
     /// How many objects are of a kind that is checked.
     pub(crate) count: usize,
 }

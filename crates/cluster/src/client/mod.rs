@@ -85,7 +85,7 @@ impl Cluster {
     /// Adds the Tasks, Pipelines and StepActions that a run needs and the catalog lacks.
     pub async fn complete(&self, catalog: &mut Catalog, run: &Run) -> Result<(), Error> {
         let namespace = run.metadata().namespace.as_deref().unwrap_or(self.namespace());
-        let mut shelf = Shelf::new(&self.client, namespace);
+        let mut shelf = Shelf::new(&self.client, namespace, None);
         shelf.catalog = std::mem::take(catalog);
         let lacking = |catalog: &Catalog| -> BTreeSet<Wanted> {
             let mut wanted = match run {
@@ -97,7 +97,7 @@ impl Cluster {
                 Wanted::Task(name) => !catalog.tasks.contains_key(name),
                 Wanted::Pipeline(name) => !catalog.pipelines.contains_key(name),
                 Wanted::StepAction(name) => !catalog.step_actions.contains_key(name),
-                Wanted::ServiceAccount(_) | Wanted::Secret(_) => false,
+                Wanted::ServiceAccount(_) | Wanted::Secret(_) | Wanted::Remote(_) => false,
             });
             wanted
         };

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use tekrun_diagnosis::{Cause, Offer, Platform, PullFailure};
+use tekrun_engine::Settings;
 use tekrun_engine::placement::{self, Surroundings};
 use tekrun_engine::task::{Obstacle, Plan, PlannedStep};
-use tekrun_engine::{Catalog, Settings};
 use tekrun_model::kubernetes::Pod;
 use tekrun_model::{Metadata, TaskRun};
 
@@ -32,14 +32,12 @@ impl From<Error> for Obstacle {
     }
 }
 
-/// The objects that an attempt needs.
-pub(super) async fn catalog(
-    context: &Context,
-    id: &Id,
+/// Reads the objects that an attempt needs.
+pub(super) async fn fill(
+    shelf: &mut Shelf<'_>,
     run: &TaskRun,
     now: Timestamp,
-) -> Result<Catalog, Obstacle> {
-    let mut shelf = Shelf::new(&context.client, &id.namespace);
+) -> Result<(), Obstacle> {
     shelf.fill(|catalog| catalog.wanted_by_task(run)).await?;
     shelf.add_policies().await?;
     // No pod is made for a run that is being deleted.
@@ -48,7 +46,7 @@ pub(super) async fn catalog(
             Cause::Delayed("something that the run refers to is not there yet".into()).into()
         );
     }
-    Ok(shelf.catalog)
+    Ok(())
 }
 
 pub(super) async fn make_pod(

@@ -27,6 +27,7 @@ pub(crate) use self::router::lead;
 use crate::images::Images;
 use crate::monitoring::Metrics;
 use crate::nodes::LiveNodes;
+use crate::references::References;
 use crate::settings::LiveSettings;
 use crate::{Options, names};
 
@@ -40,6 +41,7 @@ pub(crate) struct Context {
     pub(crate) settings: LiveSettings,
     pub(crate) nodes: LiveNodes,
     pub(crate) images: Images,
+    pub(crate) references: References,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) events: Events,
     pub(crate) workers: Semaphore,

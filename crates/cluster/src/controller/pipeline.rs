@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
-use tekrun_engine::pipeline::{self, Children, Decision, Graph};
+use tekrun_engine::pipeline::{self, Children, Decision, Graph, Pins};
 use tekrun_engine::{Catalog, Invalid, Run, Settings, Status, reason};
 use tekrun_model::{ChildReference, Kind, Metadata, PipelineRun, Verdict};
 
@@ -15,6 +15,7 @@ use crate::Error;
 use crate::api::is_newer;
 use crate::catalog::Shelf;
 use crate::error::Fault;
+use crate::references::Ledger;
 use crate::runs::{Id, Runs};
 
 /// How many of a matrix's runs are created, or read, at once.
@@ -27,6 +28,7 @@ pub(super) struct PipelineState {
     children: Children,
     /// The children that were seen to be deleted before they ended.
     deleted: HashSet<String>,
+    ledger: Option<Arc<Ledger>>,
 }
 
 impl PipelineState {
@@ -124,9 +126,12 @@ impl PipelineState {
         settings: &Settings,
         now: Timestamp,
     ) -> bool {
-        let mut shelf = Shelf::new(&context.client, &id.namespace);
+        let has_started = run.status.pipeline_spec.is_some();
+        let new_ledger = || context.references.ledger(id.kind, &run.metadata, has_started);
+        let ledger = self.ledger.get_or_insert_with(new_ledger).clone();
+        let mut shelf = Shelf::new(&context.client, &id.namespace, Some(&ledger));
         if !pipeline::is_starting(run) {
-            if run.status.pipeline_spec.is_some() && !run.status.is_done() && self.graph.is_none() {
+            if has_started && !run.status.is_done() && self.graph.is_none() {
                 // The graph does without a Task that cannot be read, whose own run then says so.
                 let _ = shelf.fill(|catalog| catalog.wanted_by_pipeline(run)).await;
                 self.graph = Some(Graph::new(run, &shelf.catalog, settings));
@@ -134,11 +139,16 @@ impl PipelineState {
             return true;
         }
         let start = async {
+            shelf.fill(|catalog| catalog.wanted_to_start(run)).await?;
+            if let Some(request) = shelf.awaited() {
+                pipeline::await_reference(run, request, now);
+                return Ok(false);
+            }
+            Pins::record(run, &shelf.catalog);
             resume::look_back(context, &mut shelf, run, settings, now).await?;
             if run.status.is_done() {
                 return Ok(true);
             }
-            shelf.fill(|catalog| catalog.wanted_by_pipeline(run)).await?;
             if shelf.is_worth_a_wait(&run.metadata, now) {
                 return Ok(false);
             }

@@ -1,6 +1,7 @@
 //! Carries out the engine's decisions about one TaskRun.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use kube::Api;
@@ -17,7 +18,9 @@ use super::outcomes::Outcomes;
 use super::{Context, attempt, store};
 use crate::Error;
 use crate::api::is_newer;
+use crate::catalog::Shelf;
 use crate::pod::{self, Sighting, steer};
+use crate::references::Ledger;
 use crate::runs::Id;
 
 /// A pod may lose a label, and then be deleted.
@@ -34,6 +37,7 @@ pub(super) struct TaskState {
     current: String,
     outcomes: Outcomes,
     warning: Option<String>,
+    ledger: Option<Arc<Ledger>>,
 }
 
 impl TaskState {
@@ -99,8 +103,18 @@ impl TaskState {
         if !task::needs_pod(run) {
             return Ok(Next { wake_at, is_blocked });
         }
-        let made = match attempt::catalog(context, id, run, now).await {
-            Ok(catalog) => match task::advance(run, &catalog, settings, None, now).start {
+        let ledger = self
+            .ledger
+            .get_or_insert_with(|| context.references.ledger(id.kind, &run.metadata, false))
+            .clone();
+        let mut shelf = Shelf::new(&context.client, &id.namespace, Some(&ledger));
+        let filled = attempt::fill(&mut shelf, run, now).await;
+        if let Some(request) = shelf.awaited() {
+            task::await_reference(run, request, now);
+            return Ok(Next { wake_at, is_blocked: true });
+        }
+        let made = match filled {
+            Ok(()) => match task::advance(run, &shelf.catalog, settings, None, now).start {
                 Some(plan) => attempt::make_pod(context, id, run, plan, settings, now).await,
                 None => return Ok(Next::default()),
             },

@@ -24,7 +24,6 @@ const PATIENCE: Patience = Patience {
 const OUTAGE: Duration = Duration::from_secs(15);
 /// What a digest stands for never changes, but a login's access to it may.
 const ACCESS: Duration = Duration::from_mins(10);
-const CLUSTER_AUTHORITY: &str = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
 
 /// tekrun's own image, from which each pod gets the step program.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,16 +71,12 @@ impl Images {
         }
     }
 
-    /// The controller's image holds no authorities, so the public ones are built in.
     fn client(&self, settings: &Settings) -> Client {
         let mut current = self.client.lock().unwrap_or_else(PoisonError::into_inner);
         current.take_if(|(network, _)| *network != settings.network);
         let (_, client) = current.get_or_insert_with(|| {
             self.outages.clear();
-            let mut network = settings.network.clone();
-            network.trust(webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned());
-            let _ = std::fs::read(CLUSTER_AUTHORITY).map(|pem| network.trust_pem(&pem));
-            (settings.network.clone(), Client::over(network, PATIENCE))
+            (settings.network.clone(), Client::over(settings.network_with_authorities(), PATIENCE))
         });
         client.clone()
     }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use tekrun_model::GROUP;
 
 use super::CONVERTED_KINDS;
+use super::crds::RESOLUTION_GROUP;
 use super::manifests::{INFO, global, local};
 use crate::names::{self, APP, NAMESPACE};
 use crate::settings::CONFIG_MAPS;
@@ -38,6 +39,10 @@ pub(super) fn of_controller(beside_tekton: bool) -> [Value; 4] {
         ),
         rule(GROUP, "pipelines tasks stepactions", "get"),
         rule(GROUP, "verificationpolicies", "list"),
+        rule(RESOLUTION_GROUP, "resolutionrequests", "get create"),
+        rule(RESOLUTION_GROUP, "resolutionrequests/status", "patch"),
+        // Their namespace need not exist, so no Role can be put there.
+        named(rule("", "configmaps", "get"), &tekrun_resolve::CONFIG_MAPS),
         rule("", "pods", "get list watch create patch delete"),
         rule("", "pods/log secrets serviceaccounts persistentvolumes", "get"),
         rule("", "persistentvolumeclaims", "get create"),

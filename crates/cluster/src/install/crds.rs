@@ -20,7 +20,9 @@ pub(crate) const CONVERTED_KINDS: [&str; 5] = [
     "stepactions.tekton.dev",
 ];
 
-pub(super) fn all() -> [Value; 7] {
+pub(super) const RESOLUTION_GROUP: &str = "resolution.tekton.dev";
+
+pub(super) fn all() -> [Value; 8] {
     const BOTH: &[&str] = &["v1", "v1beta1"];
     [
         crd("Task", "tasks", BOTH, &[]),
@@ -30,7 +32,19 @@ pub(super) fn all() -> [Value; 7] {
         crd("StepAction", "stepactions", &["v1beta1", "v1alpha1"], &[]),
         crd("CustomRun", "customruns", &["v1beta1"], &[]),
         crd("VerificationPolicy", "verificationpolicies", &["v1alpha1"], &[]),
+        resolution_requests(),
     ]
+}
+
+/// Only `v1beta1` is served, so a webhook that Tekton has left in this CRD is never called. An
+/// older version has to stay listed while a cluster counts it as stored.
+fn resolution_requests() -> Value {
+    let mut crd = crd("ResolutionRequest", "resolutionrequests", &["v1beta1", "v1alpha1"], &[]);
+    crd["metadata"]["name"] = format!("resolutionrequests.{RESOLUTION_GROUP}").into();
+    crd["spec"]["group"] = RESOLUTION_GROUP.into();
+    crd["spec"]["versions"][1]["served"] = false.into();
+    crd["spec"].as_object_mut().map(|spec| spec.remove("conversion"));
+    crd
 }
 
 /// The first of the versions is stored.

@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use crate::{api, names};
 
 pub(crate) const CONFIG_MAPS: [&str; 3] = [names::DEFAULTS, names::FEATURE_FLAGS, names::APP];
+const CLUSTER_AUTHORITY: &str = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
 
 /// The settings as they stand, which change with their ConfigMaps.
 pub(crate) type LiveSettings = watch::Receiver<Arc<Settings>>;
@@ -22,9 +23,19 @@ pub(crate) type LiveSettings = watch::Receiver<Arc<Settings>>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Settings {
     pub(crate) engine: tekrun_engine::Settings,
-    /// How the controller reaches registries. Nodes have their own settings for that.
+    /// How the controller reaches registries and the servers of resolvers. Nodes have their own settings for that.
     pub(crate) network: Network,
     pub(crate) mirrors: Vec<Rewrite>,
+}
+
+impl Settings {
+    /// The controller's image holds no authorities, so the public ones are built in.
+    pub(crate) fn network_with_authorities(&self) -> Network {
+        let mut network = self.network.clone();
+        network.trust(webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned());
+        let _ = std::fs::read(CLUSTER_AUTHORITY).map(|pem| network.trust_pem(&pem));
+        network
+    }
 }
 
 /// Gives the settings once each ConfigMap has been read.

@@ -10,6 +10,7 @@ use tekrun_model::{
 
 use super::state::Board;
 use super::{Graph, Node, checks, clock, inputs};
+use crate::catalog::Target;
 use crate::params::{self, Params};
 use crate::reason::pipeline as reason;
 use crate::{Invalid, Run, labels, names};
@@ -266,10 +267,11 @@ impl Maker<'_> {
     fn ancestors(&self) -> Result<String, Invalid> {
         let outer = self.parent.metadata.annotation(labels::ANCESTORS).unwrap_or_default();
         let mut all: Vec<&str> = outer.split(',').filter(|name| !name.is_empty()).collect();
-        all.extend(self.parent.spec.pipeline_ref.as_ref().map(|own| &*own.name));
-        match &self.task.pipeline_ref {
-            Some(nested) if all.contains(&&*nested.name) => {
-                let (path, name) = (all.join(" > "), &nested.name);
+        let own = self.parent.spec.pipeline_ref.as_ref().map(|it| Target::from(it).identity());
+        all.extend(own.as_deref());
+        match self.task.pipeline_ref.as_ref().map(|it| Target::from(it).identity()) {
+            Some(name) if all.contains(&&*name) => {
+                let path = all.join(" > ");
                 let message = format!("the pipelines run each other in a cycle: {path} > {name}");
                 let problem = Problem::new(self.node.at.field("pipelineRef"), message);
                 Err(self.graph.origin.invalid(reason::CREATE_RUN_FAILED, problem))

@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::variables::{ResultRef, Template};
 use tekrun_model::{
-    FieldPath, Kind, Metadata, PipelineRun, PipelineSpec, PipelineTask, Problem, TaskSpec, Value,
-    WorkspaceBinding,
+    FieldPath, Kind, Metadata, Pipeline, PipelineRun, PipelineSpec, PipelineTask, Problem,
+    RefSource, Task, TaskSpec, Value, WorkspaceBinding,
 };
 
 use super::kept::Kept;
-use super::source::{context, find_pipeline, pipeline_name, with_params};
+use super::source::{context, find_pipeline, with_params};
 use super::{Skips, checks};
-use crate::catalog::follow;
 use crate::invalid::{Origin, quoted};
 use crate::params::{self, Params};
 use crate::reason::pipeline as reason;
@@ -32,6 +31,8 @@ pub struct Graph {
     pub(super) settings: Settings,
     /// The metadata of the Pipeline, if the run refers to one and has not started.
     named: Option<ObjectMeta>,
+    /// Likewise where it was fetched from.
+    pub(super) source: Option<RefSource>,
 }
 
 /// One task of a [`Graph`].
@@ -80,8 +81,9 @@ impl Graph {
         settings: &Settings,
         absent: Absent,
     ) -> Result<Self, Invalid> {
-        let (written, origin, named) = find_pipeline(run, catalog)?;
-        let (name, has_started) = (pipeline_name(run), run.status.pipeline_spec.is_some());
+        let pipeline = find_pipeline(run, catalog)?;
+        let (written, name, origin) = (pipeline.spec, pipeline.name, pipeline.origin.clone());
+        let has_started = run.status.pipeline_spec.is_some();
         let at = FieldPath::spec().field("params");
         let given = Params { declared: &written.params, given: &run.spec.params, at: &at };
         let (values, unresolved) = given.values();
@@ -93,15 +95,18 @@ impl Graph {
             origin.check(reason::VALIDATION_FAILED, unresolved)?;
         }
 
-        let (context, spec) = (context(run, written), with_params(run, written));
+        let (context, spec) =
+            (context(run, name, &written.workspaces), with_params(run, &pipeline));
         let mut bindings = run.spec.workspaces.clone();
         bindings.substitute(&variables);
         bindings.substitute(&context);
         bindings.iter_mut().for_each(|binding| names::bind_claim(binding, &run.metadata));
 
-        let (named, settings) = (named.cloned(), settings.clone());
+        let named = pipeline.found.as_ref().map(|it| it.object.metadata.clone());
+        let (source, settings) =
+            (pipeline.found.and_then(|it| it.source.cloned()), settings.clone());
         let bare = Self::of(spec, origin, catalog, absent, &Skips::of(run))?;
-        let mut graph = Self { bindings, settings, named, ..bare };
+        let mut graph = Self { bindings, settings, named, source, ..bare };
         Kept::hand_out(run, &mut graph.nodes);
         if !has_started {
             checks::tasks_fit_pipeline(&graph, written)?;
@@ -123,8 +128,8 @@ impl Graph {
             let message = format!("the tasks {} wait for each other in a cycle", quoted(stuck));
             origin.invalid(reason::INVALID_GRAPH, Problem::new(origin.path.field("tasks"), message))
         })?;
-        let (bindings, settings, named) = Default::default();
-        Ok(Self { spec, nodes, order, positions, origin, bindings, settings, named })
+        let (bindings, settings, named, source) = Default::default();
+        Ok(Self { spec, nodes, order, positions, origin, bindings, settings, named, source })
     }
 
     /// The pipeline with its params filled in.
@@ -214,15 +219,13 @@ fn interface(
         return Ok(None);
     }
     if let Some(nested) = &task.pipeline_ref {
-        let target = (&*nested.name, &*nested.resolver);
-        follow(&catalog.pipelines, Kind::Pipeline, target, &at.field("pipelineRef"))
+        (catalog.follow::<Pipeline>(&nested.into(), &at.field("pipelineRef")))
             .map_err(|problem| (reason::NO_PIPELINE, problem))?;
     }
     let spec = match (&task.task_ref, &task.task_spec) {
         (Some(named), _) => {
-            let target = (&*named.name, &*named.resolver);
-            let found = follow(&catalog.tasks, Kind::Task, target, &at.field("taskRef"));
-            &found.map_err(|problem| (reason::NO_TASK, problem))?.spec
+            let found = catalog.follow::<Task>(&named.into(), &at.field("taskRef"));
+            &found.map_err(|problem| (reason::NO_TASK, problem))?.object.spec
         }
         (None, Some(embedded)) => &embedded.task,
         (None, None) => return Ok(None),

@@ -8,6 +8,7 @@ mod graph;
 mod inputs;
 mod kept;
 mod outcome;
+mod pins;
 mod record;
 mod results;
 mod review;
@@ -23,16 +24,18 @@ use tekrun_model::{Metadata, PipelineRun, PipelineRunRequest, Verdict};
 use self::clock::Clock;
 pub use self::foresight::{check, check_run};
 pub use self::graph::{Graph, Node};
+pub use self::pins::Pins;
 pub use self::record::{
-    claims, forgo_claims, hold_back, is_starting, made, note_made, previews, stand_in,
+    await_reference, claims, forgo_claims, hold_back, is_starting, made, note_made, previews,
+    stand_in,
 };
 pub(crate) use self::review::Review;
 pub use self::skips::{Lack, Skips};
-pub(crate) use self::source::filled_in;
+pub(crate) use self::source::{context, filled_in};
 use self::state::{Board, State};
 use crate::invalid::check_claim_templates;
 use crate::reason::pipeline as reason;
-use crate::run::Mark;
+use crate::run::{Mark, record_source};
 use crate::{Invalid, Run, Status};
 
 /// The runs that a PipelineRun has started, by name.
@@ -159,6 +162,7 @@ fn proceed(
         graph.label(&mut run.metadata);
         run.status.pipeline_spec = Some(graph.spec().clone());
         run.status.provenance = graph.settings.features.provenance();
+        record_source(&mut run.status.provenance, graph.source.as_ref());
         checks::written_guards(graph)?;
         check_claim_templates(&run.spec.workspaces)?;
     }

@@ -10,7 +10,7 @@ use super::state::Board;
 use super::{Children, Graph, child};
 use crate::labels::status::CHILDREN_MADE;
 use crate::run::{Mark, deadline};
-use crate::{Run, Status, claims, reason};
+use crate::{Request, Run, Status, claims, reason};
 
 /// A matrix seldom has more different images than this.
 const PREVIEWS_PER_TASK: usize = 16;
@@ -33,11 +33,24 @@ pub fn claims(run: &PipelineRun) -> Vec<PersistentVolumeClaim> {
 /// Holds back a run that cannot start as things stand, such as under a quota with no room for its
 /// claims. Its timeout runs meanwhile.
 pub fn hold_back(run: &mut PipelineRun, why: &str, now: Timestamp) {
+    wait(run, reason::pipeline::HELD, why, now);
+}
+
+/// The same, for a resolver that has not answered.
+pub fn await_reference(run: &mut PipelineRun, request: &Request, now: Timestamp) {
+    let reason = match request.kind {
+        Kind::Pipeline => reason::pipeline::RESOLVING_PIPELINE,
+        _ => reason::task::RESOLVING_TASK,
+    };
+    wait(run, reason, &format!("it waits for {request}"), now);
+}
+
+fn wait(run: &mut PipelineRun, reason: &'static str, why: &str, now: Timestamp) {
     let start = *run.status.start_time.get_or_insert(now);
     let timeout = run.spec.timeouts.as_ref().and_then(|timeouts| timeouts.pipeline);
     let (verdict, reason) = match deadline(Some(start), timeout) {
         Some(deadline) if deadline <= now => (Verdict::Failed, reason::pipeline::TIMED_OUT),
-        _ => (Verdict::Open, reason::pipeline::HELD),
+        _ => (Verdict::Open, reason),
     };
     run.status.mark(verdict, reason, format!("the run cannot start yet: {why}"), now);
 }

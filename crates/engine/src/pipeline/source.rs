@@ -2,52 +2,69 @@
 
 use std::collections::BTreeMap;
 
-use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::variables::{Template, Variables};
-use tekrun_model::{FieldPath, Kind, Metadata, PipelineRun, PipelineSpec, PipelineTask, Value};
+use tekrun_model::{
+    FieldPath, Kind, Metadata, Pipeline, PipelineRef, PipelineRun, PipelineSpec, PipelineTask,
+    PipelineWorkspace, Value,
+};
 
-use crate::catalog::follow;
+use crate::catalog::Target;
 use crate::invalid::Origin;
 use crate::params::{self, Params};
 use crate::reason::pipeline as reason;
 use crate::resume::Identity;
-use crate::{Catalog, Invalid};
+use crate::{Catalog, Found, Invalid, labels};
+
+/// A run's pipeline as it is written, or once the run has started, as it is stored.
+pub(super) struct Written<'a> {
+    pub(super) spec: &'a PipelineSpec,
+    pub(super) name: &'a str,
+    pub(super) origin: Origin,
+    /// The Pipeline, if the run refers to one and has not started.
+    pub(super) found: Option<Found<'a, Pipeline>>,
+}
 
 pub(super) fn find_pipeline<'a>(
     run: &'a PipelineRun,
     catalog: &'a Catalog,
-) -> Result<(&'a PipelineSpec, Origin, Option<&'a ObjectMeta>), Invalid> {
+) -> Result<Written<'a>, Invalid> {
     let stored = run.status.pipeline_spec.as_ref();
-    if let Some(spec) = &run.spec.pipeline_spec {
-        return Ok((stored.unwrap_or(spec), Origin::embedded("pipelineSpec"), None));
+    if let Some(embedded) = &run.spec.pipeline_spec {
+        let (spec, origin) = (stored.unwrap_or(embedded), Origin::embedded("pipelineSpec"));
+        return Ok(Written { spec, name: run.metadata.name(), origin, found: None });
     }
-    let reference = run.spec.pipeline_ref.clone().unwrap_or_default();
     if let Some(spec) = stored {
-        return Ok((spec, Origin::named(Kind::Pipeline, &reference.name), None));
+        let named = run.spec.pipeline_ref.as_ref().filter(|it| it.resolver.is_empty());
+        let name = named.map(|it| &*it.name).or(run.metadata.label(labels::PIPELINE));
+        let name = name.unwrap_or_default();
+        return Ok(Written {
+            spec,
+            name,
+            origin: Origin::named(Kind::Pipeline, name),
+            found: None,
+        });
     }
-    let (target, at) = ((&*reference.name, &*reference.resolver), FieldPath::spec());
-    let pipeline = follow(&catalog.pipelines, Kind::Pipeline, target, &at.field("pipelineRef"))
+    let target = Target::of_pipeline_run(run).unwrap_or(Target::from(&PipelineRef::default()));
+    let found = (catalog.follow::<Pipeline>(&target, &FieldPath::spec().field("pipelineRef")))
         .map_err(|problem| Origin::run().invalid(reason::NO_PIPELINE, problem))?;
-    Ok((&pipeline.spec, Origin::named(Kind::Pipeline, &reference.name), Some(&pipeline.metadata)))
-}
-
-pub(super) fn pipeline_name(run: &PipelineRun) -> &str {
-    run.spec.pipeline_ref.as_ref().map_or(run.metadata.name(), |reference| &reference.name)
+    let (pipeline, origin) = (found.object, Origin::named(Kind::Pipeline, found.title));
+    Ok(Written { spec: &pipeline.spec, name: pipeline.metadata.name(), origin, found: Some(found) })
 }
 
 /// The run's pipeline with its params filled in, if it can be found.
 pub(crate) fn filled_in(run: &PipelineRun, catalog: &Catalog) -> Option<PipelineSpec> {
-    find_pipeline(run, catalog).ok().map(|(written, ..)| with_params(run, written))
+    find_pipeline(run, catalog).ok().map(|written| with_params(run, &written))
 }
 
-pub(super) fn with_params(run: &PipelineRun, written: &PipelineSpec) -> PipelineSpec {
-    let mut spec = written.clone();
+pub(super) fn with_params(run: &PipelineRun, written: &Written<'_>) -> PipelineSpec {
+    let mut spec = written.spec.clone();
     // A value is not searched for params, as it would be if the stored spec were filled in again.
     if run.status.pipeline_spec.is_none() {
         let at = FieldPath::spec();
         let (values, _) =
-            Params { declared: &written.params, given: &run.spec.params, at: &at }.values();
-        let (variables, context) = (params::variables(&values), context(run, written));
+            Params { declared: &spec.params, given: &run.spec.params, at: &at }.values();
+        let variables = params::variables(&values);
+        let context = context(run, written.name, &written.spec.workspaces);
         for task in spec.tasks.iter_mut().chain(&mut spec.finally) {
             fill_in(task, &values, &variables, &context);
         }
@@ -55,19 +72,16 @@ pub(super) fn with_params(run: &PipelineRun, written: &PipelineSpec) -> Pipeline
     spec
 }
 
-pub(super) fn context(run: &PipelineRun, spec: &PipelineSpec) -> Variables {
+pub(crate) fn context(run: &PipelineRun, name: &str, declared: &[PipelineWorkspace]) -> Variables {
     let own = Identity::in_variables(run);
     let mut context = Variables::from_iter([
         // An embedded pipeline goes by the name of its run.
-        (
-            "context.pipeline.name",
-            if run.spec.pipeline_spec.is_some() { &own.name } else { pipeline_name(run) },
-        ),
+        ("context.pipeline.name", if run.spec.pipeline_spec.is_some() { &own.name } else { name }),
         ("context.pipelineRun.name", &own.name),
         ("context.pipelineRun.namespace", run.metadata.namespace()),
         ("context.pipelineRun.uid", &own.uid),
     ]);
-    let declared = spec.workspaces.iter().map(|workspace| (&workspace.name, "false"));
+    let declared = declared.iter().map(|workspace| (&workspace.name, "false"));
     let bound = run.spec.workspaces.iter().map(|binding| (&binding.name, "true"));
     for (name, is_bound) in declared.chain(bound) {
         context.set_text(format!("workspaces.{name}.bound"), is_bound);

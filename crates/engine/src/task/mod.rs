@@ -22,12 +22,13 @@ pub use observed::{Observed, Obstacle, Progress, Setback, Site};
 pub(crate) use outputs::merge as merge_artifacts;
 pub use plan::{INIT_CONTAINER, INTERNAL_VOLUME, Plan, PlannedStep, script_file, sidecar_command};
 pub use resolve::check;
-pub use setback::hold_back;
+pub(crate) use resolve::context;
+pub use setback::{await_reference, hold_back};
 pub(crate) use status::cut_short;
 
 use crate::invalid::Origin;
 use crate::reason::task as reason;
-use crate::run::{Mark, deadline};
+use crate::run::{Mark, deadline, record_source};
 use crate::{Catalog, Invalid, Settings, Status, names};
 
 /// What a driver is to do once it has stored the run.
@@ -137,6 +138,8 @@ fn begin_attempt(
     run.status.provenance = settings.features.provenance();
     let resolved = resolve::resolve(run, catalog, &settings.defaults)?;
     resolved.label(&mut run.metadata);
+    record_source(&mut run.status.provenance, resolved.found.as_ref().and_then(|it| it.source));
+    let step_sources = resolved.step_sources.clone();
     run.status.task_spec = Some(resolved.spec.clone());
     Origin::run().check(reason::VALIDATION_FAILED, retry::infra_retries(run).err())?;
     guarantees::check(run, catalog, settings)?;
@@ -144,5 +147,8 @@ fn begin_attempt(
     let pod = names::pod(run.metadata.name(), attempts, replaced);
     let plan = plan::plan(run, resolved, catalog, settings, pod)?;
     status::begin(&mut run.status, &plan, now);
+    for (step, source) in run.status.steps.iter_mut().zip(step_sources) {
+        record_source(&mut step.provenance, source);
+    }
     Ok(plan)
 }

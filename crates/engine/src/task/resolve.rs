@@ -3,17 +3,18 @@
 use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::variables::{Template, Variables};
 use tekrun_model::{
-    ContainerOverride, Defaults, FieldPath, Kind, Metadata, Problem, Step, TaskRun, TaskSpec,
+    ContainerOverride, Defaults, FieldPath, Kind, Metadata, Problem, RefSource, Step, Task,
+    TaskRun, TaskSpec,
 };
 use tekrun_step::layout;
 
 use super::workspaces::Workspaces;
 use super::{pod_rules, step_action};
-use crate::catalog::follow;
+use crate::catalog::Target;
 use crate::invalid::Origin;
 use crate::params::{self, Params};
 use crate::reason::task as reason;
-use crate::{Catalog, Invalid, Settings, labels};
+use crate::{Catalog, Found, Invalid, Settings, labels};
 
 /// A run's task, ready to be planned.
 pub(super) struct Resolved<'a> {
@@ -21,14 +22,16 @@ pub(super) struct Resolved<'a> {
     pub(super) origin: Origin,
     pub(super) workspaces: Workspaces,
     pub(super) params: Variables,
-    /// The metadata of the Task, if the run refers to one.
-    named: Option<&'a ObjectMeta>,
+    /// The Task, if the run refers to one.
+    pub(super) found: Option<Found<'a, Task>>,
+    /// For each step, where its StepAction was fetched from.
+    pub(super) step_sources: Vec<Option<&'a RefSource>>,
 }
 
 impl Resolved<'_> {
     /// Hands the Task's labels and annotations to its run.
     pub(super) fn label(&self, run: &mut ObjectMeta) {
-        if let Some(task) = self.named {
+        if let Some(task) = self.found.as_ref().map(|it| &it.object.metadata) {
             labels::inherit(run, task);
             labels::set(&mut run.labels, labels::TASK, task.name());
         }
@@ -50,26 +53,26 @@ pub(super) fn resolve<'a>(
     catalog: &'a Catalog,
     defaults: &Defaults,
 ) -> Result<Resolved<'a>, Invalid> {
-    let (mut spec, origin, named) = match &run.spec.task_ref {
-        Some(reference) => {
-            let at = FieldPath::spec().field("taskRef");
-            let task =
-                follow(&catalog.tasks, Kind::Task, (&reference.name, &reference.resolver), &at)
-                    .map_err(|problem| Origin::run().invalid(reason::RESOLUTION_FAILED, problem))?;
-            (task.spec.clone(), Origin::named(Kind::Task, &reference.name), Some(&task.metadata))
-        }
-        None => {
-            (run.spec.task_spec.clone().unwrap_or_default(), Origin::embedded("taskSpec"), None)
-        }
+    let at = FieldPath::spec().field("taskRef");
+    let found = Target::of_task_run(run).map(|target| catalog.follow::<Task>(&target, &at));
+    let found = (found.transpose())
+        .map_err(|problem| Origin::run().invalid(reason::RESOLUTION_FAILED, problem))?;
+    let (mut spec, origin) = match &found {
+        Some(task) => (task.object.spec.clone(), Origin::named(Kind::Task, task.title)),
+        None => (run.spec.task_spec.clone().unwrap_or_default(), Origin::embedded("taskSpec")),
     };
-    let task_name = named.unwrap_or(&run.metadata).name();
+    let task_name = found.as_ref().map_or(&run.metadata, |it| &it.object.metadata).name();
 
     let (declared, at) = (spec.params.clone(), FieldPath::spec().field("params"));
     let given = Params { declared: &declared, given: &run.spec.params, at: &at };
     let params = params::variables(&given.values().0);
+    let mut step_sources = Vec::new();
     for (index, step) in spec.steps.iter_mut().enumerate() {
-        step_action::expand(step, &params, catalog, &origin.path.field("steps").index(index))
-            .map_err(|problem| origin.invalid(reason::RESOLUTION_FAILED, problem))?;
+        let at = origin.path.field("steps").index(index);
+        step_sources.push(
+            step_action::expand(step, &params, catalog, &at)
+                .map_err(|problem| origin.invalid(reason::RESOLUTION_FAILED, problem))?,
+        );
     }
     origin
         .check(reason::VALIDATION_FAILED, pod_rules::requests_over_limits(&spec, &origin.path))?;
@@ -87,10 +90,10 @@ pub(super) fn resolve<'a>(
     spec.substitute(&context(run, task_name));
     fill_in_paths(&mut spec);
     workspaces.fill_in(&mut spec);
-    Ok(Resolved { spec, origin, workspaces, params, named })
+    Ok(Resolved { spec, origin, workspaces, params, found, step_sources })
 }
 
-fn context(run: &TaskRun, task_name: &str) -> Variables {
+pub(crate) fn context(run: &TaskRun, task_name: &str) -> Variables {
     Variables::from_iter([
         ("context.task.name", task_name),
         ("context.task.retry-count", &run.status.retries_status.len().to_string()),

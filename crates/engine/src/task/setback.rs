@@ -2,12 +2,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 use tekrun_diagnosis::{Cause, Loss, PullCause};
-use tekrun_model::{TaskRun, TaskRunStatus, Verdict};
+use tekrun_model::{Kind, TaskRun, TaskRunStatus, Verdict};
 
 use super::{Obstacle, Setback, retry, status};
 use crate::reason::{self, task};
 use crate::run::Mark;
-use crate::{Settings, Status};
+use crate::{Request, Settings, Status};
 
 /// How long the controller tries a registry that does not answer, for a step with no command.
 const REGISTRY_OUTAGE: SignedDuration = SignedDuration::from_mins(1);
@@ -84,6 +84,13 @@ pub(super) fn bear(
         (Ruling::GiveUp, _) => status::give_up(status, &setback.obstacle, now),
     }
     None
+}
+
+/// Shows that an attempt has no pod yet because a resolver has not answered.
+pub fn await_reference(run: &mut TaskRun, request: &Request, now: Timestamp) {
+    let is_task = request.kind == Kind::Task;
+    let reason = if is_task { task::RESOLVING_TASK } else { task::RESOLVING_STEP_ACTION };
+    run.status.mark(Verdict::Open, reason, format!("waiting for {request}"), now);
 }
 
 /// Takes back the start of an attempt whose pod cannot be made, and gives when to ask again.

@@ -3,30 +3,34 @@
 use tekrun_model::variables::{
     Field, Reference, ResultOwner, ResultRef, Template, Variables, references,
 };
-use tekrun_model::{FieldPath, Kind, Param, ParamSpec, Problem, Step, ValueType};
+use tekrun_model::{
+    FieldPath, Metadata, Param, ParamSpec, Problem, RefSource, Step, StepAction, ValueType,
+};
 
 use crate::Catalog;
-use crate::catalog::follow;
+use crate::catalog::Target;
 use crate::params::{self, Params};
 
-/// Replaces a step's `ref` and `params` by what they stand for. Other steps are left alone.
-pub(super) fn expand(
+/// Replaces a step's `ref` and `params` by what they stand for, and gives where that was fetched
+/// from. Other steps are left alone.
+pub(super) fn expand<'a>(
     step: &mut Step,
     task_params: &Variables,
-    catalog: &Catalog,
+    catalog: &'a Catalog,
     at: &FieldPath,
-) -> Result<(), Problem> {
-    let Some(reference) = step.r#ref.take() else { return Ok(()) };
-    let target = (&*reference.name, &*reference.resolver);
-    let action = &follow(&catalog.step_actions, Kind::StepAction, target, &at.field("ref"))?.spec;
+) -> Result<Option<&'a RefSource>, Problem> {
+    let Some(reference) = step.r#ref.take() else { return Ok(None) };
+    let target = Target::from(&reference).with(task_params);
+    let found = catalog.follow::<StepAction>(&target, &at.field("ref"))?;
+    let (name, action) = (found.object.metadata.name(), &found.object.spec);
 
     let mut given = std::mem::take(&mut step.params);
     given.substitute(task_params);
     let at = at.field("params");
     let params = Params { declared: &action.params, given: &given, at: &at };
     let (mut values, unresolved) = params.values();
-    let problem = undeclared(params, &reference.name)
-        .or_else(|| params.missing(&format!("the StepAction `{}`", reference.name)))
+    let problem = undeclared(params, name)
+        .or_else(|| params.missing(&format!("the StepAction `{name}`")))
         .or_else(|| params.mistyped().next())
         .or_else(|| params::unresolved_defaults(&unresolved, at.clone()));
     problem.map_or(Ok(()), Err)?;
@@ -56,7 +60,7 @@ pub(super) fn expand(
     step.volume_mounts = body.volume_mounts;
     step.security_context.clone_from(&action.security_context);
     step.results.clone_from(&action.results);
-    Ok(())
+    Ok(found.source)
 }
 
 fn undeclared(params: Params<'_>, action: &str) -> Option<Problem> {

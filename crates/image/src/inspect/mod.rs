@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 
 pub use self::files::{ImageFiles, View};
 use self::shelf::Shelf;
+pub use self::shelf::remove_unused;
 use crate::describe::{self, Document, Documents};
 use crate::error::{Fault, bad_image};
 use crate::layer::{self, Listing};

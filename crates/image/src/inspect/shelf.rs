@@ -93,11 +93,16 @@ impl Shelf {
 
     /// Gives the bytes that it freed.
     pub(super) fn prune(&self, unused_for: Duration) -> u64 {
-        let remove = |entry: io::Result<fs::DirEntry>| {
-            let (path, metadata) = entry.and_then(|it| Ok((it.path(), it.metadata()?))).ok()?;
-            let is_old = metadata.modified().ok()?.elapsed().unwrap_or_default() >= unused_for;
-            (is_old && fs::remove_file(path).is_ok()).then_some(metadata.len())
-        };
-        fs::read_dir(&self.0).into_iter().flatten().filter_map(remove).sum()
+        remove_unused(&self.0, unused_for)
     }
+}
+
+/// Removes the files of a folder that have not been modified for a time, and gives the bytes freed.
+pub fn remove_unused(folder: &Path, unused_for: Duration) -> u64 {
+    let remove = |entry: io::Result<fs::DirEntry>| {
+        let (path, metadata) = entry.and_then(|it| Ok((it.path(), it.metadata()?))).ok()?;
+        let is_old = metadata.modified().ok()?.elapsed().unwrap_or_default() >= unused_for;
+        (is_old && fs::remove_file(path).is_ok()).then_some(metadata.len())
+    };
+    fs::read_dir(folder).into_iter().flatten().filter_map(remove).sum()
 }

@@ -3,6 +3,8 @@
 mod blob;
 mod challenge;
 mod feed;
+mod fence;
+pub mod http;
 mod network;
 mod push;
 mod repository;
@@ -15,6 +17,7 @@ use tekrun_diagnosis::{Platform, PullCause, PullFailure};
 
 pub(crate) use self::blob::Blob;
 pub(crate) use self::feed::{Incoming, feed};
+pub use self::fence::Barred;
 pub use self::network::{InvalidNetwork, Network};
 pub(crate) use self::repository::Repository;
 pub use self::retry::Patience;

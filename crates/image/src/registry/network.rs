@@ -1,10 +1,11 @@
 //! Whom a client trusts, and which way it goes.
 
-use reqwest::{Certificate, NoProxy, Proxy, redirect};
+use reqwest::{Certificate, NoProxy, Proxy, Url, redirect};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::Patience;
+use super::fence::{self, Barred, Fence};
 
 /// What is added to the machine's authorities and put in place of its proxy. The default is nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -12,6 +13,7 @@ pub struct Network {
     authorities: Vec<CertificateDer<'static>>,
     /// Its URL, and the hosts to reach without it.
     proxy: Option<(String, String)>,
+    is_fenced: bool,
 }
 
 /// A setting from which no [`Network`] can be made.
@@ -54,12 +56,29 @@ impl Network {
         Ok(())
     }
 
-    /// This reads every root certificate, so it blocks.
-    pub(super) fn pool(
-        &self,
-        patience: Patience,
-        direct: bool,
-    ) -> reqwest::Result<reqwest::Client> {
+    /// Keeps a client from loopback, link-local and metadata addresses. A name that a proxy looks up
+    /// is the proxy's to judge.
+    #[must_use]
+    pub fn fenced(self) -> Self {
+        Self { is_fenced: true, ..self }
+    }
+
+    /// To be asked before each request, also after a redirect.
+    ///
+    /// # Errors
+    ///
+    /// If the host is written as an address that is beyond the fence.
+    pub fn admit(&self, url: &Url) -> Result<(), Barred> {
+        if self.is_fenced { fence::admit(url) } else { Ok(()) }
+    }
+
+    /// A client that follows no redirect, and if `direct` uses no proxy. This reads every root
+    /// certificate, so it blocks.
+    ///
+    /// # Errors
+    ///
+    /// If TLS cannot be set up.
+    pub fn pool(&self, patience: Patience, direct: bool) -> reqwest::Result<reqwest::Client> {
         // It fails only if the program has a provider already, and that one serves as well.
         #[expect(
             deprecated,
@@ -72,6 +91,7 @@ impl Network {
                 .redirect(redirect::Policy::none())
                 .connect_timeout(patience.stall / 2)
                 .read_timeout(patience.stall);
+            let builder = if self.is_fenced { builder.dns_resolver(Fence) } else { builder };
             reqwest::Result::Ok(match &self.proxy {
                 _ if direct => builder.no_proxy(),
                 Some((url, but)) => {

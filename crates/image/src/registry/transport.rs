@@ -1,19 +1,19 @@
 //! HTTP as a registry needs it: which connections are allowed, redirects, and retries.
 
-use std::error::Error;
 use std::fs::File;
-use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Method, Response, StatusCode, Url};
 use tekrun_diagnosis::PullCause;
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::Network;
+pub(super) use super::http::{body_within, why};
+use super::http::{causes, is_barred, is_loopback, redirect_of};
 use super::retry::{Backoff, Patience, Setback, retry_after, unreachable};
 use crate::progress::Report;
 use crate::reference::{DOCKER_HUB, DOCKER_HUB_API};
@@ -75,11 +75,13 @@ impl Connections {
     /// One request and its answer, whatever its status.
     async fn exchange(&self, request: &Request) -> Result<Response, Failure> {
         let Request { method, url, headers, body } = request;
+        let refuse = |reason: String| Failure::Lasting(unreachable(&host(url), reason));
+        self.network.admit(url).map_err(|barred| refuse(barred.to_string()))?;
         let direct = is_loopback(url);
         let pool = if direct { &self.loopback } else { &self.remote };
         let (patience, network) = (self.patience, self.network.clone());
         let pool = pool.get_or_try_init(|| blocking(move || network.pool(patience, direct))).await;
-        let pool = pool.map_err(|error| Failure::Lasting(unreachable(&host(url), why(&error))))?;
+        let pool = pool.map_err(|error| refuse(why(&error)))?;
 
         let mut builder = pool.request(method.clone(), url.clone()).headers(headers.clone());
         if let Some(body) = body {
@@ -90,6 +92,7 @@ impl Connections {
             Some(reason) => {
                 Failure::Lasting(PullCause::UntrustedCertificate { registry: host(url), reason })
             }
+            None if is_barred(&error) => refuse(why(&error)),
             None if error.is_connect() => Failure::Passing(Setback::NoConnection(why(&error))),
             None => Failure::Passing(Setback::failed(why(&error))),
         })
@@ -191,17 +194,6 @@ fn may_visit(api: &Url, url: &Url) -> bool {
     url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url) && is_loopback(api))
 }
 
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-}
-
-fn redirect_of(response: &Response) -> Option<Url> {
-    let location =
-        response.headers().get(LOCATION).filter(|_| response.status().is_redirection())?;
-    response.url().join(location.to_str().ok()?).ok()
-}
-
 fn unless_passing(response: Response) -> Result<Response, Failure> {
     let retry_after = retry_after(response.headers(), SystemTime::now());
     match response.status() {
@@ -212,21 +204,6 @@ fn unless_passing(response: Response) -> Result<Response, Failure> {
         }
         _ => Ok(response),
     }
-}
-
-/// The whole body, or `None` if it is longer than `limit`.
-pub(super) async fn body_within(
-    response: &mut Response,
-    limit: usize,
-) -> reqwest::Result<Option<Vec<u8>>> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > limit {
-            return Ok(None);
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(Some(body))
 }
 
 /// The cause for a status that the protocol has no use for.
@@ -242,15 +219,6 @@ fn answered(status: StatusCode) -> String {
 pub(super) fn host(url: &Url) -> String {
     let host = url.host_str().unwrap_or_default();
     url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
-}
-
-/// The deepest cause of an error, which says the most and names no URL.
-pub(super) fn why(error: &reqwest::Error) -> String {
-    match causes(error).last() {
-        _ if error.is_timeout() => "it does not answer in time".to_owned(),
-        Some(deepest) => deepest.to_string(),
-        None => "the request failed".to_owned(),
-    }
 }
 
 fn certificate_problem(error: &reqwest::Error) -> Option<String> {
@@ -272,14 +240,6 @@ fn unknown_issuer(authorities: Option<&Path>) -> String {
         Ok(_) => format!("no authority in SSL_CERT_FILE, {file:?}, has signed it"),
         Err(error) => format!("SSL_CERT_FILE names {file:?}, which cannot be read: {error}"),
     }
-}
-
-fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
-    // The `source` of an I/O error skips the error that it wraps.
-    std::iter::successors(error.source(), |&cause| match cause.downcast_ref::<std::io::Error>() {
-        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
-        None => cause.source(),
-    })
 }
 
 #[cfg(test)]

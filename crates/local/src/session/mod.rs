@@ -16,6 +16,7 @@ use tekrun_engine::pipeline::Stop;
 use tekrun_engine::{Catalog, Run, reason};
 use tekrun_image::Rewrite;
 use tekrun_model::Metadata;
+use tekrun_resolve::Workbench;
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 
@@ -43,6 +44,8 @@ pub struct Options {
     pub allow: Allow,
     /// The user's folders, each under the name of the claim that it stands in for.
     pub folders: BTreeMap<String, PathBuf>,
+    /// What fetches the references that a run's catalog has no answer to.
+    pub references: Arc<Workbench>,
 }
 
 /// How a session ended.
@@ -186,11 +189,19 @@ fn raise_file_limit() {
 fn spawn(
     running: &mut JoinSet<Result<Run, Error>>,
     context: &Arc<Context>,
-    catalog: Arc<Catalog>,
+    mut catalog: Arc<Catalog>,
     mut run: Run,
 ) {
-    let (context, inbox) = (context.clone(), context.inbox(run.metadata().uid()));
+    let (context, mut inbox) = (context.clone(), context.inbox(run.metadata().uid()));
     running.spawn(async move {
+        while !run.is_cancelled() {
+            let request = tokio::select! {
+                biased;
+                () = context.options.references.complete(&mut catalog, &run) => break,
+                Some(request) = inbox.recv() => request,
+            };
+            request.apply(&mut run);
+        }
         match run {
             Run::Task(_) => task::drive(&context, &catalog, &mut run, inbox).await?,
             Run::Pipeline(_) => pipeline::drive(&context, &catalog, &mut run, inbox).await?,

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use crate::kubernetes::{ConfigMap, PersistentVolumeClaim, Secret, ServiceAccount};
+use crate::kubernetes::{ConfigMap, ObjectMeta, PersistentVolumeClaim, Secret, ServiceAccount};
 use crate::yaml::{Content, Node};
 use crate::{
-    Diagnostic, FieldPath, Pipeline, PipelineRun, Problem, Segment, Source, StepAction, Task,
+    Diagnostic, FieldPath, Kind, Pipeline, PipelineRun, Problem, Segment, Source, StepAction, Task,
     TaskRun,
 };
 
@@ -32,6 +32,18 @@ pub enum Resource {
     },
     /// YAML that is not for Kubernetes.
     NotAnObject,
+}
+
+impl Resource {
+    /// The kind and metadata of a Task, Pipeline or StepAction: of what a reference can lead to.
+    pub fn definition(&self) -> Option<(Kind, &ObjectMeta)> {
+        match self {
+            Self::Task(it) => Some((Kind::Task, &it.metadata)),
+            Self::Pipeline(it) => Some((Kind::Pipeline, &it.metadata)),
+            Self::StepAction(it) => Some((Kind::StepAction, &it.metadata)),
+            _ => None,
+        }
+    }
 }
 
 /// One document of a file, or one item of a `List`.

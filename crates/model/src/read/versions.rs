@@ -2,13 +2,14 @@
 //!
 //! The same tables tell the author of either version what the other's field is called there.
 
+mod bundle;
 pub(crate) mod records;
 
 use std::sync::Arc;
 
 use self::records::{
-    IN_BOTH, OVERRIDE, PIPELINE_RUN, PIPELINE_TASK_RUN, Record, Removed, SIDECAR, STEP,
-    STEP_TEMPLATE, TASK_REF, TASK_RUN,
+    IN_BOTH, OVERRIDE, PIPELINE_REF, PIPELINE_RUN, PIPELINE_TASK_RUN, Record, Removed, SIDECAR,
+    STEP, STEP_TEMPLATE, TASK_REF, TASK_RUN,
 };
 use super::Reader;
 use crate::yaml::{Content, Entry, Node};
@@ -75,6 +76,9 @@ impl Reader<'_> {
         }
         if record.name == TASK_REF.name {
             self.correct_kind(node);
+            self.convert_bundle(node, "task");
+        } else if record.name == PIPELINE_REF.name {
+            self.convert_bundle(node, "pipeline");
         }
         for (field, held) in record.holds {
             if let Some(child) = node.field_mut(field) {

@@ -29,7 +29,7 @@ impl fmt::Display for ValueType {
 }
 
 /// The value of a param or result.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(untagged)]
 pub enum Value {
     /// Text.

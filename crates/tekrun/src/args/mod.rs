@@ -1,6 +1,7 @@
 //! The commands and their flags.
 
 mod cluster;
+mod input;
 mod preflight;
 mod resume;
 mod run;

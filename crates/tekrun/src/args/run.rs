@@ -9,6 +9,7 @@ use tekrun_diagnosis::Platform;
 use tekrun_image::Rewrite;
 use tekrun_local::Allow;
 
+use super::input::InputArgs;
 use super::{Output, Place, RuntimeChoice, Selection, named_folder, named_text};
 
 #[derive(Debug, Args)]
@@ -25,6 +26,8 @@ pub(crate) struct RunArgs {
     /// Set a param. An array is a,b and an object is k:v,k:v, or either is JSON
     #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = named_text)]
     pub(crate) params: Vec<(String, String)>,
+    #[command(flatten)]
+    pub(crate) input: InputArgs,
     /// Bind a workspace to a folder
     #[arg(short, long = "workspace", value_name = "NAME=DIR", value_parser = named_folder, conflicts_with = "cluster")]
     pub(crate) workspaces: Vec<(String, PathBuf)>,
@@ -39,7 +42,7 @@ pub(crate) struct RunArgs {
     /// Run every image as this platform
     #[arg(long, value_name = "OS/ARCH", conflicts_with = "cluster")]
     pub(crate) platform: Option<Platform>,
-    /// Ask no registry, and use only cached images
+    /// Ask no server, and use only cached images and references
     #[arg(long, conflicts_with = "cluster")]
     pub(crate) offline: bool,
     #[command(flatten)]

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tekrun_engine::{Catalog, Run, resume};
 use tekrun_local::{Claims, Store};
 use tekrun_model::Metadata;
+use tekrun_resolve::Workbench;
 
 use super::cannot;
 use crate::args::{Amendments, Cli, Command, RunArgs};
@@ -38,6 +39,7 @@ pub(super) struct Recalled {
     pub(super) catalog: Arc<Catalog>,
     /// The folders of `-w`, which all exist.
     pub(super) folders: Folders,
+    pub(super) references: Arc<Workbench>,
     pub(super) claims: Claims,
 }
 
@@ -139,6 +141,7 @@ pub(super) fn recall(store: &Store, stored: &Run, amendments: Amendments) -> Res
     let mut work = invocation.prepare(&mut args)?;
 
     let (folders, piped) = (std::mem::take(&mut work.folders), std::mem::take(&mut work.piped));
+    let references = work.references.clone();
     let (run, catalog) = invocation.choose(work, stored)?;
     let secrets = invocation.piped.secrets.iter();
     let unread = Vec::from_iter(secrets.filter(|name| !catalog.secrets.contains_key(*name)));
@@ -153,7 +156,7 @@ pub(super) fn recall(store: &Store, stored: &Run, amendments: Amendments) -> Res
         invocation.piped = piped;
     }
     check_folders(&run, &folders)?;
-    Ok(Recalled { invocation, args, run, catalog, folders, claims })
+    Ok(Recalled { invocation, args, run, catalog, folders, references, claims })
 }
 
 fn check_folders(run: &Run, folders: &Folders) -> Result<()> {

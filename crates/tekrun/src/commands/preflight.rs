@@ -49,7 +49,9 @@ fn in_words<T>(outcome: Result<T, tekrun_cluster::Error>) -> Result<T, String> {
 }
 
 fn registries(offline: bool) -> Result<Registries> {
-    Ok(Registries { cache: super::home()?.lookups(), offline, logins: Logins::from_env() })
+    let home = super::home()?;
+    let (cache, references) = (home.lookups(), Some(home.references()));
+    Ok(Registries { cache, references, offline, logins: Logins::from_env() })
 }
 
 fn with_checker<T>(

@@ -22,7 +22,7 @@ use crate::{data, term};
 pub(super) fn resume(args: ResumeArgs) -> Result<Exit> {
     let store = Store::open(&super::home()?)?;
     let (earlier, family) = ended(&store, &args.target.run)?;
-    let Recalled { invocation, args: mut first, mut run, catalog, folders, mut claims } =
+    let Recalled { invocation, args: mut first, mut run, catalog, folders, references, mut claims } =
         recall(&store, &earlier, args.amendments)?;
     if !claims.reserve(&earlier)? {
         return Err(busy(&earlier, &store.list()?).into());
@@ -72,7 +72,13 @@ pub(super) fn resume(args: ResumeArgs) -> Result<Exit> {
     first.output = args.output;
     run::launch(
         &first,
-        Launch { runs: vec![(run, catalog)], folders, invocation, claims: Some(claims) },
+        Launch {
+            runs: vec![(run, catalog)],
+            folders,
+            references,
+            invocation,
+            claims: Some(claims),
+        },
     )
 }
 

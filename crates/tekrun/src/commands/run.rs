@@ -7,6 +7,7 @@ use tekrun_engine::pipeline::Graph;
 use tekrun_engine::{Catalog, Run, Settings, task};
 use tekrun_local::{Claims, Options, Outcome, Session, Store};
 use tekrun_model::Verdict;
+use tekrun_resolve::Workbench;
 
 use super::invocation::Invocation;
 use super::{cannot, show, signals};
@@ -29,19 +30,21 @@ pub(super) fn run(args: &RunArgs) -> Result<Exit> {
         return dry_run(work, args).map(|()| Exit::Success);
     }
     let invocation = Invocation::current(&work);
-    launch(args, Launch { runs: work.runs, folders: work.folders, invocation, claims: None })
+    let Work { runs, folders, references, .. } = work;
+    launch(args, Launch { runs, folders, references, invocation, claims: None })
 }
 
 /// What a session is started with, besides the flags.
 pub(super) struct Launch {
     pub(super) runs: Vec<(Run, Arc<Catalog>)>,
     pub(super) folders: Folders,
+    pub(super) references: Arc<Workbench>,
     pub(super) invocation: Invocation,
     /// For a resume: those of the earlier run.
     pub(super) claims: Option<Claims>,
 }
 
-pub(super) fn options(args: &RunArgs, folders: Folders) -> Options {
+pub(super) fn options(args: &RunArgs, folders: Folders, references: Arc<Workbench>) -> Options {
     Options {
         jobs: args.jobs,
         platform: args.platform.clone(),
@@ -49,6 +52,7 @@ pub(super) fn options(args: &RunArgs, folders: Folders) -> Options {
         rewrites: args.images.clone(),
         allow: args.allow(),
         folders: folders.0,
+        references,
     }
 }
 
@@ -59,7 +63,8 @@ pub(super) fn launch(args: &RunArgs, work: Launch) -> Result<Exit> {
     let store = Store::open(&home)?;
     home.check_execution()?;
     work.folders.make()?;
-    let mut session = Session::new(store.clone(), runtime, options(args, work.folders));
+    let mut session =
+        Session::new(store.clone(), runtime, options(args, work.folders, work.references));
     session.record(work.invocation.to_bytes()?);
     work.claims.into_iter().for_each(|claims| session.inherit(claims));
 

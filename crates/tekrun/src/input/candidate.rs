@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tekrun_engine::{Catalog, Invalid, Run};
-use tekrun_model::{Document, FieldPath, Metadata, Problem};
+use tekrun_model::{Document, FieldPath, Kind, Metadata, Problem};
 
 use super::interface::Interface;
 use super::objects::{Scope, place_of_name};
@@ -25,7 +25,9 @@ pub(super) struct Candidate<'a> {
     pub(super) catalog: Arc<Catalog>,
     /// Nothing, if the run refers to something that is not there.
     pub(super) interface: Option<Interface>,
-    scope: Rc<Scope<'a>>,
+    pub(super) scope: Rc<Scope<'a>>,
+    /// What goes before the scope's objects for this run, by name; the later first.
+    adopted: Vec<(String, Document)>,
     /// The fields that flags have set, each with its flag.
     flags: Vec<(FieldPath, String)>,
 }
@@ -37,8 +39,31 @@ impl<'a> Candidate<'a> {
         scope: Rc<Scope<'a>>,
         catalog: Arc<Catalog>,
     ) -> Self {
-        let interface = Interface::of(&run, &catalog);
-        Self { run, origin, catalog, interface, scope, flags: Vec::new() }
+        Self {
+            run,
+            origin,
+            catalog,
+            interface: None,
+            scope,
+            adopted: Vec::new(),
+            flags: Vec::new(),
+        }
+    }
+
+    /// Lets the run's references to a name lead to this Task, Pipeline or StepAction.
+    pub(super) fn adopt(&mut self, name: &str, document: Document) {
+        Arc::make_mut(&mut self.catalog).add(name, &document.resource);
+        self.adopted.push((name.to_owned(), document));
+    }
+
+    /// Where an object of the catalog is written.
+    pub(super) fn document(&self, kind: Kind, name: &str) -> Option<&Document> {
+        let is_it = |(own, it): &&(String, Document)| {
+            own == name && it.resource.definition().is_some_and(|it| it.0 == kind)
+        };
+        (self.adopted.iter().rfind(is_it).map(|(_, it)| it))
+            .or_else(|| self.scope.document(kind, name))
+            .or_else(|| self.catalog.document(kind, name))
     }
 
     pub(super) fn title(&self) -> String {
@@ -61,8 +86,7 @@ impl<'a> Candidate<'a> {
     }
 
     pub(super) fn explain(&self, invalid: &Invalid) -> Vec<Notice> {
-        let named =
-            invalid.object.as_ref().and_then(|(kind, name)| self.scope.document(*kind, name));
+        let named = invalid.object.as_ref().and_then(|(kind, name)| self.document(*kind, name));
         let locate = |it| named.map_or_else(|| self.locate(it), |named| named.locate(it).into());
         invalid.problems.iter().map(locate).collect()
     }
@@ -94,7 +118,7 @@ pub(super) fn put<T>(list: &mut Vec<T>, entry: T, replaces: impl Fn(&T) -> bool)
 /// The error for a flag whose name no run takes, unless some run cannot tell what it takes.
 pub(super) fn unknown_name(
     candidates: &[Candidate<'_>],
-    (flag, noun, name): (&str, &str, &str),
+    (origin, noun, name): (&str, &str, &str),
     names: impl Fn(&Interface) -> Vec<&str>,
 ) -> Option<Notice> {
     let interfaces: Vec<_> =
@@ -104,8 +128,8 @@ pub(super) fn unknown_name(
     known.dedup();
     let message = match interfaces[..] {
         _ if known.contains(&name) => return None,
-        [only] => format!("{flag} {name}: {} has no {noun} `{name}`", only.subject),
-        _ => format!("{flag} {name}: none of the runs has a {noun} `{name}`"),
+        [only] => format!("{origin}: {} has no {noun} `{name}`", only.subject),
+        _ => format!("{origin}: none of the runs has a {noun} `{name}`"),
     };
     Some(Notice::error(message).choosing_from(name, &known))
 }

@@ -61,6 +61,10 @@ pub(super) fn provide(
 
 /// The cluster has the last word. This finds what it would only fail later, with no line to name.
 pub(super) fn admit(run: &Run, catalog: &Catalog) -> Admission {
+    // What its resolvers will fetch is not known here.
+    if catalog.wanted_ahead(run).iter().any(|it| it.request().is_some()) {
+        return Admission::Admitted;
+    }
     let mut trial = run.clone();
     identify(&mut trial);
     // The cluster may have a default for a workspace that is left unbound.

@@ -7,27 +7,23 @@ use std::path::{Path, PathBuf};
 
 use tekrun_model::{Defaults, Document, Features, FieldPath, Problem, Resource, Source};
 
+use super::pac;
 use crate::notice::Notice;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
-/// Reads every path. What is wrong with any goes into `notices`.
-pub(super) fn read(
-    paths: &[PathBuf],
-    defaults: &Defaults,
-    notices: &mut Vec<Notice>,
-) -> Vec<Document> {
-    let mut reader = Reader { seen: HashSet::new(), documents: Vec::new(), defaults, notices };
-    for path in paths {
-        if path.as_os_str() == "-" {
-            reader.add(path, Ok(io::stdin().lock()), true);
-        } else if path.is_dir() {
-            reader.folder(path);
-        } else {
-            reader.file(path, true);
-        }
-    }
-    reader.documents
+fn unreadable(path: &Path, error: &io::Error) -> Notice {
+    Notice::error(format!("cannot read {}: {error}", name(path)))
+}
+
+fn bytes(path: &Path, file: io::Result<impl Read>) -> Result<Vec<u8>, Notice> {
+    let (mut bytes, limit) = (Vec::new(), Source::MAX_BYTES as u64 + 1);
+    let read = file.and_then(|file| file.take(limit).read_to_end(&mut bytes));
+    read.map(|_| bytes).map_err(|error| unreadable(path, &error))
+}
+
+pub(super) fn source(path: &Path) -> Result<Source, Notice> {
+    Ok(Source::new(path.to_string_lossy(), bytes(path, File::open(path))?)?)
 }
 
 /// What messages call a path.
@@ -42,21 +38,58 @@ fn may_be_manifest(bytes: &[u8]) -> bool {
     is_utf16 || text.contains("apiVersion") || text.contains("tekton.dev/")
 }
 
-struct Reader<'a> {
+pub(super) struct Reader<'a> {
     /// So that a file counts once however it is reached, and links make no circle.
     seen: HashSet<PathBuf>,
     documents: Vec<Document>,
     defaults: &'a Defaults,
-    notices: &'a mut Vec<Notice>,
+    pub(super) variables: pac::Variables<'a>,
+    notices: Vec<Notice>,
 }
 
-impl Reader<'_> {
-    fn is_new(&mut self, path: &Path) -> bool {
-        self.seen.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
+impl<'a> Reader<'a> {
+    pub(super) fn new(defaults: &'a Defaults, variables: &'a [(String, String)]) -> Self {
+        let (seen, documents, notices) = Default::default();
+        Self { seen, documents, defaults, variables: pac::Variables::new(variables), notices }
     }
 
-    fn unreadable(&mut self, path: &Path, error: &io::Error) {
-        self.notices.push(Notice::error(format!("cannot read {}: {error}", name(path))));
+    pub(super) fn read(&mut self, paths: &[PathBuf]) -> Vec<Document> {
+        for path in paths {
+            if path.as_os_str() == "-" {
+                self.add(path, Ok(io::stdin().lock()), true);
+            } else if path.is_dir() {
+                self.folder(path);
+            } else {
+                self.file(path, true);
+            }
+        }
+        std::mem::take(&mut self.documents)
+    }
+
+    /// The Tasks, Pipelines and StepActions of one file, which must have some.
+    pub(super) fn definitions(&mut self, path: &Path) -> Option<Vec<Document>> {
+        let before = self.notices.len();
+        self.add(path, File::open(path), true);
+        let mut documents = std::mem::take(&mut self.documents);
+        documents.retain(|it| it.resource.definition().is_some());
+        if documents.is_empty() && !self.notices[before..].iter().any(Notice::is_error) {
+            let message = format!("{} holds no Task, Pipeline or StepAction", path.display());
+            self.report(Notice::error(message));
+        }
+        (!documents.is_empty()).then_some(documents)
+    }
+
+    pub(super) fn report(&mut self, notice: Notice) {
+        self.notices.push(notice);
+    }
+
+    /// What is wrong with all that has been read since this was last asked.
+    pub(super) fn notices(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices)
+    }
+
+    fn is_new(&mut self, path: &Path) -> bool {
+        self.seen.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
     }
 
     fn folder(&mut self, folder: &Path) {
@@ -66,7 +99,7 @@ impl Reader<'_> {
         let entries = fs::read_dir(folder).and_then(|it| it.map(|it| Ok(it?.path())).collect());
         let mut entries: Vec<PathBuf> = match entries {
             Ok(entries) => entries,
-            Err(error) => return self.unreadable(folder, &error),
+            Err(error) => return self.report(unreadable(folder, &error)),
         };
         entries.sort();
         for path in entries {
@@ -90,11 +123,10 @@ impl Reader<'_> {
 
     /// A file that the user named must be for Kubernetes; one that was found in a folder need not.
     fn add(&mut self, path: &Path, file: io::Result<impl Read>, is_named: bool) {
-        let mut bytes = Vec::new();
-        let limit = Source::MAX_BYTES as u64 + 1;
-        if let Err(error) = file.and_then(|file| file.take(limit).read_to_end(&mut bytes)) {
-            return self.unreadable(path, &error);
-        }
+        let bytes = match bytes(path, file) {
+            Ok(bytes) => bytes,
+            Err(notice) => return self.report(notice),
+        };
         if !is_named && !may_be_manifest(&bytes) {
             return;
         }
@@ -102,7 +134,10 @@ impl Reader<'_> {
             Ok(source) => source,
             Err(diagnostic) => return self.notices.push(diagnostic.into()),
         };
-        let reading = tekrun_model::read_under(&source, self.defaults, &Features::default());
+        let reading = match self.variables.are_given() || pac::is_meant(path, &source) {
+            true => self.variables.read(path, &source, self.defaults),
+            false => tekrun_model::read_under(&source, self.defaults, &Features::default()),
+        };
         self.notices.extend(reading.diagnostics.into_iter().map(Notice::from));
         for document in reading.documents {
             if document.resource != Resource::NotAnObject {

@@ -19,33 +19,38 @@ pub(super) struct Interface {
 }
 
 impl Interface {
-    /// Nothing, if the run refers to something that is not there.
-    pub(super) fn of(run: &Run, catalog: &Catalog) -> Option<Self> {
+    /// Nothing, if the run refers to something that is not there. `tried` is the run with the
+    /// params that its reference may use.
+    pub(super) fn of(run: &Run, tried: &Run, catalog: &Catalog) -> Option<Self> {
         let metadata = run.metadata();
         let name = metadata.name.as_ref().or(metadata.generate_name.as_ref());
         let own = format!("the {} `{}`", run.kind(), name.map_or("", |name| name));
-        let (mut interface, embedded, bindings) = match run {
+        let (mut interface, embedded, bindings) = match tried {
             Run::Task(run) => {
                 let interface = match &run.spec.task_spec {
                     Some(spec) => Self::of_task(own, spec),
                     None => {
-                        let task = catalog.tasks.get(&run.spec.task_ref.as_ref()?.name)?;
+                        let task = catalog.task_of(run)?.object;
                         Self::of_task(format!("the Task `{}`", task.metadata.name()), &task.spec)
                     }
                 };
-                (interface, json!(run.spec.task_spec), &run.spec.workspaces)
+                (interface, json!([run.spec.task_spec, run.spec.task_ref]), &run.spec.workspaces)
             }
             Run::Custom(_) => return None,
             Run::Pipeline(run) => {
                 let interface = match &run.spec.pipeline_spec {
                     Some(spec) => Self::of_pipeline(own, spec),
                     None => {
-                        let named = catalog.pipelines.get(&run.spec.pipeline_ref.as_ref()?.name)?;
+                        let named = catalog.pipeline_of(run)?.object;
                         let subject = format!("the Pipeline `{}`", named.metadata.name());
                         Self::of_pipeline(subject, &named.spec)
                     }
                 };
-                (interface, json!(run.spec.pipeline_spec), &run.spec.workspaces)
+                (
+                    interface,
+                    json!([run.spec.pipeline_spec, run.spec.pipeline_ref]),
+                    &run.spec.workspaces,
+                )
             }
         };
         for param in run.params() {

@@ -5,8 +5,11 @@ mod cluster;
 mod files;
 mod interface;
 mod objects;
+mod pac;
+mod param_file;
 mod params;
 mod piped;
+mod references;
 mod secrets;
 mod select;
 mod skips;
@@ -19,11 +22,15 @@ use std::sync::Arc;
 use tekrun_engine::{Catalog, Run};
 use tekrun_local::{Admission, admit, identify};
 use tekrun_model::Defaults;
+use tekrun_resolve::Workbench;
 
 use self::candidate::Candidate;
 pub(crate) use self::cluster::Provision;
+use self::files::Reader;
+use self::interface::Interface;
 use self::objects::Objects;
 pub(crate) use self::piped::Piped;
+use self::references::References;
 pub(crate) use self::workspaces::Folders;
 use crate::args::RunArgs;
 use crate::exit::{Failure, Result};
@@ -36,43 +43,51 @@ pub(crate) struct Work {
     pub(crate) runs: Vec<(Run, Arc<Catalog>)>,
     pub(crate) folders: Folders,
     pub(crate) piped: Piped,
+    /// What has fetched their references, and fetches those that only a result tells.
+    pub(crate) references: Arc<Workbench>,
     /// For a cluster: the other objects of the files.
     pub(crate) provisions: Vec<Provision>,
 }
 
-/// Reads and admits the runs, and prints any warnings. It changes nothing anywhere.
+/// Reads and admits the runs, and prints any warnings. It changes nothing anywhere, but for the
+/// cache of references.
 pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> {
-    let mut notices = Vec::new();
     let defaults = if cluster.is_some() { Defaults::left_open() } else { Defaults::default() };
-    let documents = files::read(&args.paths, &defaults, &mut notices);
+    let mut reader = Reader::new(&defaults, &args.input.variables);
+    let (documents, swaps) =
+        (reader.read(&args.paths), references::swaps(&args.input.copies, &mut reader));
+    let mut notices = reader.notices();
+    notices.extend(reader.variables.misfits());
     let piped = Piped::capture(&args.paths, &documents);
     let objects = Objects::new(documents, &mut notices);
+    let given_params = params::gather(args, &mut notices);
     Failure::if_any_error(notices)?;
 
-    let mut notices = Vec::new();
-    let given_secrets = secrets::read(&args.secrets, &mut notices);
-    let mut namespaces = BTreeMap::new();
-    let (mut candidates, mut provisions) = (Vec::new(), Vec::new());
-    for (mut run, origin) in select::runs(&objects, args, &defaults)? {
-        let namespace = objects::namespace(run.metadata()).map(str::to_owned);
-        let (scope, catalog) = namespaces.entry(namespace).or_insert_with_key(|namespace| {
-            let mut scope = objects.seen_from(namespace.as_deref());
-            let mut catalog = scope.catalog();
-            notices.append(&mut scope.rivals);
-            secrets::add(&given_secrets, &mut catalog, &mut notices);
-            (Rc::new(scope), Arc::new(catalog))
-        });
-        let mut catalog = catalog.clone();
+    let (mut notices, mut provisions) = (Vec::new(), Vec::new());
+    let references = References::new(args, &objects, swaps)?;
+    let mut candidates = candidates(&objects, args, &defaults, &reader, &mut notices)?;
+    for candidate in &mut candidates {
+        pac::annotations::add(candidate, &mut reader, &references);
+        references.copies().for_each(|(name, copy)| candidate.adopt(name, copy.clone()));
+        let Candidate { run, catalog, scope, interface, .. } = candidate;
+        let tried = params::tried_on(run, &given_params);
         if let Some(remote) = cluster {
-            cluster::address(&mut run, remote, &args.place)?;
-            cluster::provide(&run, scope, &catalog, &mut provisions);
-            remote.wait(remote.cluster.complete(Arc::make_mut(&mut catalog), &run))?;
+            pac::free_name(run);
+            cluster::address(run, remote, &args.place)?;
+            cluster::provide(run, scope, catalog, &mut provisions);
+            remote.wait(remote.cluster.complete(Arc::make_mut(catalog), run))?;
+        } else {
+            references.fetch_own(&tried, catalog);
         }
-        candidates.push(Candidate::new(run, origin, scope.clone(), catalog));
+        *interface = Interface::of(run, &tried, catalog);
     }
-    params::apply(&args.params, &mut candidates, &mut notices);
+    notices.extend(reader.notices());
+    params::apply(&given_params, &mut candidates, &mut notices);
     let folders = workspaces::apply(&args.workspaces, &mut candidates, &mut notices);
     Failure::if_any_error(notices)?;
+    if cluster.is_none() {
+        Failure::if_any_error(references.fetch_all(&mut candidates))?;
+    }
 
     Failure::if_any_error(skips::apply(&args.selection, &mut candidates))?;
 
@@ -85,7 +100,31 @@ pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> 
     };
     Failure::if_any_error(review(&mut candidates, admission))?;
     let runs = candidates.into_iter().map(|it| (it.run, it.catalog)).collect();
-    Ok(Work { runs, folders, piped, provisions })
+    Ok(Work { runs, folders, piped, references: references.into_bench(), provisions })
+}
+
+/// The runs that are chosen, each with the objects that it sees.
+fn candidates<'a>(
+    objects: &'a Objects,
+    args: &RunArgs,
+    defaults: &Defaults,
+    reader: &Reader<'_>,
+    notices: &mut Vec<Notice>,
+) -> Result<Vec<Candidate<'a>>> {
+    let (given_secrets, mut namespaces) = (secrets::read(&args.secrets, notices), BTreeMap::new());
+    let candidate = |(run, origin): (Run, _)| {
+        let namespace = objects::namespace(run.metadata()).map(str::to_owned);
+        let (scope, catalog) = namespaces.entry(namespace).or_insert_with_key(|namespace| {
+            let mut scope = objects.seen_from(namespace.as_deref());
+            let mut catalog = scope.catalog();
+            notices.append(&mut scope.rivals);
+            secrets::add(&given_secrets, &mut catalog, notices);
+            reader.variables.provide_secret(&mut catalog);
+            (Rc::new(scope), Arc::new(catalog))
+        });
+        Candidate::new(run, origin, scope.clone(), catalog.clone())
+    };
+    Ok(select::runs(objects, args, defaults)?.into_iter().map(candidate).collect())
 }
 
 /// Runs that are bound to fail are errors if there are no others, and else only warnings.

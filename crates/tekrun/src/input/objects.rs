@@ -83,6 +83,11 @@ impl Objects {
         })
     }
 
+    /// The Tasks, Pipelines and StepActions.
+    pub(super) fn definitions(&self) -> impl Iterator<Item = &Document> {
+        self.0.iter().filter(|it| it.resource.definition().is_some())
+    }
+
     /// The objects of one kind, in any namespace.
     pub(super) fn of_kind(&self, kind: Kind) -> Vec<(&ObjectMeta, &Document)> {
         let wanted = kind.to_string();
@@ -149,21 +154,8 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn catalog(&self) -> Catalog {
-        fn add<T: Clone>(objects: &mut BTreeMap<String, T>, name: &str, object: &T) {
-            objects.insert(name.to_owned(), object.clone());
-        }
         let mut catalog = Catalog::default();
-        for ((_, name), document) in &self.documents {
-            match &document.resource {
-                Resource::Task(it) => add(&mut catalog.tasks, name, it),
-                Resource::Pipeline(it) => add(&mut catalog.pipelines, name, it),
-                Resource::StepAction(it) => add(&mut catalog.step_actions, name, it),
-                Resource::Secret(it) => add(&mut catalog.secrets, name, it),
-                Resource::ConfigMap(it) => add(&mut catalog.config_maps, name, it),
-                Resource::ServiceAccount(it) => add(&mut catalog.service_accounts, name, it),
-                _ => {}
-            }
-        }
+        self.documents.iter().for_each(|((_, name), it)| catalog.add(name, &it.resource));
         catalog
     }
 }

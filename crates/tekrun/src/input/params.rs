@@ -1,4 +1,4 @@
-//! `-p NAME=VALUE`.
+//! The params that are given with `-p NAME=VALUE`, or in a file.
 
 use std::collections::BTreeMap;
 
@@ -8,35 +8,73 @@ use tekrun_model::{Param, ParamSpec, Value, ValueType};
 
 use super::candidate::{Candidate, Origin, put, unknown_name};
 use super::objects::place_of_name;
+use super::param_file;
+use crate::args::RunArgs;
 use crate::notice::Notice;
 
-/// Gives each param to every run that takes it. Of two values for one name, the later wins.
-pub(super) fn apply(
-    given: &[(String, String)],
-    candidates: &mut [Candidate<'_>],
-    notices: &mut Vec<Notice>,
-) {
-    for (name, text) in given {
-        notices.extend(unknown_name(candidates, ("-p", "param", name), |interface| {
-            interface.params.keys().map(String::as_str).collect()
-        }));
-        notices.extend(candidates.iter_mut().try_for_each(|it| set(it, name, text)).err());
-    }
-    notices.extend(candidates.iter().filter_map(|candidate| missing(candidate, given)));
+/// A value for a param. Text is read as the type that the param is declared with.
+pub(super) struct Given {
+    pub(super) name: String,
+    pub(super) value: Value,
+    /// The flag, or the line of a file.
+    pub(super) origin: String,
 }
 
-fn set(candidate: &mut Candidate<'_>, name: &str, text: &str) -> Result<(), Notice> {
-    let Some(&wanted) = candidate.interface.as_ref().and_then(|it| it.params.get(name)) else {
-        return Ok(());
-    };
-    let value = value(&format!("-p {name}"), text, wanted)?;
-    let params = match &mut candidate.run {
+/// Those of the files, and then those of the flags.
+pub(super) fn gather(args: &RunArgs, notices: &mut Vec<Notice>) -> Vec<Given> {
+    let of_files = args.input.param_files.iter().flat_map(|path| param_file::read(path, notices));
+    let of_flags = args.params.iter().map(|(name, text)| Given {
+        name: name.clone(),
+        value: text.as_str().into(),
+        origin: format!("-p {name}"),
+    });
+    of_files.chain(of_flags).collect()
+}
+
+fn put_in(run: &mut Run, name: &str, value: Value) -> usize {
+    let params = match run {
         Run::Task(run) => &mut run.spec.params,
         Run::Pipeline(run) => &mut run.spec.params,
         Run::Custom(run) => &mut run.spec.params,
     };
-    let index = put(params, Param { name: name.to_owned(), value }, |old| old.name == name);
-    candidate.credit("params", index, format!("-p {name}"));
+    put(params, Param { name: name.to_owned(), value }, |old| old.name == name)
+}
+
+/// The run with every param as it is written. That is enough to follow its own reference, which
+/// then tells the types.
+pub(super) fn tried_on(run: &Run, given: &[Given]) -> Run {
+    let mut run = run.clone();
+    given.iter().for_each(|it| _ = put_in(&mut run, &it.name, it.value.clone()));
+    run
+}
+
+/// Gives each param to every run that takes it. Of two values for one name, the later wins.
+pub(super) fn apply(given: &[Given], candidates: &mut [Candidate<'_>], notices: &mut Vec<Notice>) {
+    for param in given {
+        notices.extend(unknown_name(
+            candidates,
+            (&param.origin, "param", &param.name),
+            |interface| interface.params.keys().map(String::as_str).collect(),
+        ));
+        notices.extend(candidates.iter_mut().try_for_each(|it| set(it, param)).err());
+    }
+    notices.extend(candidates.iter().filter_map(|candidate| missing(candidate, given)));
+}
+
+fn set(candidate: &mut Candidate<'_>, Given { name, value, origin }: &Given) -> Result<(), Notice> {
+    let wanted = match &candidate.interface {
+        Some(interface) => interface.params.get(name).copied(),
+        // Only a cluster's resolver can tell. Until then the run's own value does, or this one.
+        None => {
+            let own = candidate.run.params().iter().find(|it| it.name == *name);
+            Some(own.map_or(value, |it| &it.value).value_type())
+        }
+    };
+    let Some(wanted) = wanted else { return Ok(()) };
+    let value =
+        value.as_str().map_or(Ok(value.clone()), |text| self::value(origin, text, wanted))?;
+    let index = put_in(&mut candidate.run, name, value);
+    candidate.credit("params", index, origin.clone());
     Ok(())
 }
 
@@ -73,13 +111,13 @@ fn parse(text: &str, wanted: ValueType) -> Result<Value, String> {
 }
 
 /// Lists every param that a bare Task or Pipeline still needs.
-fn missing(candidate: &Candidate<'_>, given: &[(String, String)]) -> Option<Notice> {
+fn missing(candidate: &Candidate<'_>, given: &[Given]) -> Option<Notice> {
     let (Origin::Generated(definition), Some(interface)) = (candidate.origin, &candidate.interface)
     else {
         return None;
     };
     let is_missing =
-        |it: &&ParamSpec| it.default.is_none() && given.iter().all(|(name, _)| *name != it.name);
+        |it: &&ParamSpec| it.default.is_none() && given.iter().all(|given| given.name != it.name);
     let missing: Vec<&ParamSpec> = interface.declared_params.iter().filter(is_missing).collect();
     let needs = match missing.len() {
         0 => return None,

@@ -22,8 +22,8 @@ pub(super) fn runs<'a>(
     let (kind, name) = match (&args.pipeline, &args.task) {
         (Some(name), _) => (Kind::Pipeline, Some(name)),
         (_, Some(name)) => (Kind::Task, Some(name)),
-        _ if has(Kind::PipelineRun) || has(Kind::TaskRun) => {
-            return Ok(objects.runs().map(|(run, it)| (run, Origin::Written(it))).collect());
+        _ if has(Kind::PipelineRun) || has(Kind::TaskRun) || !args.input.runs.is_empty() => {
+            return written(objects, &args.input.runs);
         }
         _ if has(Kind::Pipeline) => (Kind::Pipeline, None),
         _ if has(Kind::Task) => (Kind::Task, None),
@@ -39,6 +39,25 @@ pub(super) fn runs<'a>(
         Run::Custom(_) => {}
     }
     Ok(vec![(run, origin)])
+}
+
+/// A run goes by its `name`, or by its `generateName` without the last dash.
+fn known_as(run: &Run) -> &str {
+    let ObjectMeta { name, generate_name, .. } = run.metadata();
+    name.as_ref().or(generate_name.as_ref()).map_or("", |it| it.trim_end_matches('-'))
+}
+
+/// The runs in the files that are `chosen`, or with no choice all.
+fn written<'a>(objects: &'a Objects, chosen: &[String]) -> Result<Vec<Selected<'a>>, Notice> {
+    let mut all = Vec::from_iter(objects.runs().map(|(run, it)| (run, Origin::Written(it))));
+    let chosen = Vec::from_iter(chosen.iter().map(|it| it.trim_end_matches('-')));
+    let names = Vec::from_iter(all.iter().map(|(run, _)| known_as(run)));
+    if let Some(name) = chosen.iter().find(|name| !names.contains(name)) {
+        let notice = Notice::error(format!("the files hold no run `{name}`"));
+        return Err(notice.choosing_from(name, &names));
+    }
+    all.retain(|(run, _)| chosen.is_empty() || chosen.contains(&known_as(run)));
+    Ok(all)
 }
 
 fn flag(kind: Kind) -> String {

@@ -69,9 +69,11 @@ pub(super) fn apply(
     candidates.iter_mut().for_each(bind_scratch);
     let mut folders = Folders::default();
     for (name, folder) in BTreeMap::from_iter(given.iter().cloned()) {
-        notices.extend(unknown_name(candidates, ("-w", "workspace", &name), |interface| {
-            interface.workspaces.iter().map(String::as_str).collect()
-        }));
+        notices.extend(unknown_name(
+            candidates,
+            (&format!("-w {name}"), "workspace", &name),
+            |interface| interface.workspaces.iter().map(String::as_str).collect(),
+        ));
         match folders.claim_for(&folder) {
             Ok(claim) => candidates.iter_mut().for_each(|it| bind(it, &name, &claim)),
             Err(error) => notices.push(Notice::error(format!(

@@ -58,7 +58,7 @@ impl Drawing<'_> {
             Run::Custom(run) => (&run.spec.workspaces, Ok(Vec::new())),
             Run::Pipeline(run) => {
                 let graph = Graph::new(run, self.catalog, &Settings::default());
-                let outer = Vec::from_iter(run.spec.pipeline_ref.iter().map(|it| &*it.name));
+                let outer = Vec::from_iter(self.catalog.pipeline_of(run).map(|it| it.title));
                 (&run.spec.workspaces, graph.map(|it| self.tasks(&it, &run.metadata, &outer)))
             }
         };
@@ -132,7 +132,7 @@ impl Drawing<'_> {
             (run.spec.params, run.spec.workspaces) = (params, workspaces);
             run.spec.task_ref.clone_from(&task.task_ref);
             run.spec.task_spec = task.task_spec.as_ref().map(|embedded| embedded.task.clone());
-            let named = task.task_ref.as_ref().and_then(|it| self.catalog.tasks.get(&it.name));
+            let named = self.catalog.task_of(&run).map(|it| it.object);
             // A param that waits for a result may not fit yet, and then the steps stay as written.
             let spec =
                 task::check(&run, self.catalog, &Settings::default()).ok().or(run.spec.task_spec);
@@ -142,7 +142,7 @@ impl Drawing<'_> {
             (run.spec.params, run.spec.workspaces) = (params, workspaces);
             run.spec.pipeline_ref.clone_from(&task.pipeline_ref);
             run.spec.pipeline_spec.clone_from(&task.pipeline_spec);
-            let named = task.pipeline_ref.as_ref().map(|it| &*it.name);
+            let named = self.catalog.pipeline_of(&run).map(|it| it.title);
             let graph = Graph::new(&run, self.catalog, &Settings::default()).ok();
             let graph = graph.filter(|_| named.is_none_or(|name| !outer.contains(&name)));
             graph.map(|it| self.tasks(&it, &run.metadata, &[outer, named.as_slice()].concat()))

@@ -2,17 +2,22 @@
 
 pub(crate) mod defaults;
 mod params;
+mod remote;
 mod shelf;
 
 use std::collections::HashSet;
 
+use tekrun_model::Kind;
+
 pub(crate) use self::defaults::Defaults;
 use self::params::Params;
+pub(crate) use self::remote::Remote;
+use self::shelf::Gap;
 pub(crate) use self::shelf::Shelf;
 use super::{Access, Account, Container, Found, Maker, Role, Selection, Workload};
-use crate::Unchecked;
 use crate::load::{Field, Object};
 use crate::text::Traced;
+use crate::{Finding, Rule, Unchecked};
 
 /// Tekton's own limit on the runs of one matrix.
 const MAX_COMBINATIONS: usize = 256;
@@ -95,20 +100,40 @@ impl<'a> Walk<'a, '_> {
                 let action = action.map(|it| filled(it, &Params::default().over_defaults(spec)));
                 self.add(top.title(), action.into_iter().collect(), &call);
             }
-            _ => self.callee(spec, top.title(), &call, &call.params.clone()),
+            _ => self.callee(spec, top.title(), &call, &call.params, &call.params),
         }
     }
 
+    /// The spec that the reference under `key` leads to. `scope` has the variables that it may use.
     fn follow(
         &mut self,
-        kind: &str,
-        holder: Field<'a>,
-        key: &str,
+        kind: Kind,
+        (holder, key): (Field<'a>, &str),
         top: &Object,
+        scope: &Params,
     ) -> Option<Field<'a>> {
-        let target = self.shelf.follow(kind, holder.get(key)?, top).map_err(|reason| {
-            let gap = Unchecked::new(holder.key_place(key), reason).about(holder.object.title());
-            self.found.unchecked.push(gap);
+        let (reference, title) = (holder.get(key)?, holder.object.title());
+        let target = match remote::request(kind, reference, scope) {
+            None => self.shelf.follow(&kind.to_string(), reference, top).map_err(Gap::Unknown),
+            Some(Ok(request)) => self.shelf.answer(&request, holder.object),
+            Some(Err(open)) => {
+                Err(Gap::Unknown(format!("the resolver's param `{open}` holds a variable")))
+            }
+        };
+        let place = || holder.key_place(key);
+        let target = target.map_err(|gap| match gap {
+            Gap::Unknown(reason) => {
+                self.found.unchecked.push(Unchecked::new(place(), reason).about(title))
+            }
+            Gap::Unasked(request) => {
+                let reason = format!("{request} is behind too many other references");
+                self.found.unchecked.push(Unchecked::new(place(), reason).about(title));
+                self.found.unasked.insert(request);
+            }
+            Gap::DeadEnd { problem, remedy } => {
+                let finding = Finding::error(Rule::Tekton, place(), problem);
+                self.found.dead_ends.push(finding.about(title).remedy(remedy));
+            }
         });
         let target = target.ok()?;
         self.called.insert(target);
@@ -117,15 +142,24 @@ impl<'a> Walk<'a, '_> {
 
     /// Whatever a run or a pipeline's task names or embeds. Only what is embedded sees
     /// `propagated`.
-    fn callee(&mut self, holder: Field<'a>, title: String, call: &Call<'a>, propagated: &Params) {
+    fn callee(
+        &mut self,
+        holder: Field<'a>,
+        title: String,
+        call: &Call<'a>,
+        propagated: &Params,
+        scope: &Params,
+    ) {
         let embedded = Call { params: propagated.clone(), ..call.clone() };
         if let Some(spec) = holder.get("taskSpec") {
             self.task(spec, title, &embedded);
         } else if let Some(spec) = holder.get("pipelineSpec") {
             self.pipeline(spec, &embedded);
-        } else if let Some(spec) = self.follow("Task", holder, "taskRef", call.top) {
+        } else if let Some(spec) = self.follow(Kind::Task, (holder, "taskRef"), call.top, scope) {
             self.task(spec, format!("{} in {title}", spec.object.title()), call);
-        } else if let Some(spec) = self.follow("Pipeline", holder, "pipelineRef", call.top) {
+        } else if let Some(spec) =
+            self.follow(Kind::Pipeline, (holder, "pipelineRef"), call.top, scope)
+        {
             self.pipeline(spec, call);
         }
     }
@@ -164,6 +198,7 @@ impl<'a> Walk<'a, '_> {
                     format!("task `{name}` of {}", call.top.title()),
                     &inner,
                     &given(scope.clone()),
+                    &scope,
                 );
             }
         }
@@ -174,7 +209,7 @@ impl<'a> Walk<'a, '_> {
             (call.params.clone().over_defaults(spec), spec.get("stepTemplate"));
         let mut containers = Vec::new();
         for step in spec.list("steps") {
-            let action = self.follow("StepAction", step, "ref", call.top);
+            let action = self.follow(Kind::StepAction, (step, "ref"), call.top, &params);
             if action.is_none() && step.get("ref").is_some() {
                 continue;
             }

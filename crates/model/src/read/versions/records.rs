@@ -31,11 +31,6 @@ const PIPELINE_RESOURCES: Option<&Removed> = Some(&Removed {
     feature: "PipelineResources",
     remedy: "pass files in workspaces, and values in params and results",
 });
-const BUNDLE: Option<&Removed> = Some(&Removed {
-    field: "bundle",
-    feature: "bundles that are named this way",
-    remedy: "use `resolver: bundles` with the params `bundle`, `name` and `kind`",
-});
 const COMPUTE_RESOURCES: &[(&str, &str)] = &[("resources", "computeResources")];
 const STEP_OVERRIDES: (&str, &str) = ("stepOverrides", "stepSpecs");
 const SIDECAR_OVERRIDES: (&str, &str) = ("sidecarOverrides", "sidecarSpecs");
@@ -61,8 +56,8 @@ pub(crate) static STEP_TEMPLATE: Record =
 pub(crate) static SIDECAR: Record = Record { renamed: COMPUTE_RESOURCES, ..plain("Sidecar") };
 pub(crate) static OVERRIDE: Record =
     Record { renamed: COMPUTE_RESOURCES, ..plain("ContainerOverride") };
-pub(crate) static TASK_REF: Record = Record { removed: BUNDLE, ..plain("TaskRef") };
-pub(crate) static PIPELINE_REF: Record = Record { removed: BUNDLE, ..plain("PipelineRef") };
+pub(crate) static TASK_REF: Record = plain("TaskRef");
+pub(crate) static PIPELINE_REF: Record = plain("PipelineRef");
 pub(crate) static TASK: Record = Record {
     removed: PIPELINE_RESOURCES,
     holds: &[("steps", &STEP), ("stepTemplate", &STEP_TEMPLATE), ("sidecars", &SIDECAR)],

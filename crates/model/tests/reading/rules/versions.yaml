@@ -24,12 +24,12 @@ spec:
   taskRunTemplate: {} # error: only v1 | `serviceAccountName`
   serviceAcountName: a # error: did you mean `serviceAccountName`?
   resources: [{name: a}] # error: `resources` | PipelineResources
-  pipelineRef: {name: a, bundle: b} # error: `bundle` | resolver: bundles
+  pipelineRef: {resolver: git, bundle: b} # error: `bundle` and a `resolver`
   pipelineSpec:
     resources: [] # warning: `resources` is obsolete
     tasks:
     - resources: {inputs: []} # error: PipelineResources
-      taskRef: {name: a, bundle: b} # error: `bundle`
+      taskRef: {name: a, bundle: b} # warning: `bundle` is obsolete | resolver: bundles
       taskSpec:
         resources: {} # error: PipelineResources
         stepTemplate: {name: a} # warning: `name` | no effect

@@ -1,0 +1,130 @@
+//! Follows the references of tenants' runs. A fetch goes on between a run's turns, so that a slow
+//! server holds up no worker, and a run that waits can still be cancelled.
+
+mod custom;
+mod tenant;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use futures_util::FutureExt;
+use futures_util::future::Shared;
+use kube::{Api, Client};
+use tekrun_engine::pipeline::Pins;
+use tekrun_engine::{Answer, Request, Unresolved, labels};
+use tekrun_model::kubernetes::ObjectMeta;
+use tekrun_model::{Kind, Metadata, PipelineRun};
+use tekrun_resolve::Fetcher;
+use tokio::sync::{OnceCell, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use self::tenant::Tenant;
+use crate::api::Backoff;
+use crate::settings::{LiveSettings, Settings};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) struct References {
+    client: Client,
+    settings: LiveSettings,
+    /// With the settings that it was made for.
+    fetcher: Mutex<Option<(Arc<Settings>, Arc<Fetcher>)>>,
+    /// By the namespace and the UID of each PipelineRun that uses one.
+    ledgers: Mutex<HashMap<(String, String), Weak<Ledger>>>,
+}
+
+/// The answers that a run and all that it starts share. Dropping it ends the fetches.
+pub(crate) struct Ledger {
+    family: Arc<Family>,
+    answers: Mutex<BTreeMap<Request, Shared<oneshot::Receiver<Answer>>>>,
+    fetches: Mutex<JoinSet<()>>,
+}
+
+struct Family {
+    tenant: Tenant,
+    fetcher: Arc<Fetcher>,
+    /// The PipelineRun that an earlier leader has followed references for, and what they led to.
+    started: Option<String>,
+    pins: OnceCell<Pins>,
+}
+
+impl References {
+    pub(crate) fn new(client: Client, settings: LiveSettings) -> Self {
+        Self { client, settings, fetcher: Mutex::default(), ledgers: Mutex::default() }
+    }
+
+    fn fetcher(&self, settings: &Arc<Settings>) -> Arc<Fetcher> {
+        let mut current = lock(&self.fetcher);
+        current.take_if(|(old, _)| {
+            (&old.network, &old.mirrors) != (&settings.network, &settings.mirrors)
+        });
+        let (_, fetcher) = current.get_or_insert_with(|| {
+            let network = settings.network_with_authorities().fenced();
+            (settings.clone(), Arc::new(Fetcher::for_tenants(network, settings.mirrors.clone())))
+        });
+        fetcher.clone()
+    }
+
+    /// The ledger of a run's parent, or else a new one.
+    pub(crate) fn ledger(&self, kind: Kind, run: &ObjectMeta, has_started: bool) -> Arc<Ledger> {
+        let parent = run.owner_references.iter().flatten().find(|it| it.kind == "PipelineRun");
+        let key = |uid: &str| (run.namespace().to_owned(), uid.to_owned());
+        let mut ledgers = lock(&self.ledgers);
+        let ledger =
+            parent.and_then(|it| ledgers.get(&key(&it.uid))?.upgrade()).unwrap_or_else(|| {
+                let (client, settings) = (self.client.clone(), self.settings.borrow().clone());
+                let started =
+                    if has_started { run.name.clone() } else { parent.map(|it| it.name.clone()) };
+                let (fetcher, namespace) = (self.fetcher(&settings), run.namespace().to_owned());
+                let tenant =
+                    Tenant { client, settings, namespace, owner: labels::owner(kind, run) };
+                let family = Arc::new(Family { tenant, fetcher, started, pins: OnceCell::new() });
+                Arc::new(Ledger { family, answers: Mutex::default(), fetches: Mutex::default() })
+            });
+        if kind == Kind::PipelineRun {
+            ledgers.retain(|_, ledger| ledger.strong_count() > 0);
+            ledgers.insert(key(run.uid()), Arc::downgrade(&ledger));
+        }
+        ledger
+    }
+}
+
+impl Ledger {
+    /// The first call for a request starts its fetch, which goes on if the future is dropped.
+    pub(crate) async fn answer(&self, request: &Request) -> Answer {
+        let start = || {
+            let ((sender, answer), family) = (oneshot::channel(), self.family.clone());
+            let request = request.clone();
+            lock(&self.fetches).spawn(async move { _ = sender.send(family.fetch(request).await) });
+            answer.shared()
+        };
+        let answer = lock(&self.answers).entry(request.clone()).or_insert_with(start).clone();
+        answer.await.unwrap_or_else(|_| {
+            Err(Unresolved::new("the fetch has broken off", "start the run again"))
+        })
+    }
+}
+
+impl Family {
+    async fn fetch(&self, request: Request) -> Answer {
+        let request = self.pins.get_or_init(|| self.read_pins()).await.apply(request);
+        self.fetcher.answer(&request, &self.tenant, self.tenant.rules()).await
+    }
+
+    /// The run's timeout bounds the wait.
+    async fn read_pins(&self) -> Pins {
+        let Some(name) = &self.started else { return Pins::default() };
+        let api =
+            Api::<PipelineRun>::namespaced(self.tenant.client.clone(), &self.tenant.namespace);
+        let mut backoff = Backoff::default();
+        loop {
+            match api.get_opt(name).await {
+                Ok(run) => return run.as_ref().map(Pins::of).unwrap_or_default(),
+                Err(_) => sleep(backoff.next()).await,
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! What the resolvers read from the cluster, on behalf of one namespace.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use k8s_openapi::NamespaceResourceScope;
+use kube::Client;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tekrun_engine::{Fetched, Request};
+use tekrun_image::Digest;
+use tekrun_model::kubernetes::{ConfigMap, OwnerReference, Secret, ServiceAccount, is_dns_label};
+use tekrun_model::{Kind, Metadata, Pipeline, StepAction, Task, admission};
+use tekrun_resolve::{Content, Failure, Namespace, Rules, SETTINGS_NAMESPACE, provenance};
+
+use super::custom;
+use crate::error::Fault;
+use crate::settings::Settings;
+use crate::{Error, api};
+
+type Result<T> = std::result::Result<T, Failure>;
+
+pub(super) struct Tenant {
+    pub(super) client: Client,
+    pub(super) settings: Arc<Settings>,
+    pub(super) namespace: String,
+    /// The run that asks.
+    pub(super) owner: OwnerReference,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error.fault() {
+            Fault::Passing | Fault::Stale | Fault::Quota => Self::passing(error.to_string()),
+            _ => Self::lasting(
+                error.to_string(),
+                "`tekrun install` brings the CRDs and roles up to date",
+            ),
+        }
+    }
+}
+
+impl Tenant {
+    pub(super) fn rules(&self) -> Rules<'_> {
+        (&self.settings.engine.defaults, &self.settings.engine.features)
+    }
+
+    async fn get<K>(&self, namespace: &str, name: &str) -> Result<Option<K>>
+    where
+        K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        K: Clone + Debug + DeserializeOwned,
+    {
+        if !is_dns_label(namespace) {
+            return Ok(None);
+        }
+        Ok(api::get_named(&self.client, namespace, name).await?)
+    }
+
+    /// An object as a file, known as in Tekton by its path and UID.
+    async fn file<K>(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Content>>
+    where
+        K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        K: Clone + Debug + DeserializeOwned + Serialize,
+    {
+        let Some(object) = self.get::<K>(namespace, name).await? else { return Ok(None) };
+        let (uid, word) = (object.meta().uid(), kind.to_string().to_lowercase());
+        let uri = format!("/apis/tekton.dev/v1/namespaces/{namespace}/{word}/{name}@{uid}");
+        let object = json!(object);
+        let digest = Digest::of(object["spec"].to_string().as_bytes()).to_string();
+        let (title, text) = (format!("{namespace}/{name}"), admission::as_yaml(&object));
+        Content::new(title, text.into_bytes(), Some(provenance(uri, &digest, ""))).map(Some)
+    }
+}
+
+impl Namespace for Tenant {
+    fn tenant(&self) -> Option<&str> {
+        Some(&self.namespace)
+    }
+
+    async fn settings(&self, name: &str) -> Result<Option<tekrun_resolve::Settings>> {
+        let found = self.get::<ConfigMap>(SETTINGS_NAMESPACE, name).await?;
+        Ok(found.map(|it| it.data.unwrap_or_default()))
+    }
+
+    async fn secret(&self, namespace: Option<&str>, name: &str) -> Result<Option<Secret>> {
+        self.get(namespace.unwrap_or(&self.namespace), name).await
+    }
+
+    async fn account(&self, name: &str) -> Result<Option<ServiceAccount>> {
+        self.get(&self.namespace, name).await
+    }
+
+    async fn definition(&self, kind: Kind, namespace: &str, name: &str) -> Result<Fetched> {
+        let file = match kind {
+            Kind::Task => self.file::<Task>(kind, namespace, name).await?,
+            Kind::Pipeline => self.file::<Pipeline>(kind, namespace, name).await?,
+            _ => self.file::<StepAction>(kind, namespace, name).await?,
+        };
+        let absent = || {
+            let cause = format!("the namespace `{namespace}` has no such {kind}");
+            Failure::lasting(cause, "create it, or correct the resolver's params")
+        };
+        file.ok_or_else(absent)?.read(kind, self.rules())
+    }
+
+    async fn delegate(&self, request: &Request) -> Result<Fetched> {
+        custom::resolve(self, request).await?.read(request.kind, self.rules())
+    }
+}

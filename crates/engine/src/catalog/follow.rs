@@ -1,0 +1,174 @@
+//! From a reference to what it stands for.
+
+use std::collections::BTreeMap;
+
+use tekrun_model::variables::Variables;
+use tekrun_model::{
+    FieldPath, Kind, Param, Pipeline, PipelineRef, PipelineRun, Problem, RefSource, Resource,
+    StepAction, StepActionRef, Task, TaskRef, TaskRun,
+};
+
+use super::{Catalog, Request, Wanted};
+use crate::{names, params, pipeline, task};
+
+/// What a reference of any kind stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    Named(Kind, String),
+    Remote(Request),
+}
+
+/// What a reference has led to.
+#[derive(Clone, Copy, Debug)]
+pub struct Found<'a, T> {
+    /// The Task, Pipeline or StepAction.
+    pub object: &'a T,
+    /// Its name, or where it was fetched from.
+    pub title: &'a str,
+    /// Its provenance, if it was fetched.
+    pub source: Option<&'a RefSource>,
+}
+
+/// What a reference can lead to.
+pub(crate) trait Definition: Sized {
+    fn named(catalog: &Catalog) -> &BTreeMap<String, Self>;
+    fn within(resource: &Resource) -> Option<&Self>;
+}
+
+macro_rules! definitions {
+    ($($kind:ident in $field:ident by $reference:ty),*) => {$(
+        impl Definition for $kind {
+            fn named(catalog: &Catalog) -> &BTreeMap<String, Self> {
+                &catalog.$field
+            }
+
+            fn within(resource: &Resource) -> Option<&Self> {
+                if let Resource::$kind(object) = resource { Some(object) } else { None }
+            }
+        }
+
+        impl From<&$reference> for Target {
+            fn from(reference: &$reference) -> Self {
+                Self::new(Kind::$kind, &reference.name, &reference.resolver, &reference.params)
+            }
+        }
+    )*};
+}
+
+definitions!(
+    Task in tasks by TaskRef,
+    Pipeline in pipelines by PipelineRef,
+    StepAction in step_actions by StepActionRef
+);
+
+fn given(params: &[Param]) -> Variables {
+    params::variables(params.iter().map(|param| (&param.name, &param.value)))
+}
+
+impl Target {
+    fn new(kind: Kind, name: &str, resolver: &str, params: &[Param]) -> Self {
+        if resolver.is_empty() {
+            return Self::Named(kind, name.to_owned());
+        }
+        let params = params.iter().map(|it| (it.name.clone(), it.value.clone())).collect();
+        Self::Remote(Request { kind, resolver: resolver.to_owned(), params, url: name.to_owned() })
+    }
+
+    /// A resolver's params may use variables. A plain name may not.
+    pub(crate) fn with(mut self, variables: &Variables) -> Self {
+        if let Self::Remote(request) = &mut self {
+            request.params.values_mut().for_each(|value| *value = variables.in_value(value));
+            request.url = variables.in_text(&request.url);
+        }
+        self
+    }
+
+    pub(crate) fn of_task_run(run: &TaskRun) -> Option<Self> {
+        let target = Self::from(run.spec.task_ref.as_ref()?);
+        Some(target.with(&given(&run.spec.params)).with(&task::context(run, "")))
+    }
+
+    pub(crate) fn of_pipeline_run(run: &PipelineRun) -> Option<Self> {
+        let target = Self::from(run.spec.pipeline_ref.as_ref()?);
+        Some(target.with(&given(&run.spec.params)).with(&pipeline::context(run, "", &[])))
+    }
+
+    /// Tells it from the other references of its kind, and holds no comma.
+    pub(crate) fn identity(&self) -> String {
+        match self {
+            Self::Named(_, name) => name.clone(),
+            Self::Remote(request) => {
+                let name = names::label_value(request.name().unwrap_or(&request.resolver));
+                format!("{}@{}", name.replace(',', ""), &request.fingerprint()[..8])
+            }
+        }
+    }
+
+    pub(super) fn wanted(self) -> Option<Wanted> {
+        match self {
+            Self::Named(Kind::Task, name) => Some(Wanted::Task(name)),
+            Self::Named(Kind::Pipeline, name) => Some(Wanted::Pipeline(name)),
+            Self::Named(_, name) => Some(Wanted::StepAction(name)),
+            Self::Remote(request) => {
+                request.open_variable().is_none().then_some(Wanted::Remote(request))
+            }
+        }
+    }
+}
+
+impl Catalog {
+    /// The Task that a run refers to, if it is here.
+    pub fn task_of(&self, run: &TaskRun) -> Option<Found<'_, Task>> {
+        self.find(&Target::of_task_run(run)?)
+    }
+
+    /// The Pipeline that a run refers to, if it is here.
+    pub fn pipeline_of(&self, run: &PipelineRun) -> Option<Found<'_, Pipeline>> {
+        self.find(&Target::of_pipeline_run(run)?)
+    }
+
+    pub(crate) fn find<T: Definition>(&self, target: &Target) -> Option<Found<'_, T>> {
+        match target {
+            Target::Named(_, name) => {
+                let (title, object) = T::named(self).get_key_value(name)?;
+                Some(Found { object, title, source: None })
+            }
+            Target::Remote(request) => {
+                let fetched = self.remote.get(request)?.as_deref().ok()?;
+                let object = T::within(&fetched.document.resource)?;
+                Some(Found { object, title: fetched.title(), source: fetched.source.as_ref() })
+            }
+        }
+    }
+
+    /// The same, or what is wrong with the reference at `at`.
+    pub(crate) fn follow<T: Definition>(
+        &self,
+        target: &Target,
+        at: &FieldPath,
+    ) -> Result<Found<'_, T>, Problem> {
+        self.find(target).ok_or_else(|| match target {
+            Target::Named(kind, name) => {
+                Problem::new(at.field("name"), format!("there is no {kind} `{name}`"))
+                    .help(format!("provide the {kind} beside the run"))
+                    .suggesting(name, T::named(self).keys().map(String::as_str))
+            }
+            Target::Remote(request) => {
+                let (cause, remedy) = self.why_not(request);
+                Problem::new(at.field("resolver"), format!("cannot fetch {request}: {cause}"))
+                    .help(remedy)
+            }
+        })
+    }
+
+    fn why_not(&self, request: &Request) -> (String, &str) {
+        match (self.remote.get(request), request.open_variable()) {
+            (Some(Err(failure)), _) => (failure.cause.clone(), &failure.remedy),
+            (_, Some(variable)) => (
+                format!("`$({variable})` has no value when the reference is followed"),
+                "use only the run's params and context in a resolver's params",
+            ),
+            _ => ("it has not been asked for".to_owned(), "start the run again"),
+        }
+    }
+}

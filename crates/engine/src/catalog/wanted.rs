@@ -1,0 +1,154 @@
+//! What a run needs in its catalog. A driver asks, adds what exists, and asks again.
+
+use std::collections::BTreeSet;
+
+use tekrun_model::kubernetes::ObjectMeta;
+use tekrun_model::{
+    FieldPath, Param, PipelineRun, PipelineRunSpec, PipelineSpec, PipelineTask, Task, TaskRun,
+    TaskRunSpec, TaskSpec,
+};
+
+use super::{Catalog, Request, Target};
+use crate::params::{self, Params};
+use crate::{Run, pipeline};
+
+/// How many nested pipelines of one run are looked into ahead. Each run asks again as it starts.
+const MAX_NESTED: usize = 256;
+
+/// An object that a run needs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[allow(missing_docs, reason = "most are the name of one of that kind")]
+pub enum Wanted {
+    Task(String),
+    Pipeline(String),
+    StepAction(String),
+    ServiceAccount(String),
+    Secret(String),
+    /// What a resolver is to fetch.
+    Remote(Request),
+}
+
+impl Wanted {
+    /// The request, if this is one.
+    pub fn request(&self) -> Option<&Request> {
+        if let Self::Remote(request) = self { Some(request) } else { None }
+    }
+}
+
+fn actions(spec: &TaskSpec, given: &[Param]) -> Vec<Target> {
+    let references = Vec::from_iter(spec.steps.iter().filter_map(|step| step.r#ref.as_ref()));
+    if references.is_empty() {
+        return Vec::new();
+    }
+    let values = Params { declared: &spec.params, given, at: &FieldPath::spec() }.values().0;
+    let variables = params::variables(&values);
+    references.into_iter().map(|it| Target::from(it).with(&variables)).collect()
+}
+
+fn callees(task: &PipelineTask) -> impl Iterator<Item = Target> {
+    let own = task.task_ref.as_ref().filter(|_| !task.is_custom()).map(Target::from);
+    own.into_iter().chain(task.pipeline_ref.as_ref().map(Target::from))
+}
+
+impl Catalog {
+    fn needs_of_task(&self, run: &TaskRun) -> Vec<Target> {
+        let target = Target::of_task_run(run);
+        let found = target.as_ref().and_then(|it| Some(&self.find::<Task>(it)?.object.spec));
+        let spec = found.or(run.spec.task_spec.as_ref());
+        spec.into_iter().flat_map(|it| actions(it, &run.spec.params)).chain(target).collect()
+    }
+
+    /// What a TaskRun needs, as far as the objects that are here tell.
+    pub fn wanted_by_task(&self, run: &TaskRun) -> BTreeSet<Wanted> {
+        let account = &run.spec.service_account_name;
+        let secrets = self.service_accounts.get(account).and_then(|it| it.secrets.clone());
+        let mut wanted = BTreeSet::from([Wanted::ServiceAccount(account.clone())]);
+        wanted.extend(self.needs_of_task(run).into_iter().filter_map(Target::wanted));
+        wanted.extend(secrets.into_iter().flatten().filter_map(|it| it.name.map(Wanted::Secret)));
+        wanted
+    }
+
+    /// What a PipelineRun needs for its graph, as far as the objects that are here tell.
+    pub fn wanted_by_pipeline(&self, run: &PipelineRun) -> BTreeSet<Wanted> {
+        let own = Target::of_pipeline_run(run).filter(|_| run.status.pipeline_spec.is_none());
+        // The graph follows references after params are filled in, and so must this.
+        let of_tasks = pipeline::filled_in(run, self).as_ref().map(Self::wanted_by_spec);
+        own.and_then(Target::wanted).into_iter().chain(of_tasks.into_iter().flatten()).collect()
+    }
+
+    /// What the tasks of a pipeline refer to.
+    pub fn wanted_by_spec(spec: &PipelineSpec) -> BTreeSet<Wanted> {
+        spec.all_tasks().flat_map(callees).filter_map(Target::wanted).collect()
+    }
+
+    /// What a PipelineRun needs to start: its graph's needs, and every request that is
+    /// [wanted ahead](Self::wanted_ahead), so that all its tasks get what was there at one moment.
+    pub fn wanted_to_start(&self, run: &PipelineRun) -> BTreeSet<Wanted> {
+        let mut wanted = self.wanted_ahead(&run.clone().into());
+        wanted.retain(|it| it.request().is_some());
+        wanted.append(&mut self.wanted_by_pipeline(run));
+        wanted
+    }
+
+    /// The Tasks, Pipelines and StepActions that a run and all that it may start will need, as far
+    /// as the objects that are here tell without any result.
+    pub fn wanted_ahead(&self, run: &Run) -> BTreeSet<Wanted> {
+        let (mut wanted, mut unread, mut nested) = (BTreeSet::new(), vec![run.clone()], 0);
+        while let Some(run) = unread.pop() {
+            match run {
+                Run::Task(run) => {
+                    wanted.extend(self.needs_of_task(&run).into_iter().filter_map(Target::wanted));
+                }
+                Run::Pipeline(run) if nested < MAX_NESTED => {
+                    nested += 1;
+                    wanted.extend(Target::of_pipeline_run(&run).and_then(Target::wanted));
+                    let spec = pipeline::filled_in(&run, self).unwrap_or_default();
+                    let pipeline::Skips(skipped) = pipeline::Skips::of(&run);
+                    let runs =
+                        |it: &&PipelineTask| !it.is_custom() && !skipped.contains_key(&it.name);
+                    let tasks = spec.all_tasks().filter(runs);
+                    unread.extend(tasks.map(|task| likeness(task, &run.metadata)));
+                }
+                _ => {}
+            }
+        }
+        wanted
+    }
+
+    /// Those of the requests that are [wanted ahead](Self::wanted_ahead) which have no answer yet.
+    pub fn unasked(&self, run: &Run) -> Vec<Request> {
+        let wanted = self.wanted_ahead(run);
+        let requests = wanted.iter().filter_map(Wanted::request);
+        requests.filter(|request| !self.remote.contains_key(request)).cloned().collect()
+    }
+
+    /// What a run's own `taskRef` or `pipelineRef` asks of a resolver.
+    pub fn own_request(run: &Run) -> Option<Request> {
+        let target = match run {
+            Run::Task(run) => Target::of_task_run(run),
+            Run::Pipeline(run) => Target::of_pipeline_run(run),
+            Run::Custom(_) => None,
+        };
+        target?.wanted()?.request().cloned()
+    }
+}
+
+/// A run that has the references and params of a task's own. What a matrix gives stays open.
+fn likeness(task: &PipelineTask, parent: &ObjectMeta) -> Run {
+    let open = task.matrix_params().map(|Param { name, .. }| Param {
+        name: name.clone(),
+        value: format!("$(params.{name})").as_str().into(),
+    });
+    let params = task.params.iter().cloned().chain(open).collect();
+    let metadata = ObjectMeta { namespace: parent.namespace.clone(), ..ObjectMeta::default() };
+    if task.task_ref.is_some() || task.task_spec.is_some() {
+        let task_spec = task.task_spec.as_ref().map(|embedded| embedded.task.clone());
+        let task_ref = task.task_ref.clone();
+        TaskRun::new(metadata, TaskRunSpec { params, task_ref, task_spec, ..Default::default() })
+            .into()
+    } else {
+        let (pipeline_ref, pipeline_spec) = (task.pipeline_ref.clone(), task.pipeline_spec.clone());
+        let spec = PipelineRunSpec { params, pipeline_ref, pipeline_spec, ..Default::default() };
+        PipelineRun::new(metadata, spec).into()
+    }
+}

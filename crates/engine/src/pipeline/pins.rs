@@ -1,0 +1,40 @@
+//! The commits and digests that a PipelineRun's references led to as it started. With these, a
+//! driver that has lost what it fetched gives the later tasks the same again.
+
+use std::collections::BTreeMap;
+
+use tekrun_model::PipelineRun;
+
+use crate::labels::status::PINS;
+use crate::{Catalog, Pin, Request};
+
+/// A [`Pin`] for each request that has one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pins(BTreeMap<String, Pin>);
+
+impl Pins {
+    /// Those that a run has recorded.
+    pub fn of(run: &PipelineRun) -> Self {
+        let recorded = run.status.annotations.get(PINS);
+        Self(recorded.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default())
+    }
+
+    /// Records in a run's status those of all that the catalog has fetched.
+    pub fn record(run: &mut PipelineRun, catalog: &Catalog) {
+        let pins = catalog.remote.iter().filter_map(|(request, answer)| {
+            Some((request.fingerprint(), answer.as_ref().ok()?.pin.as_ref()?))
+        });
+        let pins = BTreeMap::from_iter(pins);
+        if !pins.is_empty() {
+            run.status.annotations.insert(PINS.to_owned(), serde_json::json!(pins).to_string());
+        }
+    }
+
+    /// What to ask in place of a request.
+    pub fn apply(&self, request: Request) -> Request {
+        match self.0.get(&request.fingerprint()) {
+            Some(pin) => request.pinned(pin),
+            None => request,
+        }
+    }
+}

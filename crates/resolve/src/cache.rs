@@ -1,0 +1,100 @@
+//! What has been fetched before. It only saves work, so its faults are ignored.
+//!
+//! On disk an entry is `1/KEY`: a digest on a line of its own, and the JSON that has that digest.
+
+use std::collections::VecDeque;
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use tekrun_image::Digest;
+
+use crate::Content;
+
+/// The version of the layout on disk.
+const FORMAT: &str = "1";
+const MEMORY_BYTES: usize = 8 << 20;
+/// What a digest stands for never changes, but a login's access to it may.
+const MEMORY_LIFETIME: Duration = Duration::from_mins(10);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) content: Content,
+    fetched_at: SystemTime,
+}
+
+impl Entry {
+    pub(crate) fn age(&self) -> Duration {
+        self.fetched_at.elapsed().unwrap_or_default()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Cache {
+    Disk(PathBuf),
+    /// The oldest first.
+    Memory(Mutex<VecDeque<(Digest, Entry)>>),
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Cache {
+    pub(crate) fn in_folder(folder: &Path) -> Self {
+        Self::Disk(folder.join(FORMAT))
+    }
+
+    pub(crate) fn get(&self, key: &Digest) -> Option<Entry> {
+        match self {
+            Self::Disk(folder) => read(&folder.join(key.hex())),
+            Self::Memory(entries) => {
+                let mut entries = lock(entries);
+                entries.retain(|(_, entry)| entry.age() < MEMORY_LIFETIME);
+                entries.iter().rfind(|(known, _)| known == key).map(|(_, entry)| entry.clone())
+            }
+        }
+    }
+
+    pub(crate) fn put(&self, key: Digest, content: Content) {
+        let entry = Entry { content, fetched_at: SystemTime::now() };
+        match self {
+            Self::Disk(folder) => drop(write(folder, key.hex(), &entry)),
+            Self::Memory(entries) => {
+                let mut entries = lock(entries);
+                entries.push_back((key, entry));
+                while entries.iter().map(|(_, it)| it.content.size()).sum::<usize>() > MEMORY_BYTES
+                {
+                    entries.pop_front();
+                }
+            }
+        }
+    }
+}
+
+/// Each use sets the modification time, which pruning goes by.
+fn read(path: &Path) -> Option<Entry> {
+    let file = File::open(path).ok()?;
+    let _ = file.set_modified(SystemTime::now());
+    let text = io::read_to_string(file).ok()?;
+    let (digest, json) = text.split_once('\n')?;
+    (Digest::of(json.as_bytes()).hex() == digest).then(|| serde_json::from_str(json).ok())?
+}
+
+fn write(folder: &Path, name: &str, entry: &Entry) -> io::Result<()> {
+    // Private repositories' files are kept here.
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let (mut file, json) =
+        (tempfile::NamedTempFile::new_in(folder)?, serde_json::to_string(entry)?);
+    write!(file, "{}\n{json}", Digest::of(json.as_bytes()).hex())?;
+    Ok(file.persist(folder.join(name)).map(drop)?)
+}
+
+/// Removes from a cache's folder what has not been used for a time, and gives the bytes freed.
+pub fn prune(folder: &Path, unused_for: Duration) -> u64 {
+    tekrun_image::remove_unused(&folder.join(FORMAT), unused_for)
+}

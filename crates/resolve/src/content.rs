@@ -1,0 +1,93 @@
+//! What a resolver gives, and how that becomes an object.
+
+use serde::{Deserialize, Serialize};
+use tekrun_engine::{Fetched, Pin};
+use tekrun_image::Digest;
+use tekrun_model::{Defaults, Features, Kind, RefSource, Source, read_under};
+
+use crate::failure::{Failure, Result};
+
+/// The most that is read of one file. Kubernetes stores no object of even half of this.
+pub(crate) const MAX_BYTES: usize = 4 << 20;
+
+/// The settings under which what is fetched must be valid.
+pub type Rules<'a> = (&'a Defaults, &'a Features);
+
+/// A file that has been fetched.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Content {
+    title: String,
+    text: String,
+    source: Option<RefSource>,
+    pin: Option<Pin>,
+}
+
+/// The provenance of what is known by a digest such as `sha256:…`.
+pub fn provenance(uri: String, digest: &str, entry_point: &str) -> RefSource {
+    let digest = digest.split_once(':').map(|(kind, hex)| (kind.to_owned(), hex.to_owned()));
+    RefSource { uri, digest: digest.into_iter().collect(), entry_point: entry_point.to_owned() }
+}
+
+impl Content {
+    /// `title` says where it is from, and stands for the file's name in messages.
+    ///
+    /// # Errors
+    ///
+    /// If it is too large, or no text.
+    pub fn new(title: String, bytes: Vec<u8>, source: Option<RefSource>) -> Result<Self> {
+        if bytes.len() > MAX_BYTES {
+            let cause = format!("{title} is larger than {} MiB", MAX_BYTES >> 20);
+            return Err(Failure::certain(cause, "refer to a file with one Task or Pipeline"));
+        }
+        let text = Source::new(&*title, bytes)
+            .map_err(|error| Failure::certain(error.to_string(), "refer to a YAML file"))?;
+        Ok(Self { text: text.text().to_owned(), title, source, pin: None })
+    }
+
+    /// The same, for a file that is known by its address and its own digest.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Content::new`].
+    pub fn at(uri: String, bytes: Vec<u8>) -> Result<Self> {
+        let source = provenance(uri.clone(), &Digest::of(&bytes).to_string(), "");
+        Self::new(uri, bytes, Some(source))
+    }
+
+    pub(crate) fn pinned_by(self, param: &str, value: String) -> Self {
+        Self { pin: Some((param.to_owned(), value)), ..self }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.text.len()
+    }
+
+    /// The first object of a kind in the file.
+    ///
+    /// # Errors
+    ///
+    /// If there is none that is valid.
+    pub fn read(self, kind: Kind, (defaults, features): Rules<'_>) -> Result<Fetched> {
+        let Self { title, text, source, pin } = self;
+        let invalid = |error: &tekrun_model::Diagnostic| {
+            Failure::certain(
+                error.to_string(),
+                format!("correct the {kind}, or use another version"),
+            )
+        };
+        let file = Source::new(&*title, text).map_err(|error| invalid(&error))?;
+        // Any server can be asked, and what is not Tekton's must not be quoted to who asks.
+        let is_tektons = file.text().contains("tekton.dev");
+        let reading = read_under(&file, defaults, features);
+        let mut documents = reading.documents.into_iter();
+        let found = documents.find(|it| it.resource.definition().is_some_and(|it| it.0 == kind));
+        match (found, reading.diagnostics.iter().find(|it| is_tektons && it.is_error())) {
+            (Some(document), _) => Ok(Fetched { document, source, pin }),
+            (None, Some(error)) => Err(invalid(error)),
+            (None, None) => {
+                let remedy = format!("refer to the YAML of a {kind}, and not to a page about it");
+                Err(Failure::lasting(format!("{title} holds no {kind}"), remedy))
+            }
+        }
+    }
+}

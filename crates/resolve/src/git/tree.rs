@@ -1,0 +1,75 @@
+//! Finds a file among git's objects.
+
+use super::pack::{Id, Objects};
+
+const MAX_LINKS: usize = 16;
+const LINK: &[u8] = b"120000";
+const FOLDER: &[u8] = b"40000";
+const SUBMODULE: &[u8] = b"160000";
+
+/// Why a file was not found.
+pub(super) enum Lack {
+    Commit,
+    File,
+    /// The search can go on once this is among the objects.
+    Blob(Id),
+}
+
+/// The commit that `tip` is or tags, and its tree. Either is named on an object's first line.
+fn commit(objects: &Objects, mut tip: Id) -> Option<(Id, Id)> {
+    loop {
+        let object = objects.get(&tip)?;
+        let line = object.bytes.split(|byte| *byte == b'\n').next()?;
+        let next = Id::parse(str::from_utf8(line).ok()?.split_once(' ')?.1)?;
+        match object.kind {
+            "commit" => return Some((tip, next)),
+            "tag" => tip = next,
+            _ => return None,
+        }
+    }
+}
+
+/// The mode and the object of a name in a tree, whose entries are `MODE NAME\0ID`.
+fn entry<'a>(objects: &'a Objects, tree: Id, name: &[u8]) -> Option<(&'a [u8], Id)> {
+    let mut rest = &*objects.get(&tree)?.bytes;
+    loop {
+        let (head, tail) = rest.split_at(rest.iter().position(|byte| *byte == 0)?);
+        let (id, tail) = tail[1..].split_first_chunk()?;
+        let (mode, own) = head.split_at(head.iter().position(|byte| *byte == b' ')?);
+        if &own[1..] == name {
+            // Some tools have written a folder's mode with a zero in front.
+            return Some((mode.strip_prefix(b"0").unwrap_or(mode), Id(*id)));
+        }
+        rest = tail;
+    }
+}
+
+/// The commit, and the content at a path in it. A link is followed while it stays in the repository.
+pub(super) fn find<'a>(
+    objects: &'a Objects,
+    tip: Id,
+    path: &'a str,
+) -> Result<(Id, &'a [u8]), Lack> {
+    let (commit, root) = commit(objects, tip).ok_or(Lack::Commit)?;
+    let blob = |id| objects.get(&id).map(|it| &*it.bytes).ok_or(Lack::Blob(id));
+    let reversed = |path: &'a [u8]| path.rsplit(|byte| *byte == b'/');
+    let (mut folders, mut ahead, mut links) =
+        (vec![root], Vec::from_iter(reversed(path.as_bytes())), 0);
+    while let Some((name, &folder)) = ahead.pop().zip(folders.last()) {
+        match name {
+            b"" | b"." => {}
+            b".." => drop(folders.pop()),
+            _ => match entry(objects, folder, name).ok_or(Lack::File)? {
+                (FOLDER, id) => folders.push(id),
+                (LINK, id) if links < MAX_LINKS && !blob(id)?.starts_with(b"/") => {
+                    links += 1;
+                    ahead.extend(reversed(blob(id)?));
+                }
+                (LINK | SUBMODULE, _) => break,
+                (_, id) if ahead.is_empty() => return Ok((commit, blob(id)?)),
+                _ => break,
+            },
+        }
+    }
+    Err(Lack::File)
+}

@@ -1,0 +1,150 @@
+//! A request, with the settings and the Secrets that bear on it.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use tekrun_engine::{Fetched, Request};
+use tekrun_image::Digest;
+use tekrun_model::Kind;
+use tekrun_model::kubernetes::{Secret, ServiceAccount};
+
+use crate::failure::{Failure, Result};
+
+/// Where Tekton keeps the settings of its resolvers.
+pub const SETTINGS_NAMESPACE: &str = "tekton-pipelines-resolvers";
+/// The ConfigMaps there: the one that turns resolvers off, and one for each resolver.
+pub const CONFIG_MAPS: [&str; 6] = [
+    "resolvers-feature-flags",
+    "git-resolver-config",
+    "bundleresolver-config",
+    "http-resolver-config",
+    "hubresolver-config",
+    "cluster-resolver-config",
+];
+
+/// The data of one of the [`CONFIG_MAPS`].
+pub type Settings = BTreeMap<String, String>;
+
+/// The place from which a reference is made: a cluster's namespace, or the files that stand in.
+pub trait Namespace: Sync {
+    /// Its name, if it is one tenant's among others.
+    fn tenant(&self) -> Option<&str>;
+
+    /// One of the [`CONFIG_MAPS`], if it exists.
+    fn settings(&self, name: &str) -> impl Future<Output = Result<Option<Settings>>> + Send;
+
+    /// A Secret of its own, or of the `namespace` that an operator has named.
+    fn secret(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> impl Future<Output = Result<Option<Secret>>> + Send;
+
+    /// An account of its own.
+    fn account(&self, name: &str) -> impl Future<Output = Result<Option<ServiceAccount>>> + Send;
+
+    /// A Task, Pipeline or StepAction of a namespace that it may read.
+    fn definition(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+    ) -> impl Future<Output = Result<Fetched>> + Send;
+
+    /// Hands a request to a resolver that is not one of Tekton's own.
+    fn delegate(&self, request: &Request) -> impl Future<Output = Result<Fetched>> + Send;
+}
+
+pub(crate) struct Inquiry<'a, N> {
+    pub(crate) request: &'a Request,
+    pub(crate) namespace: &'a N,
+    pub(crate) settings: Option<Settings>,
+    /// A digest of each Secret that has been read for it.
+    logins: Vec<String>,
+}
+
+impl<'a, N: Namespace> Inquiry<'a, N> {
+    pub(crate) fn new(request: &'a Request, namespace: &'a N, settings: Option<Settings>) -> Self {
+        Self { request, namespace, settings, logins: Vec::new() }
+    }
+
+    pub(crate) fn param(&self, name: &str) -> Option<String> {
+        self.request.param(name).map(str::to_owned)
+    }
+
+    pub(crate) fn setting(&self, key: &str) -> Option<String> {
+        let value = self.settings.as_ref()?.get(key)?.trim();
+        (!value.is_empty()).then(|| value.to_owned())
+    }
+
+    /// A param, or else the setting that stands in for it.
+    pub(crate) fn param_or(&self, name: &str, key: &str) -> Option<String> {
+        self.param(name).or_else(|| self.setting(key))
+    }
+
+    pub(crate) fn required(&self, name: &str) -> Result<String> {
+        self.param(name).ok_or_else(|| missing(name))
+    }
+
+    /// The kind in lower case. The param `kind` may only say what the reference needs anyway.
+    pub(crate) fn kind(&self) -> Result<String> {
+        let needed = self.request.kind.to_string().to_lowercase();
+        match self.param("kind").filter(|written| !written.eq_ignore_ascii_case(&needed)) {
+            Some(other) => Err(Failure::certain(
+                format!("the param `kind` is `{other}`, but a {} is needed", self.request.kind),
+                format!("write `{needed}`"),
+            )),
+            None => Ok(needed),
+        }
+    }
+
+    pub(crate) async fn secret(
+        &mut self,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<Secret>> {
+        let secret = self.namespace.secret(namespace, name).await?;
+        let contents = secret.iter().map(|it| json!([it.type_, it.data]).to_string());
+        self.logins.extend(contents.map(|it| Digest::of(it.as_bytes()).to_string()));
+        Ok(secret)
+    }
+
+    /// A value of a Secret. Outside a cluster the Secret may be absent, as users have logins of
+    /// their own and what they ask for may be public.
+    pub(crate) async fn password(
+        &mut self,
+        namespace: Option<&str>,
+        (name, key): (&str, &str),
+    ) -> Result<Option<String>> {
+        let Some(secret) = self.secret(namespace, name).await? else {
+            return self.namespace.tenant().map_or(Ok(None), |tenant| {
+                let place = namespace.unwrap_or(tenant);
+                let cause = format!("there is no Secret `{name}` in the namespace `{place}`");
+                Err(Failure::lasting(cause, "create it, or correct its name"))
+            });
+        };
+        let value = secret.data.unwrap_or_default().remove(key).ok_or_else(|| {
+            let cause = format!("the Secret `{name}` has no key `{key}`");
+            Failure::lasting(cause, "add the key, or name another in the resolver's params")
+        })?;
+        // `echo` leaves a line end, which is no part of any password.
+        Ok(Some(String::from_utf8_lossy(&value.0).trim_end_matches(['\r', '\n']).to_owned()))
+    }
+
+    /// What the answer is cached under. A tenant is shown only what its own logins have fetched.
+    pub(crate) fn cache_key(&self) -> Digest {
+        let logins = self.namespace.tenant().map(|_| &self.logins);
+        Digest::of(
+            json!([self.request.fingerprint(), self.settings, logins]).to_string().as_bytes(),
+        )
+    }
+}
+
+/// For a param that is missing, and that a cluster's settings may stand in for.
+pub(crate) fn unset(param: &str) -> Failure {
+    missing(param).in_doubt()
+}
+
+pub(crate) fn missing(param: &str) -> Failure {
+    Failure::certain(format!("the param `{param}` is missing"), "add it to the resolver's `params`")
+}

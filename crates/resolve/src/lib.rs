@@ -1,0 +1,27 @@
+//! Fetches Tasks, Pipelines and StepActions for Tekton's resolvers: `git`, `bundles`, `http`, `hub`
+//! and `cluster`.
+//!
+//! The engine says what is wanted, as a [`Request`](tekrun_engine::Request). A [`Fetcher`] answers
+//! it, with the Secrets and settings of a [`Namespace`]. On this machine a [`Workbench`] is both.
+//! This crate has no Kubernetes client, and decides nothing about a run.
+
+mod bundle;
+mod cache;
+mod cluster;
+mod content;
+mod failure;
+mod fetcher;
+mod git;
+mod http;
+mod hub;
+mod inquiry;
+mod version;
+mod web;
+mod workbench;
+
+pub use cache::prune;
+pub use content::{Content, Rules, provenance};
+pub use failure::Failure;
+pub use fetcher::{Fetcher, stray_params};
+pub use inquiry::{CONFIG_MAPS, Namespace, SETTINGS_NAMESPACE, Settings};
+pub use workbench::{Swap, Workbench};

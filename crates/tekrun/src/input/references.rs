@@ -1,0 +1,114 @@
+//! Fetches what the runs refer to, before any starts.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use tekrun_engine::{Answer, Catalog, Request, Run, Wanted};
+use tekrun_local::Home;
+use tekrun_model::{Document, Kind, Metadata};
+use tekrun_resolve::{Fetcher, Swap, Workbench, stray_params};
+use tokio::runtime::{Builder, Runtime};
+
+use super::candidate::Candidate;
+use super::files::Reader;
+use super::objects::Objects;
+use crate::args::RunArgs;
+use crate::commands::cannot;
+use crate::exit::Result;
+use crate::notice::Notice;
+
+pub(super) struct References {
+    bench: Arc<Workbench>,
+    /// Its threads end with it, as the sandbox needs a process with one.
+    executor: Runtime,
+}
+
+/// The working copies of `--use`.
+pub(super) fn swaps(given: &[(Option<String>, PathBuf)], reader: &mut Reader<'_>) -> Vec<Swap> {
+    let mut swaps = Vec::new();
+    for (name, file) in given {
+        let Some(documents) = reader.definitions(file) else { continue };
+        if name.is_some() && documents.len() > 1 {
+            let message = format!("--use: {} holds several objects for one name", file.display());
+            reader
+                .report(Notice::error(message).help("leave the name out, to use each for its own"));
+        }
+        for document in documents {
+            let own = document.resource.definition().map(|(_, it)| it.name().to_owned());
+            swaps.push(Swap::new(name.clone().or(own).unwrap_or_default(), document));
+        }
+    }
+    swaps
+}
+
+fn named(kind: Kind, name: String) -> Wanted {
+    match kind {
+        Kind::Task => Wanted::Task(name),
+        Kind::Pipeline => Wanted::Pipeline(name),
+        _ => Wanted::StepAction(name),
+    }
+}
+
+impl References {
+    pub(super) fn new(args: &RunArgs, objects: &Objects, swaps: Vec<Swap>) -> Result<Self> {
+        let home = Home::from_env().ok().filter(|home| home.check_owner().is_ok());
+        let cache = home.map(|home| home.references());
+        let fetcher = Fetcher::for_user(cache.as_deref(), args.offline, args.images.clone());
+        let definitions = objects.definitions().cloned().collect();
+        let executor = Builder::new_current_thread().enable_all().build();
+        Ok(Self {
+            bench: Arc::new(Workbench::new(fetcher, definitions, swaps)),
+            executor: executor.map_err(cannot("wait for the network"))?,
+        })
+    }
+
+    /// The working copies also take the place of what is referred to by name.
+    pub(super) fn copies(&self) -> impl Iterator<Item = (&str, &Document)> {
+        self.bench.swaps().iter().map(|swap| (&*swap.name, &swap.document))
+    }
+
+    pub(super) fn answers(&self, requests: &[Request], catalog: &Catalog) -> Vec<Answer> {
+        self.executor.block_on(join_all(requests.iter().map(|it| self.bench.answer(it, catalog))))
+    }
+
+    /// Fetches the Task or Pipeline of a run itself, which tells what params it takes.
+    pub(super) fn fetch_own(&self, run: &Run, catalog: &mut Arc<Catalog>) {
+        let requests = Vec::from_iter(Catalog::own_request(run));
+        for (answer, request) in self.answers(&requests, catalog).into_iter().zip(requests) {
+            Arc::make_mut(catalog).remote.insert(request, answer);
+        }
+    }
+
+    /// Fetches all that the runs are known to need, and says what is amiss with the references.
+    pub(super) fn fetch_all(&self, candidates: &mut [Candidate<'_>]) -> Vec<Notice> {
+        let each = candidates.iter_mut().map(|it| self.bench.complete(&mut it.catalog, &it.run));
+        self.executor.block_on(join_all(each));
+        let wanted =
+            BTreeSet::from_iter(candidates.iter().flat_map(|it| it.catalog.wanted_ahead(&it.run)));
+        let requests = Vec::from_iter(wanted.iter().filter_map(Wanted::request));
+        let strays = BTreeSet::from_iter(requests.iter().copied().flat_map(stray_params));
+
+        let is_idle = |swap: &&Swap| {
+            let kind = swap.document.resource.definition().map(|(kind, _)| kind);
+            !swap.is_used()
+                && kind.is_none_or(|kind| !wanted.contains(&named(kind, swap.name.clone())))
+        };
+        let names = Vec::from_iter(BTreeSet::from_iter(requests.iter().filter_map(|it| it.name())));
+        let idle =
+            self.bench.swaps().iter().filter(is_idle).map(|Swap { name, document, .. }| {
+                let message =
+                    format!("--use {}: nothing refers to `{name}`", document.source().name());
+                Notice::error(message)
+                    .choosing_from(name, &names)
+                    .help("give its name as `--use NAME=FILE`")
+            });
+        strays.into_iter().map(Notice::warning).chain(idle).collect()
+    }
+
+    /// What goes on answering while the runs are carried out.
+    pub(super) fn into_bench(self) -> Arc<Workbench> {
+        self.bench
+    }
+}
