@@ -7,6 +7,7 @@ mod edits;
 mod files;
 mod images;
 mod jobs;
+mod references;
 mod registry;
 mod renderers;
 mod support;

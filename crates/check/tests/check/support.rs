@@ -67,6 +67,7 @@ impl Repo {
     pub(crate) fn registries(&self) -> Registries {
         Registries {
             cache: self.folder.path().join("cache"),
+            references: Some(self.folder.path().join("references")),
             offline: self.offline,
             ..Registries::default()
         }

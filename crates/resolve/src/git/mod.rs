@@ -27,7 +27,7 @@ pub(crate) struct Git {
 
 enum Repository {
     Cloned(Remote),
-    OnForge(Forge),
+    OnForge(Box<Forge>),
 }
 
 struct Remote {
@@ -148,7 +148,7 @@ impl Resolver for Git {
             }
             (None, Some(name)) => {
                 let owner = inquiry.param_or("org", "default-org").ok_or_else(|| unset("org"))?;
-                Repository::OnForge(Forge::new(inquiry, owner, name).await?)
+                Repository::OnForge(Forge::new(inquiry, owner, name).await?.into())
             }
             (url, None) => {
                 let url = url.or(inquiry.setting("default-url")).unwrap_or(DEFAULT_URL.to_owned());

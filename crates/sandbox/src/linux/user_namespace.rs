@@ -76,7 +76,15 @@ impl UserNamespace {
 
     /// Moves this process in, with every capability there. It must have one thread.
     pub(crate) fn join(&self) -> io::Result<()> {
-        Ok(move_into_link_name_space(self.0.as_fd(), Some(LinkNameSpaceType::User))?)
+        // The kernel refuses a process with threads, and counts one for a moment after it is joined.
+        let mut waits = std::iter::repeat_n(std::time::Duration::from_millis(10), 200);
+        loop {
+            let joined = move_into_link_name_space(self.0.as_fd(), Some(LinkNameSpaceType::User));
+            match waits.next().filter(|_| joined == Err(rustix::io::Errno::INVAL)) {
+                Some(wait) => std::thread::sleep(wait),
+                None => return Ok(joined?),
+            }
+        }
     }
 }
 

@@ -12,6 +12,7 @@ mod machines;
 mod output;
 mod preflight;
 mod pulls;
+mod references;
 mod resume;
 mod resume_inputs;
 mod skips;

@@ -1,0 +1,101 @@
+//! Who asks, and what for.
+
+use std::collections::BTreeMap;
+
+use tekrun_engine::{Answer, Fetched, Request};
+use tekrun_image::Network;
+use tekrun_model::kubernetes::{ByteString, Secret, ServiceAccount};
+use tekrun_model::{Defaults, Features, Kind};
+use tekrun_resolve::{Failure, Fetcher, Namespace, Settings};
+
+use crate::server::SECRET;
+
+pub(crate) fn task(name: &str) -> String {
+    format!("apiVersion: tekton.dev/v1\nkind: Task\nmetadata: {{name: {name}}}\nspec: {{steps: [{{image: a}}]}}\n")
+}
+
+#[derive(Default)]
+pub(crate) struct Asker {
+    is_tenant: bool,
+    secrets: BTreeMap<String, Secret>,
+    pub(crate) settings: BTreeMap<&'static str, Settings>,
+}
+
+impl Asker {
+    pub(crate) fn user() -> Self {
+        Self::default().with("login", "token", &format!("{SECRET}\n")).with("stale", "token", "old-word")
+    }
+
+    pub(crate) fn tenant() -> Self {
+        Self { is_tenant: true, ..Self::user() }
+    }
+
+    pub(crate) fn with(mut self, name: &str, key: &str, value: &str) -> Self {
+        let data = [(key.to_owned(), ByteString(value.into()))].into();
+        self.secrets.insert(name.to_owned(), Secret { data: Some(data), ..Secret::default() });
+        self
+    }
+
+    pub(crate) fn set(mut self, config_map: &'static str, key: &str, value: &str) -> Self {
+        self.settings.entry(config_map).or_default().insert(key.to_owned(), value.to_owned());
+        self
+    }
+
+    /// One of its own kind, whose cache is in memory, and which has no fence.
+    pub(crate) fn fetcher(&self) -> Fetcher {
+        match self.is_tenant {
+            true => Fetcher::for_tenants(Network::default(), Vec::new()),
+            false => Fetcher::for_user(None, false, Vec::new()),
+        }
+    }
+
+    /// `request` is a resolver, and then `NAME=VALUE` for each param, with spaces between.
+    pub(crate) async fn ask_through(&self, fetcher: &Fetcher, request: &str) -> Answer {
+        let (resolver, params) = request.split_once(' ').unwrap();
+        let params = params.split(' ').map(|it| it.split_once('=').unwrap());
+        let params = params.map(|(name, value)| (name.to_owned(), value.into())).collect();
+        let request = Request { kind: Kind::Task, resolver: resolver.to_owned(), params, url: String::new() };
+        fetcher.answer(&request, self, (&Defaults::default(), &Features::default())).await
+    }
+
+    pub(crate) async fn ask(&self, request: &str) -> Answer {
+        self.ask_through(&self.fetcher(), request).await
+    }
+
+    /// The name of the Task that comes.
+    pub(crate) async fn gets(&self, request: &str) -> String {
+        self.ask(request).await.unwrap_or_else(|it| panic!("{request}: {it:?}")).name().to_owned()
+    }
+
+    pub(crate) async fn is_refused(&self, request: &str, words: &str) {
+        let failure = self.ask(request).await.expect_err(request);
+        let text = format!("{}; {}", failure.cause, failure.remedy);
+        assert!(text.contains(words) && !text.contains("-word"), "{request}: {text}");
+    }
+}
+
+impl Namespace for Asker {
+    fn tenant(&self) -> Option<&str> {
+        self.is_tenant.then_some("team")
+    }
+
+    async fn settings(&self, name: &str) -> Result<Option<Settings>, Failure> {
+        Ok(self.settings.get(name).cloned())
+    }
+
+    async fn secret(&self, _: Option<&str>, name: &str) -> Result<Option<Secret>, Failure> {
+        Ok(self.secrets.get(name).cloned())
+    }
+
+    async fn account(&self, _: &str) -> Result<Option<ServiceAccount>, Failure> {
+        Ok(None)
+    }
+
+    async fn definition(&self, _: Kind, _: &str, _: &str) -> Result<Fetched, Failure> {
+        unreachable!("no test here has a cluster")
+    }
+
+    async fn delegate(&self, _: &Request) -> Result<Fetched, Failure> {
+        unreachable!("no test here has a cluster")
+    }
+}
