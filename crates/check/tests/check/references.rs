@@ -41,7 +41,10 @@ fn lacks_the_param(repo: &Repo) -> bool {
 fn a_remote_task_is_checked_with_what_it_is_given_and_serves_offline() {
     let mut repo = Repo::new(&[]);
     repo.registry.put("/build.yaml", repo.fill(&TASK.replace("@CHILD", ":1")));
-    repo.write("pipeline.yaml", &pipeline(&http("$(params.file)"), "{name: image, value: 'REGISTRY/app:gone'}"));
+    repo.write(
+        "pipeline.yaml",
+        &pipeline(&http("$(params.file)"), "{name: image, value: 'REGISTRY/app:gone'}"),
+    );
     repo.finds(&["pipeline.yaml:9 image-missing app:gone"]);
     repo.write("pipeline.yaml", &pipeline(&http("build.yaml"), ""));
     assert!(lacks_the_param(&repo));
@@ -51,11 +54,18 @@ fn a_remote_task_is_checked_with_what_it_is_given_and_serves_offline() {
 
 #[test]
 fn a_fault_in_a_remote_task_is_named_by_its_address_and_is_not_fixed() {
-    let repo = Repo::new(&[("pipeline.yaml", &pipeline(&http("build.yaml"), "{name: image, value: 'REGISTRY/app:1'}"))]);
+    let repo = Repo::new(&[(
+        "pipeline.yaml",
+        &pipeline(&http("build.yaml"), "{name: image, value: 'REGISTRY/app:1'}"),
+    )]);
+    repo.write(".tekrun.yaml", "engine: tekton");
     repo.registry.put("/build.yaml", repo.fill(TASK));
     let report = repo.check();
     let [finding] = &report.findings[..] else { panic!("{report:?}") };
-    assert_eq!((finding.place.file(), finding.place.line()), (&*repo.fill("http://REGISTRY/build.yaml"), 8));
+    assert_eq!(
+        (finding.place.file(), finding.place.line()),
+        (&*repo.fill("http://REGISTRY/build.yaml"), 8)
+    );
     assert!(!finding.is_fixable() && repo.fix(&[]).rewrites.is_empty());
 }
 
@@ -72,7 +82,11 @@ fn only_a_reference_that_is_sure_to_fail_is_a_finding() {
     ] {
         repo.write("pipeline.yaml", &pipeline(&reference, ""));
         let report = repo.check();
-        assert_eq!((report.findings.len(), report.unchecked.len()), (findings, unchecked), "{report:?}");
+        assert_eq!(
+            (report.findings.len(), report.unchecked.len()),
+            (findings, unchecked),
+            "{report:?}"
+        );
     }
     repo.write("task.yaml", &TASK.replace("@CHILD", ":1"));
     assert!(lacks_the_param(&repo));

@@ -112,6 +112,11 @@ impl Registry {
             .insert(format!("{repository}/manifests/{tag}"), index.to_string().into());
     }
 
+    /// Serves a file at a path outside the registry's API.
+    pub(crate) fn put(&self, path: &str, text: String) {
+        self.store.lock().unwrap().content.insert(path.to_owned(), text.into());
+    }
+
     /// The digest of a tag's index, and that of its first image.
     pub(crate) fn digests(&self, name: &str) -> [String; 2] {
         let index = self.store.lock().unwrap().content[&name.replace(':', "/manifests/")].clone();

@@ -75,13 +75,13 @@ impl Connections {
     /// One request and its answer, whatever its status.
     async fn exchange(&self, request: &Request) -> Result<Response, Failure> {
         let Request { method, url, headers, body } = request;
-        let refuse = |reason: String| Failure::Lasting(unreachable(&host(url), reason));
+        let refuse = |reason: String| Failure::Lasting(PullCause::BadReference { reason });
         self.network.admit(url).map_err(|barred| refuse(barred.to_string()))?;
         let direct = is_loopback(url);
         let pool = if direct { &self.loopback } else { &self.remote };
         let (patience, network) = (self.patience, self.network.clone());
         let pool = pool.get_or_try_init(|| blocking(move || network.pool(patience, direct))).await;
-        let pool = pool.map_err(|error| refuse(why(&error)))?;
+        let pool = pool.map_err(|error| Failure::Lasting(unreachable(&host(url), why(&error))))?;
 
         let mut builder = pool.request(method.clone(), url.clone()).headers(headers.clone());
         if let Some(body) = body {

@@ -51,7 +51,9 @@ async fn a_bundle_gives_the_layer_of_that_kind_and_name() {
     assert_eq!((fetched.name(), json!(fetched.source)), ("packed", source));
     assert!(fetched.pin.as_ref().unwrap().1.ends_with(&format!("@{digest}")));
     assert_eq!(asker.gets(&format!("{bundle} name=bare")).await, "bare");
-    asker.is_refused(&format!("{bundle} name=other"), "it has the task `packed`, the task `bare`").await;
+    asker
+        .is_refused(&format!("{bundle} name=other"), "it has the task `packed`, the task `bare`")
+        .await;
     asker.is_refused(&format!("{bundle} name=bare kind=pipeline"), "a Task is needed").await;
     asker.is_refused(&format!("{bundle} name=bomb"), "larger than 4 MiB").await;
 }
@@ -61,13 +63,15 @@ async fn what_is_pinned_is_cached_for_the_login_that_fetched_it() {
     let server = Server::start().await;
     let digest = push_bundle(&server, "private");
     let with_login = |password: &str| {
-        let auths = json!({"auths": {&server.host: {"auth": STANDARD.encode(format!("me:{password}"))}}});
+        let auths =
+            json!({"auths": {&server.host: {"auth": STANDARD.encode(format!("me:{password}"))}}});
         Asker::tenant().with("pull", ".dockerconfigjson", &auths.to_string())
     };
     let (owner, stranger) = (with_login(SECRET), with_login("guess"));
     let fetcher = owner.fetcher();
     let asks_server = async |asker: &Asker, version: &str| {
-        let request = format!("bundles name=bare secret=pull bundle={}/private{version}", server.host);
+        let request =
+            format!("bundles name=bare secret=pull bundle={}/private{version}", server.host);
         (asker.ask_through(&fetcher, &request).await.is_ok(), !server.visits().is_empty())
     };
     let pinned = format!("@{digest}");
@@ -88,11 +92,15 @@ async fn what_is_pinned_is_cached_for_the_login_that_fetched_it() {
 
 #[tokio::test]
 async fn offline_the_last_copy_serves_unless_it_is_damaged_or_pruned() {
-    let (server, folder, asker) = (Server::start().await, tempfile::tempdir().unwrap(), Asker::user());
+    let (server, folder, asker) =
+        (Server::start().await, tempfile::tempdir().unwrap(), Asker::user());
     let request = format!("http url={}", server.url("/a.yaml"));
     let name = async |is_offline| {
         let fetcher = Fetcher::for_user(Some(folder.path()), is_offline, Vec::new());
-        asker.ask_through(&fetcher, &request).await.map_or_else(|it| it.cause, |it| it.name().to_owned())
+        asker
+            .ask_through(&fetcher, &request)
+            .await
+            .map_or_else(|it| it.cause, |it| it.name().to_owned())
     };
     assert_eq!(name(true).await, "it is not in the cache");
     for version in ["first", "second"] {
@@ -103,7 +111,8 @@ async fn offline_the_last_copy_serves_unless_it_is_damaged_or_pruned() {
     assert_eq!((name(true).await.as_str(), server.visits()), ("second", Vec::new()));
 
     let entry = folder.path().join("1").read_dir().unwrap().next().unwrap().unwrap().path();
-    std::fs::write(&entry, std::fs::read_to_string(&entry).unwrap().replace("second", "secund")).unwrap();
+    std::fs::write(&entry, std::fs::read_to_string(&entry).unwrap().replace("second", "secund"))
+        .unwrap();
     assert_eq!(name(true).await, "it is not in the cache");
     assert_eq!(prune(folder.path(), Duration::from_hours(1)), 0);
     assert!(prune(folder.path(), Duration::ZERO) > 0 && !entry.exists());
@@ -120,10 +129,18 @@ async fn a_file_is_checked_and_its_login_stays_with_its_host() {
         server.put(path, text);
     }
     other.put("/b.yaml", task("b"));
-    let http = |path: &str| format!("http url={} http-username=me http-password-secret=login http-password-secret-key=token", server.url(path));
+    let http = |path: &str| {
+        format!(
+            "http url={} http-username=me http-password-secret=login http-password-secret-key=token",
+            server.url(path)
+        )
+    };
     let digest = Digest::of(task("a").as_bytes());
     let fetched = asker.ask(&format!("{} digest={digest}", http("/private/a.yaml"))).await.unwrap();
-    assert_eq!(json!(fetched.source), json!({"uri": server.url("/private/a.yaml"), "digest": {"sha256": digest.hex()}}));
+    assert_eq!(
+        json!(fetched.source),
+        json!({"uri": server.url("/private/a.yaml"), "digest": {"sha256": digest.hex()}})
+    );
     assert_eq!(asker.gets(&http(&format!("/private/moved-to/{}/b.yaml", other.host))).await, "b");
     assert_eq!(other.visits(), [("/b.yaml".to_owned(), false)]);
 
@@ -134,7 +151,10 @@ async fn a_file_is_checked_and_its_login_stays_with_its_host() {
         (http("/page"), "holds no Task"),
         (http("/wrong.yaml"), "/wrong.yaml:4:17: unknown field `imaeg`"),
         ("http url=file:///etc/passwd".to_owned(), "not an address of HTTP"),
-        (format!("http url={} http-username=me", server.url("/")), "`http-password-secret` is missing"),
+        (
+            format!("http url={} http-username=me", server.url("/")),
+            "`http-password-secret` is missing",
+        ),
     ] {
         asker.is_refused(&request, words).await;
     }
@@ -156,17 +176,27 @@ async fn a_server_in_trouble_is_tried_again() {
 #[tokio::test]
 async fn a_hub_gives_the_newest_version_that_fits() {
     let (server, asker) = (Server::start().await, Asker::tenant());
-    let (package, resource) = ("/api/v1/packages/tekton-task/tekton-catalog-tasks/lint", "/v1/resource/Tekton/task/lint");
+    let (package, resource) =
+        ("/api/v1/packages/tekton-task/tekton-catalog-tasks/lint", "/v1/resource/Tekton/task/lint");
     let listed = json!([{"version": "0.9.0"}, {"version": "0.10.0"}, {"version": "0.11.0", "prerelease": true}]);
     server.put(package, json!({"available_versions": listed}).to_string());
     server.put(resource, json!({"data": {"versions": [{"version": "0.9"}]}}).to_string());
     for (version, name) in [("0.9.0", "nine"), ("0.10.0", "ten")] {
-        server.put(&format!("{package}/{version}"), json!({"data": {"manifestRaw": task(name)}}).to_string());
+        server.put(
+            &format!("{package}/{version}"),
+            json!({"data": {"manifestRaw": task(name)}}).to_string(),
+        );
     }
-    server.put(&format!("{resource}/0.9/yaml"), json!({"data": {"yaml": task("older")}}).to_string());
+    server
+        .put(&format!("{resource}/0.9/yaml"), json!({"data": {"yaml": task("older")}}).to_string());
 
     let hub = format!("hub name=lint url={}", server.url("/"));
-    for (params, name) in [("version=0.9", "nine"), ("version=>=0.9", "ten"), ("version=<1 type=tekton", "older"), ("version=0.9.0 type=tekton", "older")] {
+    for (params, name) in [
+        ("version=0.9", "nine"),
+        ("version=>=0.9", "ten"),
+        ("version=<1 type=tekton", "older"),
+        ("version=0.9.0 type=tekton", "older"),
+    ] {
         assert_eq!(asker.gets(&format!("{hub} {params}")).await, name);
     }
     asker.is_refused(&format!("{hub} version=>1"), "no version that fits").await;

@@ -21,7 +21,13 @@ async fn every_kind_of_revision_and_link_is_followed_on_every_kind_of_server() {
     let old = server.commit(&[("tasks/a b.yaml", ""), ("tasks/one.yaml", &task("old"))]);
     server.git("tag -a v1 -m v1");
     server.git("branch feature/x");
-    for (link, target) in [("tasks/link.yaml", "../here/one.yaml"), ("here", "tasks"), ("out", "../x"), ("root", "/etc/passwd"), ("loop", "loop")] {
+    for (link, target) in [
+        ("tasks/link.yaml", "../here/one.yaml"),
+        ("here", "tasks"),
+        ("out", "../x"),
+        ("root", "/etc/passwd"),
+        ("loop", "loop"),
+    ] {
         symlink(target, server.path(link)).unwrap();
     }
     let kin = kin();
@@ -35,7 +41,13 @@ async fn every_kind_of_revision_and_link_is_followed_on_every_kind_of_server() {
         server.git(&format!("config uploadpack.allowFilter {filters}"));
         server.git(&format!("config uploadpack.allowAnySHA1InWant {filters}"));
         for (asker, is_program) in [(Asker::user(), true), (Asker::tenant(), false)] {
-            let mut revisions = vec![("main", &new), ("v1", &old), ("feature/x", &old), ("refs/heads/main", &new), (&old, &old)];
+            let mut revisions = vec![
+                ("main", &new),
+                ("v1", &old),
+                ("feature/x", &old),
+                ("refs/heads/main", &new),
+                (&old, &old),
+            ];
             revisions.extend((!is_program).then_some(("HEAD", &new)));
             for (revision, commit) in revisions {
                 let request = format!("{git} revision={revision} pathInRepo=/tasks/one.yaml");
@@ -47,12 +59,17 @@ async fn every_kind_of_revision_and_link_is_followed_on_every_kind_of_server() {
             }
             assert_eq!(asker.gets(&format!("{git} pathInRepo=tasks/link.yaml")).await, "new");
             for number in [0, 5] {
-                assert_eq!(asker.gets(&format!("{git} pathInRepo=kin/{number}.yaml")).await, format!("kin-{number}"));
+                assert_eq!(
+                    asker.gets(&format!("{git} pathInRepo=kin/{number}.yaml")).await,
+                    format!("kin-{number}")
+                );
             }
             for path in ["out", "root", "loop", "tasks", "tasks/one.yaml/x", "two.yaml"] {
                 asker.is_refused(&format!("{git} pathInRepo={path}"), "has no file").await;
             }
-            asker.is_refused(&format!("{git} revision=gone pathInRepo=a"), "no revision `gone`").await;
+            asker
+                .is_refused(&format!("{git} revision=gone pathInRepo=a"), "no revision `gone`")
+                .await;
         }
     }
     let unknown = format!("{git} revision={} pathInRepo=a", "1".repeat(40));
@@ -70,7 +87,9 @@ async fn a_token_opens_its_own_server_and_no_other() {
     for asker in [Asker::user(), Asker::tenant()] {
         assert_eq!(asker.gets(&format!("{private} gitToken=login")).await, "hidden");
         asker.is_refused(&format!("{private} gitToken=stale"), "Secret").await;
-        asker.is_refused(&format!("{private} gitToken=login gitTokenKey=key"), "has no key `key`").await;
+        asker
+            .is_refused(&format!("{private} gitToken=login gitTokenKey=key"), "has no key `key`")
+            .await;
 
         let moved = |path| other.url(&format!("/moved-to/{}{path}/git/app.git", server.host));
         let request = |path| format!("git pathInRepo=a.yaml gitToken=login url={}", moved(path));
@@ -94,7 +113,13 @@ async fn nothing_but_a_file_on_a_server_can_be_asked_for() {
     server.commit(&[("a.yaml", &task("local"))]);
     let (folder, url) = (server.path("").display().to_string(), server.url("/git/app.git"));
     for asker in [Asker::user(), Asker::tenant()] {
-        for url in [folder.clone(), format!("file://{folder}"), format!("{folder}/a@b:c"), "ext::true".into(), "-a@b:c".into()] {
+        for url in [
+            folder.clone(),
+            format!("file://{folder}"),
+            format!("{folder}/a@b:c"),
+            "ext::true".into(),
+            "-a@b:c".into(),
+        ] {
             asker.is_refused(&format!("git pathInRepo=a.yaml url={url}"), "on a server").await;
         }
         for (params, words) in [
@@ -115,18 +140,42 @@ async fn each_forge_is_asked_for_the_commit_and_then_for_its_file() {
     let (server, commit) = (Server::start().await, "c".repeat(40));
     for (make, repository, of_commit, key, of_file) in [
         ("github", "api/v3/repos/team/private", "commits/a%2Fb", "sha", "contents/x/y.yaml?ref=ID"),
-        ("gitea", "api/v1/repos/team/private", "git/commits/a%2Fb", "sha", "contents/x/y.yaml?ref=ID"),
-        ("gitlab", "api/v4/projects/team%2Fprivate", "repository/commits/a%2Fb", "id", "repository/files/x%2Fy.yaml?ref=ID"),
-        ("stash", "rest/api/1.0/projects/team/repos/private", "commits/a%2Fb", "id", "raw/x/y.yaml?at=ID"),
+        (
+            "gitea",
+            "api/v1/repos/team/private",
+            "git/commits/a%2Fb",
+            "sha",
+            "contents/x/y.yaml?ref=ID",
+        ),
+        (
+            "gitlab",
+            "api/v4/projects/team%2Fprivate",
+            "repository/commits/a%2Fb",
+            "id",
+            "repository/files/x%2Fy.yaml?ref=ID",
+        ),
+        (
+            "stash",
+            "rest/api/1.0/projects/team/repos/private",
+            "commits/a%2Fb",
+            "id",
+            "raw/x/y.yaml?at=ID",
+        ),
         ("bitbucket", "2.0/repositories/team/private", "commit/a%2Fb", "hash", "src/ID/x/y.yaml"),
     ] {
         let encoded = json!({"content": STANDARD.encode(task(make)) + "\n"}).to_string();
         server.put(&format!("/{repository}/{of_commit}"), json!({key: commit}).to_string());
         let file = if of_file.contains("ref=") { encoded } else { task(make) };
         server.put(&format!("/{repository}/{}", of_file.replace("ID", &commit)), file);
-        let request = format!("git org=team repo=private revision=a/b pathInRepo=x/y.yaml scmType={make} token=login serverURL={}", server.url(""));
+        let request = format!(
+            "git org=team repo=private revision=a/b pathInRepo=x/y.yaml scmType={make} token=login serverURL={}",
+            server.url("")
+        );
         let fetched = Asker::tenant().ask(&request).await.unwrap();
-        assert_eq!((fetched.name(), &fetched.source.as_ref().unwrap().digest["sha1"]), (make, &commit));
+        assert_eq!(
+            (fetched.name(), &fetched.source.as_ref().unwrap().digest["sha1"]),
+            (make, &commit)
+        );
     }
 
     let (other, settings) = (Server::start().await, "git-resolver-config");
@@ -136,5 +185,8 @@ async fn each_forge_is_asked_for_the_commit_and_then_for_its_file() {
     let request = "git org=team repo=private revision=a/b pathInRepo=x/y.yaml configKey=own";
     assert_eq!(asker.gets(request).await, "github");
     asker.is_refused(&format!("{request} serverURL={}", other.url("")), "401").await;
-    assert!(matches!(other.visits()[..], [(_, false)]), "the operator's token stays with its server");
+    assert!(
+        matches!(other.visits()[..], [(_, false)]),
+        "the operator's token stays with its server"
+    );
 }

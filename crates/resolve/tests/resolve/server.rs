@@ -41,7 +41,13 @@ fn has_secret(headers: &HeaderMap) -> bool {
     token.rsplit(|byte| *byte == b':').next() == Some(SECRET.as_bytes())
 }
 
-async fn serve(State(server): State<Server>, method: Method, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
+async fn serve(
+    State(server): State<Server>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
     let (path, whole) = (uri.path(), uri.to_string());
     let mut books = server.books.lock().unwrap();
     books.visits.push((whole.clone(), headers.contains_key("authorization")));
@@ -50,7 +56,8 @@ async fn serve(State(server): State<Server>, method: Method, uri: Uri, headers: 
         return StatusCode::BAD_GATEWAY.into_response();
     }
     if path.contains("private") && !has_secret(&headers) {
-        return (StatusCode::UNAUTHORIZED, [("www-authenticate", "Basic realm=test")]).into_response();
+        return (StatusCode::UNAUTHORIZED, [("www-authenticate", "Basic realm=test")])
+            .into_response();
     }
     if let Some((_, target)) = whole.split_once("/moved-to/") {
         return Redirect::permanent(&format!("http://{target}")).into_response();
@@ -58,7 +65,9 @@ async fn serve(State(server): State<Server>, method: Method, uri: Uri, headers: 
     match (path.split_once("/git/app.git"), books.files.get(&whole)) {
         (Some((_, rest)), _) => {
             let protocol = headers.get("git-protocol").filter(|_| !books.knows_only_version_0);
-            let header = |value: Option<&axum::http::HeaderValue>| value.map_or("", |it| it.to_str().unwrap()).to_owned();
+            let header = |value: Option<&axum::http::HeaderValue>| {
+                value.map_or("", |it| it.to_str().unwrap()).to_owned()
+            };
             let variables = [
                 ("REQUEST_METHOD", method.to_string()),
                 ("PATH_INFO", format!("/.git{rest}")),
@@ -76,7 +85,8 @@ async fn serve(State(server): State<Server>, method: Method, uri: Uri, headers: 
 impl Server {
     pub(crate) async fn start() -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (host, folder) = (listener.local_addr().unwrap().to_string(), tempfile::tempdir().unwrap());
+        let (host, folder) =
+            (listener.local_addr().unwrap().to_string(), tempfile::tempdir().unwrap());
         let server = Self { host, books: Arc::default(), folder: Arc::new(folder) };
         let routes = axum::Router::new().fallback(serve).with_state(server.clone());
         tokio::spawn(axum::serve(listener, routes).into_future());

@@ -11,7 +11,9 @@ use tekrun_resolve::{Failure, Fetcher, Namespace, Settings};
 use crate::server::SECRET;
 
 pub(crate) fn task(name: &str) -> String {
-    format!("apiVersion: tekton.dev/v1\nkind: Task\nmetadata: {{name: {name}}}\nspec: {{steps: [{{image: a}}]}}\n")
+    format!(
+        "apiVersion: tekton.dev/v1\nkind: Task\nmetadata: {{name: {name}}}\nspec: {{steps: [{{image: a}}]}}\n"
+    )
 }
 
 #[derive(Default)]
@@ -23,7 +25,9 @@ pub(crate) struct Asker {
 
 impl Asker {
     pub(crate) fn user() -> Self {
-        Self::default().with("login", "token", &format!("{SECRET}\n")).with("stale", "token", "old-word")
+        Self::default()
+            .with("login", "token", &format!("{SECRET}\n"))
+            .with("stale", "token", "old-word")
     }
 
     pub(crate) fn tenant() -> Self {
@@ -54,7 +58,8 @@ impl Asker {
         let (resolver, params) = request.split_once(' ').unwrap();
         let params = params.split(' ').map(|it| it.split_once('=').unwrap());
         let params = params.map(|(name, value)| (name.to_owned(), value.into())).collect();
-        let request = Request { kind: Kind::Task, resolver: resolver.to_owned(), params, url: String::new() };
+        let request =
+            Request { kind: Kind::Task, resolver: resolver.to_owned(), params, url: String::new() };
         fetcher.answer(&request, self, (&Defaults::default(), &Features::default())).await
     }
 

@@ -70,6 +70,7 @@ fn images(home: &Home, unused_for: Duration) -> Result<()> {
         pruned = super::executor()?.block_on(pruning).map_err(Error::from)?;
     }
     pruned.bytes += Inspector::new(&home.lookups(), Default::default()).prune(unused_for);
+    pruned.bytes += tekrun_resolve::prune(&home.references(), unused_for);
     let (images, layers) = (count(pruned.images, "image"), count(pruned.layers, "layer"));
     term::print(&format!("removed {images} and {layers}, which freed {}\n", bytes(pruned.bytes)))
 }

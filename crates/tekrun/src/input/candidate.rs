@@ -94,7 +94,7 @@ impl<'a> Candidate<'a> {
     /// Blames a problem in the run on a flag, or else on a file.
     fn locate(&self, problem: &Problem) -> Notice {
         let is_within = |path: &FieldPath| problem.path.segments().starts_with(path.segments());
-        let notice = match (self.flags.iter().find(|(path, _)| is_within(path)), self.origin) {
+        let notice = match (self.flags.iter().rfind(|(path, _)| is_within(path)), self.origin) {
             (Some((_, flag)), _) => Notice::error(format!("{flag}: {}", problem.message)),
             (None, Origin::Written(run)) => return run.locate(problem).into(),
             (None, Origin::Generated(definition)) => {

@@ -51,6 +51,21 @@ fn named(kind: Kind, name: String) -> Wanted {
     }
 }
 
+/// A pipeline starts though a StepAction cannot be fetched, and only that step's task then fails.
+fn late_failures(candidate: &Candidate<'_>) -> Vec<String> {
+    let wanted = candidate.catalog.wanted_ahead(&candidate.run);
+    let is_late =
+        |it: &&Request| it.kind == Kind::StepAction && candidate.run.kind() == Kind::PipelineRun;
+    let failure = |request: &Request| {
+        let failure = candidate.catalog.remote.get(request)?.as_ref().err()?;
+        Some(format!(
+            "a task will fail for want of {request}: {}; {}",
+            failure.cause, failure.remedy
+        ))
+    };
+    wanted.iter().filter_map(Wanted::request).filter(is_late).filter_map(failure).collect()
+}
+
 impl References {
     pub(super) fn new(args: &RunArgs, objects: &Objects, swaps: Vec<Swap>) -> Result<Self> {
         let home = Home::from_env().ok().filter(|home| home.check_owner().is_ok());
@@ -104,7 +119,8 @@ impl References {
                     .choosing_from(name, &names)
                     .help("give its name as `--use NAME=FILE`")
             });
-        strays.into_iter().map(Notice::warning).chain(idle).collect()
+        let failures = BTreeSet::from_iter(candidates.iter().flat_map(late_failures));
+        strays.into_iter().chain(failures).map(Notice::warning).chain(idle).collect()
     }
 
     /// What goes on answering while the runs are carried out.
