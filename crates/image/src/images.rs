@@ -12,7 +12,7 @@ use crate::progress::Report;
 use crate::pull::{Downloads, Pull};
 use crate::tasks::blocking;
 use crate::{
-    CacheError, Client, Description, Error, Logins, Patience, Progress, Pruned, Reference,
+    CacheError, Client, Description, Digest, Error, Logins, Patience, Progress, Pruned, Reference,
 };
 
 /// How [`Images`] uses the network.
@@ -22,6 +22,16 @@ pub struct Options {
     pub offline: bool,
     /// How long to bear with a registry that fails.
     pub patience: Patience,
+}
+
+/// How a layer is kept. An image that is cached in one form is not so in the other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    /// As a folder, for an overlay.
+    #[default]
+    Folder,
+    /// As a tar archive with no compression, for a daemon to load.
+    Archive,
 }
 
 /// When to ask the registry, as in a container's `imagePullPolicy`.
@@ -42,9 +52,10 @@ pub struct Images {
     downloads: Arc<Downloads>,
     client: Client,
     offline: bool,
+    form: Form,
 }
 
-/// An unpacked image. Its folders are safe from pruning, by any process, while a clone lives.
+/// A cached image. Its layers are safe from pruning, by any process, while a clone lives.
 #[derive(Clone, Debug)]
 pub struct Image(pub(crate) Arc<Unpacked>);
 
@@ -52,6 +63,7 @@ pub struct Image(pub(crate) Arc<Unpacked>);
 pub(crate) struct Unpacked {
     pub(crate) description: Description,
     pub(crate) layers: Vec<PathBuf>,
+    pub(crate) diff_ids: Vec<Digest>,
     pub(crate) _lease: Arc<Lease>,
 }
 
@@ -70,8 +82,15 @@ impl Image {
     ///
     /// All have the same parent and names of at most 25 letters and digits, and none is listed
     /// twice. An image with no files may have none.
+    ///
+    /// With [`Form::Archive`] they are files instead, one for each of [`Image::diff_ids`].
     pub fn layers(&self) -> &[PathBuf] {
         &self.0.layers
+    }
+
+    /// The digest of each layer's archive, lowest first.
+    pub fn diff_ids(&self) -> &[Digest] {
+        &self.0.diff_ids
     }
 }
 
@@ -90,7 +109,14 @@ impl Images {
             downloads: Arc::default(),
             client: Client::new(options.patience),
             offline: options.offline,
+            form: Form::default(),
         })
+    }
+
+    /// The same cache, from which pulls give layers in this form.
+    #[must_use]
+    pub fn in_form(self, form: Form) -> Self {
+        Self { form, ..self }
     }
 
     /// Tries whether the cache can hold every kind of layer. This blocks, briefly.
@@ -124,6 +150,7 @@ impl Images {
             downloads: &self.downloads,
             report: &progress as Report<'_>,
             offline: self.offline,
+            form: self.form,
         };
         self.follow(policy, &pull, logins).await.map_err(|fault| fault.of(reference))
     }

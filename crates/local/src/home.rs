@@ -87,6 +87,11 @@ impl Home {
         self.cache.join("layer-copies")
     }
 
+    /// What has been put into Docker and Podman daemons.
+    pub fn daemons(&self) -> PathBuf {
+        self.state.join("daemons")
+    }
+
     pub(crate) fn database(&self) -> PathBuf {
         self.state.join("runs.db")
     }

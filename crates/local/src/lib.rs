@@ -22,3 +22,4 @@ pub use report::{LogSource, Reporter};
 pub use runtime::Runtime;
 pub use session::*;
 pub use store::*;
+pub use tekrun_docker::{Unusable, prune as prune_daemons};

@@ -13,12 +13,18 @@ pub enum Error {
     /// The sandbox itself failed, as on a full disk.
     #[error("the sandbox failed: {0}")]
     Broken(String),
+    /// A daemon that runs the containers failed, or is out of reach. The message is whole.
+    #[error("{0}")]
+    Daemon(String),
 }
 
 /// Why this machine cannot run containers for this user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Unavailable {
+    /// The system has no namespaces at all.
+    #[error("tekrun's own sandbox needs Linux")]
+    NotLinux,
     /// The kernel lacks system calls that the sandbox uses.
     #[error("Linux {0} is too old")]
     OldKernel(String),
@@ -43,6 +49,7 @@ impl Unavailable {
     /// What the user can do about it.
     pub fn remedy(&self) -> String {
         match self {
+            Self::NotLinux => "use Docker or Podman, with `--runtime docker`".into(),
             Self::OldKernel(_) => "use Linux 5.12 or later".into(),
             Self::Sysctl(name) => {
                 let value = if name.contains("max_") { 15000 } else { 1 };

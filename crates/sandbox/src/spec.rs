@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use tekrun_step::Instructions;
+pub use tekrun_step::agent::Entry;
 
 /// The `PATH` of a container whose environment has none, and the host image's whole environment.
 pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -29,6 +30,8 @@ pub struct PodSpec {
     pub dns: Dns,
     /// Whether to use this machine's network even where the pod could have its own.
     pub host_network: bool,
+    /// Whether a container is there to listen on a port, for others of the pod.
+    pub serves: bool,
     /// The group that owns empty volumes and claims, and to which every container belongs.
     pub fs_group: Option<u32>,
     /// A caller's folder that other pods use. Users are then mapped as if this pod had it too,
@@ -38,6 +41,8 @@ pub struct PodSpec {
     pub volumes: BTreeMap<String, Volume>,
     /// Folders to make before any container starts, each by its volume and its path in that.
     pub early_folders: Vec<(String, PathBuf)>,
+    /// The paths of [`FolderKind::HostPath`] volumes that a daemon makes folders of, if missing.
+    pub made_if_missing: Vec<PathBuf>,
 }
 
 /// Name resolution, as in a pod's `dnsConfig`.
@@ -72,39 +77,6 @@ pub enum Volume {
     },
 }
 
-/// Something in a new [`Volume::Empty`].
-#[derive(Clone, Serialize, Deserialize)]
-pub enum Entry {
-    /// A regular file.
-    File {
-        /// What it holds.
-        bytes: Vec<u8>,
-        /// Its permissions.
-        mode: u32,
-    },
-    /// A folder.
-    Folder {
-        /// Its permissions.
-        mode: u32,
-    },
-    /// A symbolic link.
-    Link {
-        /// What it points to.
-        target: PathBuf,
-    },
-}
-
-/// Leaves out a file's bytes, which may be a Secret's.
-impl fmt::Debug for Entry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::File { bytes, mode } => write!(f, "File({} bytes, {mode:o})", bytes.len()),
-            Self::Folder { mode } => write!(f, "Folder({mode:o})"),
-            Self::Link { target } => write!(f, "Link({target:?})"),
-        }
-    }
-}
-
 /// Whose a [`Volume::Folder`] is, which decides what may be done to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FolderKind {
@@ -122,6 +94,8 @@ pub enum FolderKind {
 pub struct ContainerSpec {
     /// The files that it starts with.
     pub root: Root,
+    /// For a daemon, the image that it has of those files. Without one they are [`Root::Host`].
+    pub daemon_image: Option<String>,
     /// The volumes that it sees, in any order.
     pub mounts: Vec<Mount>,
     /// Who it runs as.
@@ -246,6 +220,15 @@ pub enum Network {
     },
 }
 
+/// What a machine has, all of which a container without limits may use.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Capacity {
+    /// How many processors.
+    pub processors: usize,
+    /// How many bytes of memory.
+    pub memory: u64,
+}
+
 /// One finding about this machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Check {
@@ -257,6 +240,23 @@ pub struct Check {
     pub finding: String,
     /// What to do, if anything.
     pub remedy: Option<String>,
+}
+
+impl Check {
+    /// A finding that all is well.
+    pub fn sound(name: &'static str, finding: impl Into<String>) -> Self {
+        Self { name, verdict: Verdict::Ok, finding: finding.into(), remedy: None }
+    }
+
+    /// A finding with its remedy.
+    pub fn flawed(
+        name: &'static str,
+        verdict: Verdict,
+        finding: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Self {
+        Self { name, verdict, finding: finding.into(), remedy: Some(remedy.into()) }
+    }
 }
 
 /// How a [`Check`] stands.

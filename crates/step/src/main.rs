@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 fn main() -> std::process::ExitCode {
+    tekrun_step::agent::take_over();
     tekrun_step::run_in_pod()
 }
 

@@ -1,5 +1,6 @@
 //! Runs one step: prepares its files, starts its command, and collects what it left.
 
+pub(crate) mod agent;
 mod child;
 mod credentials;
 mod go;
@@ -13,6 +14,9 @@ mod tests;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::time::Duration;
+
+use rustix::process::{self, Pid, Signal};
 
 use self::child::{Job, Signals};
 pub use self::pod::run_in_pod;
@@ -33,9 +37,13 @@ pub fn run(instructions: &Instructions, process: Process) -> Report {
 ///
 /// A command that signal N kills exits with 128 + N.
 pub fn run_plain(process: Process) -> Ending {
-    let signals = Signals::take_over();
-    let script = Root::container().is_script(&process);
-    Job { script, ..Job::new(&process) }.run(&signals).map_or_else(Ending::from, Ending::plain)
+    plain(&process, None, &Signals::take_over())
+}
+
+fn plain(process: &Process, timeout: Option<Duration>, signals: &Signals) -> Ending {
+    let script = Root::container().is_script(process);
+    let job = Job { script, timeout, ..Job::new(process) };
+    job.run(signals).map_or_else(Ending::from, Ending::plain)
 }
 
 struct Step<'a> {
@@ -133,6 +141,14 @@ impl From<GuardError> for Failure {
 impl From<Failure> for Ending {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure.0)
+    }
+}
+
+/// They would die with the container, but must not write into the report or beside the next step.
+fn end_background_processes() {
+    if process::getpid() == Pid::INIT {
+        // The group 1 stands for every other process of the container.
+        let _ = process::kill_process_group(Pid::INIT, Signal::KILL);
     }
 }
 

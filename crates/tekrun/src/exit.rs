@@ -112,9 +112,3 @@ impl From<tekrun_check::Error> for Failure {
         }
     }
 }
-
-impl From<tekrun_sandbox::Unavailable> for Failure {
-    fn from(cause: tekrun_sandbox::Unavailable) -> Self {
-        Self::broken(Notice::error(format!("containers cannot run: {cause}")).help(cause.remedy()))
-    }
-}

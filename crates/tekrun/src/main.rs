@@ -19,7 +19,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
-    tekrun_sandbox::take_over();
+    tekrun_local::Runtime::take_over();
     let outcome = commands::dispatch(args::Cli::parse().command);
     outcome.unwrap_or_else(exit::Failure::report).into()
 }

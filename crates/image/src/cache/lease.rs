@@ -32,6 +32,11 @@ impl LayerKey {
         Self(format!("{PATCH}{}", key(&layers)))
     }
 
+    /// The key of a layer that is kept as its archive.
+    pub(crate) fn of_archive(diff_id: &Digest) -> Self {
+        Self(key(&format!("{diff_id} archive")))
+    }
+
     fn entry(&self) -> String {
         format!("{LAYERS}/{}", self.0)
     }

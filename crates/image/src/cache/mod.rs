@@ -5,7 +5,7 @@
 //! lock                   held for moments, to lease entries or to choose those to prune
 //! names/KEY              the digest that a reference pointed at when it was last pulled
 //! documents/HASH         an index, a manifest or a config
-//! layers/KEY/            an unpacked layer
+//! layers/KEY/            an unpacked layer, or a folder with its archive
 //! layers/KEY.json        its loose ends; written last, so it says that the layer is whole
 //! layers/KEY.lock        held by the process that downloads the layer
 //! sessions/NAME/         one process's leases and unfinished work, locked while it lives

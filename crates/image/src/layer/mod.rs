@@ -9,7 +9,8 @@ mod patch;
 mod tree;
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, Read};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -23,10 +24,12 @@ pub(crate) use self::patch::patch;
 use self::tree::Tree;
 use crate::CacheError;
 use crate::digest::Verifier;
-use crate::error::Fault;
+use crate::error::{At, Fault};
 use crate::manifest::Layer;
 
 const BUFFER: usize = 256 << 10;
+/// The file in which [`keep`] puts a layer.
+pub(crate) const ARCHIVE: &str = "layer.tar";
 
 /// What a layer leaves to the layers below it, which are not known while it is unpacked.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -87,6 +90,22 @@ pub(crate) fn unpack(
         extract(&mut blob, &mut verifier, Tree::new(folder, owners)).map_err(|it| it.of(layer))?;
     verifier.check()?;
     Ok(loose_ends)
+}
+
+/// Reads `blob` to its end, and puts the archive within, verified, into the empty `folder`.
+pub(crate) fn keep(mut blob: impl BufRead, layer: &Layer, folder: &Path) -> Result<(), Fault> {
+    let (path, mut verifier) = (folder.join(ARCHIVE), layer.diff_id.verifier());
+    let damaged = |error| LayerError::unreadable(error).of(layer);
+    let source =
+        Verified { source: decompress(&mut blob).map_err(damaged)?, verifier: &mut verifier };
+    let (mut source, mut file) =
+        (BufReader::with_capacity(BUFFER, source), File::create(&path).at(&path)?);
+    while let piece @ [_, ..] = source.fill_buf().map_err(damaged)? {
+        let length = file.write_all(piece).map(|()| piece.len()).at(&path)?;
+        source.consume(length);
+    }
+    drop(source);
+    Ok(verifier.check()?)
 }
 
 fn extract(

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::Pull;
-use crate::Progress;
 use crate::cache::Lock;
 use crate::error::Fault;
 use crate::layer::{self, LooseEnds};
 use crate::manifest::Layer;
 use crate::registry::{Blob, Incoming, Repository, feed};
+use crate::{Form, Progress};
 
 /// A thread that waits for a file lock cannot be cancelled, so the lock is polled.
 const LOCK_POLL: Duration = Duration::from_millis(25);
@@ -38,7 +38,7 @@ pub(super) async fn layer(
 async fn lock(pull: &Pull<'_>, layer: &Layer) -> Result<Lock, Fault> {
     let mut news = Some(Progress::LayerAwaited { digest: layer.digest.clone() });
     loop {
-        let key = pull.lease.layer_key(&layer.diff_id);
+        let key = pull.key(layer);
         if let Some(lock) = pull.in_cache(move |lease| lease.try_lock_layer(&key)).await? {
             return Ok(lock);
         }
@@ -53,9 +53,12 @@ fn unpack(
     blob: Incoming,
     lock: Lock,
 ) -> impl Future<Output = Result<LooseEnds, Fault>> + use<> {
+    let (key, form) = (pull.key(&layer), pull.form);
     pull.in_cache(move |lease| {
         let _lock = lock;
-        let key = lease.layer_key(&layer.diff_id);
-        lease.add_layer(&key, |folder| layer::unpack(blob, &layer, folder, lease.owners()))
+        lease.add_layer(&key, |folder| match form {
+            Form::Folder => layer::unpack(blob, &layer, folder, lease.owners()),
+            Form::Archive => layer::keep(blob, &layer, folder).map(|()| LooseEnds::default()),
+        })
     })
 }

@@ -9,16 +9,16 @@ use futures_util::future::try_join_all;
 use tekrun_diagnosis::{Platform, PullCause};
 use tokio::sync::Semaphore;
 
-use crate::cache::Lease;
+use crate::cache::{LayerKey, Lease};
 use crate::describe::{Document, Documents, describe};
 use crate::error::Fault;
 use crate::images::Unpacked;
-use crate::layer::LooseEnds;
+use crate::layer::{ARCHIVE, LooseEnds};
 use crate::manifest::Layer;
 use crate::progress::Report;
 use crate::registry::Repository;
 use crate::tasks::{Turns, blocking};
-use crate::{Client, Digest, Image, Logins, Reference};
+use crate::{Client, Digest, Form, Image, Logins, Reference};
 
 const MAX_PARALLEL_LAYERS: usize = 6;
 
@@ -42,6 +42,7 @@ pub(crate) struct Pull<'a> {
     pub(crate) downloads: &'a Downloads,
     pub(crate) report: Report<'a>,
     pub(crate) offline: bool,
+    pub(crate) form: Form,
 }
 
 impl Pull<'_> {
@@ -80,8 +81,15 @@ impl Pull<'_> {
         blocking(move || work(&lease))
     }
 
+    fn key(&self, layer: &Layer) -> LayerKey {
+        match self.form {
+            Form::Folder => self.lease.layer_key(&layer.diff_id),
+            Form::Archive => LayerKey::of_archive(&layer.diff_id),
+        }
+    }
+
     async fn cached_layer(&self, layer: &Layer) -> Result<Option<LooseEnds>, Fault> {
-        let key = self.lease.layer_key(&layer.diff_id);
+        let key = self.key(layer);
         Ok(self.in_cache(move |lease| lease.layer(&key)).await?)
     }
 }
@@ -97,9 +105,15 @@ impl Source<'_> {
         let pull = self.pull;
         let (description, layers) = describe(self, pull.reference, &root, pull.platform).await?;
         let loose_ends = try_join_all(layers.iter().map(|layer| self.layer(layer))).await?;
-        let layers =
-            pull.in_cache(move |lease| stack::folders(lease, &layers, &loose_ends)).await?;
-        Ok(Image(Arc::new(Unpacked { description, layers, _lease: pull.lease.clone() })))
+        let diff_ids = layers.iter().map(|layer| layer.diff_id.clone()).collect();
+        let archive = |layer| pull.lease.layer_folder(&pull.key(layer)).join(ARCHIVE);
+        let layers = match pull.form {
+            Form::Archive => layers.iter().map(archive).collect(),
+            Form::Folder => {
+                pull.in_cache(move |lease| stack::folders(lease, &layers, &loose_ends)).await?
+            }
+        };
+        Ok(Image(Arc::new(Unpacked { description, layers, diff_ids, _lease: pull.lease.clone() })))
     }
 
     async fn layer(&self, layer: &Layer) -> Result<LooseEnds, Fault> {

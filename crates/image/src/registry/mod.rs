@@ -18,7 +18,7 @@ use tekrun_diagnosis::{Platform, PullCause, PullFailure};
 pub(crate) use self::blob::Blob;
 pub(crate) use self::feed::{Incoming, feed};
 pub use self::fence::Barred;
-pub use self::network::{InvalidNetwork, Network};
+pub use self::network::{InvalidNetwork, Network, install_tls};
 pub(crate) use self::repository::Repository;
 pub use self::retry::Patience;
 use self::transport::Connections;

@@ -21,6 +21,13 @@ pub struct Network {
 #[error("{0}")]
 pub struct InvalidNetwork(String);
 
+/// Gives rustls its cryptography, without which no HTTP client can be built.
+pub fn install_tls() {
+    // It fails only if the program has a provider already, and that one serves as well.
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but cross-builds easily")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 impl Network {
     /// Trusts these authorities too.
     pub fn trust(&mut self, authorities: impl IntoIterator<Item = CertificateDer<'static>>) {
@@ -79,12 +86,7 @@ impl Network {
     ///
     /// If TLS cannot be set up.
     pub fn pool(&self, patience: Patience, direct: bool) -> reqwest::Result<reqwest::Client> {
-        // It fails only if the program has a provider already, and that one serves as well.
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but cross-builds easily"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_tls();
         let builder = || {
             let builder = reqwest::Client::builder()
                 .user_agent(concat!("tekrun/", env!("CARGO_PKG_VERSION")))

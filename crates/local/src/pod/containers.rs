@@ -7,7 +7,7 @@ use tekrun_sandbox::{ContainerSpec, Env, Mount, Privileges, User};
 use tekrun_step::Instructions;
 
 use super::env::Environment;
-use super::images::Rootfs;
+use super::rootfs::Rootfs;
 use super::settings::id;
 use super::{Blueprint, volumes};
 use crate::admission::PRIVILEGED;
@@ -19,7 +19,7 @@ pub(super) fn spec(
     step: Option<&PlannedStep>,
     root: &Rootfs,
 ) -> Result<ContainerSpec, Cause> {
-    let (config, environment) = (root.config(), Environment::of(pod, container)?);
+    let (config, environment) = (root.config.clone(), Environment::of(pod, container)?);
     let expand = |words: &Vec<String>| words.iter().map(|it| environment.expand(it)).collect();
     let mut argv: Vec<String> = match (&container.command, step) {
         (Some(command), _) => expand(command),
@@ -29,13 +29,14 @@ pub(super) fn spec(
     argv.extend(container.args.iter().flat_map(expand));
 
     let instructions = step.map(|step| Instructions {
-        emulated: root.emulated(),
+        emulated: root.emulated.clone(),
         ..expanded(step.instructions.clone(), &environment)
     });
     let security = container.security_context.clone().unwrap_or_default();
     let mounts = container.volume_mounts.iter().flatten();
     Ok(ContainerSpec {
         root: root.root(),
+        daemon_image: root.daemon_image.clone(),
         mounts: mounts.map(|it| mount(pod, it, &environment)).collect(),
         user: user(pod, &security, config.user)?,
         privileges: privileges(pod, security)?,
@@ -89,8 +90,18 @@ fn privileges(pod: &Blueprint, security: SecurityContext) -> Result<Privileges, 
         return Err(Cause::configuration(PRIVILEGED.0, PRIVILEGED.1));
     }
     let capabilities = security.capabilities.unwrap_or_default();
+    let add = capabilities.add.unwrap_or_default();
+    // The sandbox confines any capability to the container, and a daemon does not.
+    if pod.context.runtime.daemon().is_some()
+        && !pod.context.options.allow.privileged
+        && let Some(name) = add.iter().find(|name| tekrun_docker::reaches_outside(name))
+    {
+        let problem =
+            format!("the capability {name} gives a container power over the daemon's machine");
+        return Err(Cause::configuration(problem, PRIVILEGED.1));
+    }
     Ok(Privileges {
-        add: capabilities.add.unwrap_or_default(),
+        add,
         drop: capabilities.drop.unwrap_or_default(),
         read_only_root: security.read_only_root_filesystem == Some(true),
         no_new_privileges: security.allow_privilege_escalation == Some(false),

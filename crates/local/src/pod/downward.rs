@@ -7,6 +7,8 @@ use tekrun_engine::task::Plan;
 use tekrun_model::kubernetes::{Container, ResourceFieldSelector};
 use tekrun_model::{Metadata, magnitude};
 
+use super::Blueprint;
+
 fn listing(entries: Option<&BTreeMap<String, String>>) -> String {
     let lines = entries.into_iter().flatten().map(|(key, value)| format!("{key}={value:?}"));
     lines.collect::<Vec<_>>().join("\n")
@@ -41,26 +43,24 @@ pub(super) fn field(plan: &Plan, path: &str) -> Result<String, Cause> {
 }
 
 /// What a container without a limit may use: all that the machine has.
-fn capacity(resource: &str) -> f64 {
+fn capacity(pod: &Blueprint, resource: &str) -> f64 {
+    let machine = pod.capacity.get().copied().unwrap_or_default();
     match resource {
-        "cpu" => std::thread::available_parallelism().map_or(1, usize::from) as f64,
-        "memory" => {
-            let system = rustix::system::sysinfo();
-            system.totalram as f64 * f64::from(system.mem_unit)
-        }
+        "cpu" => machine.processors as f64,
+        "memory" => machine.memory as f64,
         _ => 0.0,
     }
 }
 
 /// The value of a `resourceFieldRef`, in units of its divisor and rounded up.
 pub(super) fn resource(
-    plan: &Plan,
+    pod: &Blueprint,
     own: Option<&Container>,
     selector: &ResourceFieldSelector,
 ) -> Result<String, Cause> {
     let container = match selector.container_name.as_deref() {
         None | Some("") => own,
-        Some(name) => plan.containers().find(|container| container.name == name),
+        Some(name) => pod.plan.containers().find(|container| container.name == name),
     };
     let (Some(container), Some((side @ ("limits" | "requests"), name))) =
         (container, selector.resource.split_once('.'))
@@ -74,7 +74,7 @@ pub(super) fn resource(
     let size = |list: Option<BTreeMap<_, _>>| magnitude(list?.get(name)?);
     let (limit, request) = (size(resources.limits), size(resources.requests));
     let amount = match side {
-        "limits" => limit.unwrap_or_else(|| capacity(name)),
+        "limits" => limit.unwrap_or_else(|| capacity(pod, name)),
         _ => request.or(limit).unwrap_or_default(),
     };
     let divisor =

@@ -114,7 +114,7 @@ fn value_from(
             return downward::field(&pod.plan, &field.field_path).map(Some);
         }
         EnvVarSource { resource_field_ref: Some(resource), .. } => {
-            return downward::resource(&pod.plan, Some(container), resource).map(Some);
+            return downward::resource(pod, Some(container), resource).map(Some);
         }
         _ => {
             let remedy = "give it a secretKeyRef, configMapKeyRef, fieldRef or resourceFieldRef";

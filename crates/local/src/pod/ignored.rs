@@ -1,6 +1,5 @@
 //! What a cluster would honour, this machine does not, and could change a run's outcome.
 
-use tekrun_diagnosis::Platform;
 use tekrun_model::kubernetes::Container;
 
 use super::{Blueprint, probes};
@@ -69,7 +68,8 @@ fn of_container(container: &Container) -> [(bool, &'static str); 8] {
 
 fn other_architecture(pod: &Blueprint) -> Option<String> {
     let selected = pod.plan.template.node_selector.as_ref()?.get(ARCHITECTURE)?;
-    let used = pod.context.options.platform.clone().unwrap_or_else(Platform::host);
+    let used =
+        pod.context.options.platform.clone().unwrap_or_else(|| pod.context.runtime.platform());
     (*selected != used.architecture).then(|| {
         format!(
             "the nodeSelector asks for {selected}, but steps run as {used}; \

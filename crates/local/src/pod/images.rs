@@ -5,58 +5,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tekrun_diagnosis::{Cause, Platform, PullCause, PullFailure};
 use tekrun_engine::placement::Machine;
-use tekrun_image::{Config, Image, Images, Logins, Policy, Reference, Rewrite};
+use tekrun_image::{Form, Image, Images, Logins, Policy, Reference, Rewrite};
 use tekrun_model::Metadata;
 use tekrun_model::kubernetes::Container;
-use tekrun_sandbox::Root;
 use tokio::sync::OnceCell;
 
 use super::Blueprint;
-use crate::session::joined;
+use super::rootfs::{HOST_IMAGE, Rootfs};
 use crate::{Error, Home};
-
-/// The image that is this machine's own programs and libraries.
-pub const HOST_IMAGE: &str = "tekrun.local/host";
-
-/// The files that a container starts with.
-#[derive(Clone)]
-pub(super) enum Rootfs {
-    Host,
-    Image(Image),
-}
-
-impl Rootfs {
-    pub(super) fn image_id(&self) -> String {
-        match self {
-            Self::Host => HOST_IMAGE.to_owned(),
-            Self::Image(image) => image.image_id(),
-        }
-    }
-
-    pub(super) fn config(&self) -> Config {
-        match self {
-            Self::Image(image) => image.description().config.clone(),
-            Self::Host => {
-                let mut config = Config::default();
-                config.cmd = vec!["/bin/sh".to_owned()];
-                config
-            }
-        }
-    }
-
-    /// The image's platform, unless this machine runs that natively.
-    pub(super) fn emulated(&self) -> Option<Platform> {
-        let Self::Image(image) = self else { return None };
-        Some(image.description().platform.clone()).filter(|it| !Platform::host().runs(it))
-    }
-
-    pub(super) fn root(&self) -> Root {
-        match self {
-            Self::Host => Root::Host,
-            Self::Image(image) => Root::Layers(image.layers().to_vec()),
-        }
-    }
-}
 
 /// An image, how it is pulled, and the namespace and pull secrets of those who ask.
 type Key = (Reference, Policy, String, Vec<String>);
@@ -66,7 +22,7 @@ pub(crate) struct Puller {
     images: Images,
     /// The user's own.
     logins: Logins,
-    pulled: Mutex<HashMap<Key, Arc<OnceCell<Image>>>>,
+    pulled: Mutex<HashMap<Key, Arc<OnceCell<Rootfs>>>>,
 }
 
 /// Kubernetes asks the registry each time about `latest`, and about no other tag.
@@ -96,18 +52,39 @@ fn logins(pod: &Blueprint, mut logins: Logins) -> Logins {
     logins
 }
 
-/// The platform of `platforms` to run. Finding out what is emulated starts processes.
-async fn choose(
-    pod: &Blueprint,
-    image: String,
-    platforms: Vec<Platform>,
-) -> Result<Platform, Cause> {
-    let sandbox = pod.context.runtime.clone();
-    let choice = tokio::task::spawn_blocking(move || {
-        let emulates = |platform: &Platform| sandbox.runs(platform);
-        Machine { platform: Platform::host(), emulates: &emulates }.choose(&image, &platforms)
-    });
-    joined(choice.await)
+/// The platform of `platforms` to run.
+async fn choose(pod: &Blueprint, image: &str, platforms: &[Platform]) -> Result<Platform, Cause> {
+    let (runtime, mut runnable) = (&pod.context.runtime, Vec::new());
+    for platform in platforms {
+        if runtime.runs(platform).await.map_err(|error| pod.cause(&error))? {
+            runnable.push(platform);
+        }
+    }
+    let emulates = |platform: &Platform| runnable.contains(&platform);
+    Machine { platform: runtime.platform(), emulates: &emulates }.choose(image, platforms)
+}
+
+async fn host_image(pod: &Blueprint) -> Result<Rootfs, Cause> {
+    if let Some(wanted) =
+        pod.context.options.platform.clone().filter(|it| !Platform::host().runs(it))
+    {
+        let cause = PullCause::NoSuchPlatform { wanted, offered: vec![Platform::host()] };
+        return Err(PullFailure { image: HOST_IMAGE.to_owned(), cause }.into());
+    }
+    if let Some(daemon) = pod.context.runtime.daemon() {
+        daemon.check_host_image().await.map_err(|error| pod.cause(&error))?;
+    }
+    Ok(Rootfs::host())
+}
+
+/// The image that a daemon has under this name, if it is of the platform that is wanted.
+async fn daemons_own(pod: &Blueprint, reference: &Reference) -> Result<Option<Rootfs>, Cause> {
+    let Some(daemon) = pod.context.runtime.daemon() else { return Ok(None) };
+    let wanted = pod.context.options.platform.clone().unwrap_or_else(|| daemon.platform());
+    let found = daemon.own_image(reference).await.map_err(|error| pod.cause(&error))?;
+    let Some(image) = found.filter(|image| wanted.runs(&image.platform())) else { return Ok(None) };
+    choose(pod, &reference.to_string(), &[image.platform()]).await?;
+    Ok(Some(Rootfs::found(reference, image, &daemon.platform())))
 }
 
 /// The platforms of an image that could not be pulled only because it has others.
@@ -145,13 +122,7 @@ impl Puller {
         let written: Reference = container.image.as_deref().unwrap_or_default().parse()?;
         let reference = Rewrite::apply(&options.rewrites, &written)?;
         if reference.name() == HOST_IMAGE {
-            return match options.platform.clone().filter(|it| !Platform::host().runs(it)) {
-                None => Ok(Rootfs::Host),
-                Some(wanted) => Err(Cause::from(PullFailure {
-                    image: HOST_IMAGE.to_owned(),
-                    cause: PullCause::NoSuchPlatform { wanted, offered: vec![Platform::host()] },
-                })),
-            };
+            return host_image(pod).await;
         }
         let policy = policy(container, &reference);
         let namespace = pod.plan.metadata.namespace().to_owned();
@@ -160,8 +131,31 @@ impl Puller {
             let mut pulled = self.pulled.lock().unwrap_or_else(PoisonError::into_inner);
             pulled.entry(key).or_default().clone()
         };
-        let image = cell.get_or_try_init(|| self.pull(pod, &reference, policy)).await?;
-        Ok(Rootfs::Image(image.clone()))
+        cell.get_or_try_init(|| self.get(pod, container, &reference, policy)).await.cloned()
+    }
+
+    /// A daemon's own images count as present, as a node's do. One with the tag `latest` also stands
+    /// in if no pull succeeds, since `docker build -t NAME` gives that tag.
+    async fn get(
+        &self,
+        pod: &Blueprint,
+        container: &Container,
+        reference: &Reference,
+        policy: Policy,
+    ) -> Result<Rootfs, Cause> {
+        if policy != Policy::Always
+            && let Some(own) = daemons_own(pod, reference).await?
+        {
+            return Ok(own);
+        }
+        match self.pull(pod, reference, policy).await {
+            Err(cause @ Cause::Pull(_)) if container.image_pull_policy.is_none() => {
+                let Some(own) = daemons_own(pod, reference).await? else { return Err(cause) };
+                pod.context.warn(format!("the daemon's own {reference} runs, because {cause}"));
+                Ok(own)
+            }
+            pulled => pulled,
+        }
     }
 
     async fn pull(
@@ -169,33 +163,50 @@ impl Puller {
         pod: &Blueprint,
         reference: &Reference,
         policy: Policy,
+    ) -> Result<Rootfs, Cause> {
+        let (name, runtime) = (reference.to_string(), &pod.context.runtime);
+        let _pulling = Pulling(pod, &name);
+        let image = self.fetch(pod, reference, policy).await?;
+        let loaded = match runtime.daemon() {
+            Some(daemon) => Some(daemon.load(&image).await.map_err(|error| pod.cause(&error))?),
+            None => None,
+        };
+        let (machine, root) =
+            (runtime.platform(), Rootfs::pulled(image, loaded, &runtime.platform()));
+        if let Some(platform) = &root.emulated {
+            pod.context
+                .warn(format!("{name} runs as {platform}, emulated on this {machine} machine"));
+        }
+        Ok(root)
+    }
+
+    async fn fetch(
+        &self,
+        pod: &Blueprint,
+        reference: &Reference,
+        policy: Policy,
     ) -> Result<Image, Cause> {
         let (name, logins) = (reference.to_string(), logins(pod, self.logins.clone()));
-        let _pulling = Pulling(pod, &name);
+        let form = pod.context.runtime.daemon().map_or(Form::Folder, |_| Form::Archive);
+        let images = self.images.clone().in_form(form);
         let pull = async |platform: &Platform| {
             let progress = |progress| pod.context.reporter.pull(&name, progress);
-            let pulled = self.images.pull(reference, platform, policy, &logins, progress).await;
+            let pulled = images.pull(reference, platform, policy, &logins, progress).await;
             pulled.map_err(|error| match error {
                 tekrun_image::Error::Pull(failure) => failure.into(),
                 other => pod.trouble(&other),
             })
         };
-        let host = Platform::host();
         let platforms = match &pod.context.options.platform {
             Some(wanted) => vec![wanted.clone()],
             None => {
-                let native = pull(&host).await;
+                let native = pull(&pod.context.runtime.platform()).await;
                 match native.as_ref().err().and_then(other_platforms) {
                     Some(offered) => offered.to_vec(),
                     None => return native,
                 }
             }
         };
-        let platform = choose(pod, name.clone(), platforms).await?;
-        let image = pull(&platform).await?;
-        if !host.runs(&platform) {
-            pod.context.warn(format!("{name} runs as {platform}, emulated on this {host} machine"));
-        }
-        Ok(image)
+        pull(&choose(pod, &name, &platforms).await?).await
     }
 }

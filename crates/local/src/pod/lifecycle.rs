@@ -1,22 +1,22 @@
 //! A pod from its images' pull to its end: sidecars first, then the steps in order.
 
-use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use jiff::Timestamp;
-use tekrun_diagnosis::{Cause, Platform};
+use tekrun_diagnosis::Cause;
 use tekrun_engine::task::{Observed, Obstacle};
 use tekrun_model::kubernetes;
-use tekrun_sandbox::{Container, ContainerSpec, Network, Pod};
+use tekrun_sandbox::ContainerSpec;
 use tekrun_step::{Ending, Report};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
-use super::images::Rootfs;
+use super::rootfs::Rootfs;
 use super::{Blueprint, containers, early_folders, ignored, probes, settings};
+use crate::runtime::{Container, Pod};
 use crate::session::joined;
 use crate::{LogSource, logs};
 
@@ -77,7 +77,7 @@ impl Blueprint {
         Cause::Machine { problem }
     }
 
-    fn cause(&self, error: &tekrun_sandbox::Error) -> Cause {
+    pub(super) fn cause(&self, error: &tekrun_sandbox::Error) -> Cause {
         match error {
             tekrun_sandbox::Error::Config(message) => {
                 let message = self.context.mask.text(message);
@@ -124,13 +124,13 @@ impl Blueprint {
         copies: &mut JoinSet<()>,
     ) -> Result<Container, Cause> {
         let (container, output) = pod.start(spec).await.map_err(|error| self.cause(&error))?;
-        let output = output.stdout.into_blocking_fd().map_err(|error| self.trouble(&error))?;
         let (blueprint, name) = (self.clone(), name.to_owned());
         // A thread of its own: enough sidecars would fill tokio's pool, and starve their own steps.
         let (copying, copied) = oneshot::channel::<()>();
         let copy = move || {
-            blueprint.record(&name, File::from(output));
-            drop(copying);
+            blueprint.record(&name, output);
+            // The process would not wait for this thread to drop the runtime, if it were the last.
+            drop((blueprint, copying));
         };
         std::thread::Builder::new().spawn(copy).map_err(|error| self.trouble(&error))?;
         copies.spawn(async { drop(copied.await) });
@@ -144,6 +144,9 @@ impl Life {
         let (plan, context) = (&blueprint.plan, &blueprint.context);
         let of_pod = |cause| Obstacle { container: None, cause };
         ignored::fields(&blueprint).into_iter().for_each(|message| context.warn(message));
+        let capacity =
+            context.runtime.capacity().await.map_err(|it| of_pod(blueprint.cause(&it)))?;
+        blueprint.capacity.get_or_init(|| capacity);
         let mut pod_spec = settings::pod_spec(&blueprint).map_err(of_pod)?;
 
         let pull = async |container| {
@@ -152,9 +155,9 @@ impl Life {
         self.roots = try_join_all(plan.containers().map(pull).collect::<Vec<_>>()).await?;
         self.observer.send_modify(|observed| {
             let all = observed.steps.iter_mut().chain(&mut observed.sidecars);
-            all.zip(&self.roots).for_each(|(progress, root)| progress.image_id = root.image_id());
-            let emulated = self.roots.iter().find_map(Rootfs::emulated);
-            observed.site.platform = Some(emulated.unwrap_or_else(Platform::host));
+            all.zip(&self.roots).for_each(|(progress, root)| progress.image_id = root.id.clone());
+            let emulated = self.roots.iter().find_map(|root| root.emulated.clone());
+            observed.site.platform = Some(emulated.unwrap_or_else(|| context.runtime.platform()));
         });
         // As in a pod, a container that cannot be configured keeps all from starting.
         let mut steps = Vec::new();
@@ -166,13 +169,10 @@ impl Life {
         super::termination::provide(plan, &mut pod_spec, &mut steps);
         let sidecars = steps.split_off(plan.steps.len());
 
-        let pod = context.runtime.start_pod(pod_spec).await;
-        let pod = self.pod.insert(pod.map_err(|error| of_pod(blueprint.cause(&error)))?).clone();
-        if let Network::Fallback { reason } = pod.network()
-            && !sidecars.is_empty()
-        {
-            context.warn(format!("sidecars listen on this machine's own ports, as {reason}"));
-        }
+        let started = context.runtime.start_pod(pod_spec).await;
+        let (pod, warnings) = started.map_err(|error| of_pod(blueprint.cause(&error)))?;
+        self.pod = Some(pod.clone());
+        warnings.into_iter().for_each(|message| context.warn(message));
         self.start_sidecars(&pod, sidecars).await?;
         self.run_steps(&pod, steps).await
     }
@@ -218,6 +218,11 @@ impl Life {
             self.step = None;
 
             let halts = step.halts(&report.ending);
+            // Whoever sees that the task has ended must find its workspaces.
+            if halts || index + 1 == self.blueprint.plan.steps.len() {
+                let saved = pod.save().await.map_err(|error| self.blueprint.cause(&error));
+                saved.map_err(obstacle_of(&step.container))?;
+            }
             self.observer
                 .send_modify(|it| it.steps[index].ended = Some((Timestamp::now(), report)));
             if halts {
@@ -232,6 +237,9 @@ impl Life {
             step.stop(grace).await;
         }
         join_all(self.sidecars.iter().map(|it| it.stop(grace.min(SIDECAR_GRACE)))).await;
+        if let Some(daemon) = self.blueprint.context.runtime.daemon() {
+            daemon.catch_up().await;
+        }
         if let Some(pod) = &self.pod
             && let Err(error) = pod.shutdown().await
         {

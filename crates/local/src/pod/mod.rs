@@ -9,20 +9,22 @@ mod images;
 mod lifecycle;
 mod objects;
 mod probes;
+mod rootfs;
 mod settings;
 mod termination;
 mod volumes;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tekrun_engine::Catalog;
 use tekrun_engine::task::{Observed, Plan};
+use tekrun_sandbox::Capacity;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
-pub use self::images::HOST_IMAGE;
 pub(crate) use self::images::Puller;
+pub use self::rootfs::HOST_IMAGE;
 use crate::session::{Context, joined};
 
 /// What a pod is made from.
@@ -33,6 +35,8 @@ struct Blueprint {
     /// The TaskRun's UID.
     owner: String,
     attempt: usize,
+    /// Known from the start of the work.
+    capacity: OnceLock<Capacity>,
 }
 
 /// The pod of one attempt. Dropping this kills it.
@@ -53,7 +57,8 @@ impl Attempt {
         let (observer, observed) = watch::channel(Observed::new(&plan));
         let (stop, stopped) = oneshot::channel();
         let mut task = JoinSet::new();
-        let blueprint = Blueprint { context, catalog, plan, owner, attempt };
+        let blueprint =
+            Blueprint { context, catalog, plan, owner, attempt, capacity: OnceLock::new() };
         task.spawn(lifecycle::run(Arc::new(blueprint), observer, stopped));
         Self { observed, stop, task }
     }

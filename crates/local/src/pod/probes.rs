@@ -5,11 +5,10 @@ use std::io;
 use std::time::Duration;
 
 use tekrun_model::kubernetes::{self, HTTPGetAction, IntOrString, Probe};
-use tekrun_sandbox::{Container, Pod};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::env::Environment;
+use crate::runtime::{Container, Pod};
 
 /// Real pipelines lean on Tekton's slow start to give a sidecar with no probe a head start.
 const HEAD_START: Duration = Duration::from_secs(1);
@@ -56,7 +55,7 @@ impl Sidecar<'_> {
         let hook =
             self.spec.lifecycle.as_ref().and_then(|it| it.post_start.as_ref()?.exec.as_ref());
         if let Some(command) = hook.and_then(|hook| hook.command.as_ref())
-            && self.container.exec(command).await != Ok(0)
+            && !self.container.passes(command, Duration::MAX).await
         {
             return false;
         }
@@ -71,8 +70,7 @@ impl Sidecar<'_> {
         tokio::time::sleep_until(started + seconds(probe.initial_delay_seconds, 0)).await;
         let mut passes = 0;
         loop {
-            let outcome = timeout(seconds(probe.timeout_seconds, 1), self.passes(probe)).await;
-            passes = if matches!(outcome, Ok(Ok(true))) { passes + 1 } else { 0 };
+            passes = if matches!(self.passes(probe).await, Ok(true)) { passes + 1 } else { 0 };
             if passes >= count(probe.success_threshold, 1) {
                 return;
             }
@@ -82,19 +80,22 @@ impl Sidecar<'_> {
 
     /// Of an HTTPS or gRPC probe, only the connection is tried.
     async fn passes(&self, probe: &Probe) -> io::Result<bool> {
+        let limit = seconds(probe.timeout_seconds, 1);
         let port = match probe {
             Probe { exec: Some(exec), .. } => {
                 let environment = Environment::written(self.spec);
                 let command = exec.command.iter().flatten().map(|word| environment.expand(word));
-                return Ok(self.container.exec(&Vec::from_iter(command)).await == Ok(0));
+                return Ok(self.container.passes(&Vec::from_iter(command), limit).await);
             }
-            Probe { http_get: Some(get), .. } if !is_https(get) => return self.get(get).await,
+            Probe { http_get: Some(get), .. } if !is_https(get) => {
+                return self.get(get, limit).await;
+            }
             Probe { http_get: Some(get), .. } => self.port(&get.port)?,
             Probe { tcp_socket: Some(tcp), .. } => self.port(&tcp.port)?,
             Probe { grpc: Some(grpc), .. } => self.port(&IntOrString::Int(grpc.port))?,
             _ => return Ok(true),
         };
-        self.pod.connect(port).await.map(|_| true)
+        self.pod.ask(port, &[], 0, limit).await.map(|_| true)
     }
 
     fn port(&self, port: &IntOrString) -> io::Result<u16> {
@@ -111,7 +112,7 @@ impl Sidecar<'_> {
 
     /// Whether a GET gives a status from 200 to 399. The connection is the pod's, so a client
     /// library could not make it; and only the status is read.
-    async fn get(&self, get: &HTTPGetAction) -> io::Result<bool> {
+    async fn get(&self, get: &HTTPGetAction, limit: Duration) -> io::Result<bool> {
         let port = self.port(&get.port)?;
         let path = get.path.as_deref().unwrap_or_default().trim_start_matches('/');
         let mut request = format!("GET /{path} HTTP/1.1\r\nConnection: close\r\n");
@@ -122,11 +123,9 @@ impl Sidecar<'_> {
         for header in headers {
             let _ = write!(request, "{}: {}\r\n", header.name, header.value);
         }
-        let mut stream = self.pod.connect(port).await?;
-        stream.write_all(format!("{request}\r\n").as_bytes()).await?;
-        let mut start = *b"HTTP/1.1 200";
-        stream.read_exact(&mut start).await?;
-        Ok(matches!(start, [b'H', b'T', b'T', b'P', .., b' ', b'2' | b'3', _, _]))
+        request.push_str("\r\n");
+        let start = self.pod.ask(port, request.as_bytes(), "HTTP/1.1 200".len(), limit).await?;
+        Ok(matches!(start[..], [b'H', b'T', b'T', b'P', .., b' ', b'2' | b'3', _, _]))
     }
 }
 

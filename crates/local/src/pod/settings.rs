@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::path::Path;
 
 use tekrun_diagnosis::Cause;
 use tekrun_model::{Metadata, PodTemplate};
@@ -56,6 +57,9 @@ pub(super) fn pod_spec(pod: &Blueprint) -> Result<PodSpec, Cause> {
         |volume: &Volume| matches!(volume, Volume::Folder { kind: FolderKind::Claim, .. });
     let shares_claim = volumes.values().any(is_claim);
 
+    let host_paths = plan.volumes.iter().filter_map(|volume| volume.host_path.as_ref());
+    let made_if_missing = host_paths.filter(|source| volumes::makes_folder(source));
+
     let template = &plan.template;
     let hosts = template.host_aliases.iter().flatten();
     let hosts = hosts.map(|it| Ok((address(&it.ip)?, it.hostnames.clone().unwrap_or_default())));
@@ -68,9 +72,11 @@ pub(super) fn pod_spec(pod: &Blueprint) -> Result<PodSpec, Cause> {
         hosts: hosts.collect::<Result<_, Cause>>()?,
         dns: dns(template)?,
         host_network: template.host_network,
+        serves: !plan.sidecars.is_empty(),
         fs_group: fs_group.map(id).transpose()?,
         keep_id_for: context.options.folders.values().next().filter(|_| shares_claim).cloned(),
         volumes,
         early_folders: Vec::new(),
+        made_if_missing: made_if_missing.map(|it| Path::new("/").join(&it.path)).collect(),
     })
 }

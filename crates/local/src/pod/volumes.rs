@@ -78,6 +78,11 @@ fn claim(pod: &Blueprint, name: &str) -> Result<Volume, Cause> {
     Ok(Volume::Folder { path: claims.join(name), kind: FolderKind::Claim })
 }
 
+/// Whether a missing path becomes a folder.
+pub(super) fn makes_folder(source: &HostPathVolumeSource) -> bool {
+    matches!(source.type_.as_deref(), None | Some("" | "DirectoryOrCreate"))
+}
+
 fn host_path(pod: &Blueprint, source: &HostPathVolumeSource) -> Result<Volume, Cause> {
     if !pod.context.options.allow.host_path {
         return Err(Cause::configuration(HOST_PATH.0, HOST_PATH.1));
@@ -85,7 +90,9 @@ fn host_path(pod: &Blueprint, source: &HostPathVolumeSource) -> Result<Volume, C
     let path = Path::new("/").join(&source.path);
     let kind = source.type_.as_deref().unwrap_or_default();
     let ready = match (kind, path.metadata()) {
-        ("" | "DirectoryOrCreate", Err(_)) => std::fs::create_dir_all(&path),
+        // The path is then one of the daemon's machine.
+        _ if pod.context.runtime.daemon().is_some() => Ok(()),
+        (_, Err(_)) if makes_folder(source) => std::fs::create_dir_all(&path),
         ("FileOrCreate", Err(_)) => std::fs::File::create_new(&path).map(drop),
         (_, Ok(found)) if !kind.is_empty() && found.is_dir() != kind.starts_with("Directory") => {
             Err(std::io::Error::other(format!("it is not of the type {kind}")))
@@ -182,7 +189,7 @@ impl Files<'_> {
     fn add_field(&mut self, item: &DownwardAPIVolumeFile) -> Result<(), Cause> {
         let path = item.field_ref.as_ref().map_or("", |field| &field.field_path);
         let value = match &item.resource_field_ref {
-            Some(resource) => downward::resource(&self.pod.plan, None, resource)?,
+            Some(resource) => downward::resource(self.pod, None, resource)?,
             None => downward::field(&self.pod.plan, path)?,
         };
         self.add_file(&item.path, value.as_bytes(), item.mode)

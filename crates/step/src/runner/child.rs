@@ -16,6 +16,7 @@ use tekrun_diagnosis::{Launch, Platform, StartCause};
 use self::files::ContainerFiles;
 pub(super) use self::signals::{Signals, exit_when_told_to_stop};
 use self::tee::Tee;
+pub(super) use self::tee::pump;
 use super::{Failure, warn};
 use crate::{Ending, Process};
 

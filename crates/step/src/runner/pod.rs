@@ -9,12 +9,12 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 use std::{env, thread};
 
-use rustix::process::{self, Pid, Signal};
+use rustix::process::{self, Signal};
 use tekrun_diagnosis::Platform;
 
 use self::baton::{Baton, Reported};
 use super::child::{self, Job, Signals};
-use super::{Failure, Root, Step, warn};
+use super::{Failure, Root, Step, end_background_processes, warn};
 use crate::pod::{self, Message, Outcome, Role, Turn};
 use crate::{Ending, Process, Report};
 
@@ -101,14 +101,6 @@ fn image_command(turn: &Turn) -> Result<&[String], Failure> {
         _ => Err(Failure(format!(
             "the step has no command, and its image is not built for this {architecture} node"
         ))),
-    }
-}
-
-/// They would die with the container, but must not write into the report or beside the next step.
-fn end_background_processes() {
-    if process::getpid() == Pid::INIT {
-        // The group 1 stands for every other process of the container.
-        let _ = process::kill_process_group(Pid::INIT, Signal::KILL);
     }
 }
 

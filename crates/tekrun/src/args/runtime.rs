@@ -1,24 +1,22 @@
 //! The flag that chooses what runs containers.
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 #[derive(Debug, Args)]
 pub(crate) struct RuntimeChoice {
     /// What runs the containers
-    #[arg(long, env = "TEKRUN_RUNTIME", default_value = "native", value_parser = runtime)]
+    #[arg(long, env = "TEKRUN_RUNTIME", default_value = "auto")]
     pub(crate) runtime: Runtime,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Runtime {
+    /// The sandbox where it works, and otherwise a daemon
+    #[value(alias = "")]
+    Auto,
+    /// tekrun's own sandbox, with no daemon
     Native,
-}
-
-fn runtime(text: &str) -> Result<Runtime, &'static str> {
-    match text {
-        "native" | "" => Ok(Runtime::Native),
-        "docker" => Err("tekrun cannot run containers through Docker; use `native`, in \
-            --runtime or in TEKRUN_RUNTIME"),
-        _ => Err("the only runtime is `native`"),
-    }
+    /// A Docker or Podman daemon
+    #[value(alias = "podman")]
+    Docker,
 }

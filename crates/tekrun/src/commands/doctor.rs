@@ -5,12 +5,12 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use tekrun_diagnosis::Platform;
 use tekrun_image::{CacheError, Images};
-use tekrun_local::{Home, Store};
+use tekrun_local::{Home, Runtime, Store};
 use tekrun_sandbox::{Check, Verdict};
 use tempfile::TempDir;
 
+use super::runtime::{self, Tried};
 use crate::args::RuntimeChoice;
 use crate::exit::{Exit, Result};
 use crate::term::style::{self, paint};
@@ -22,21 +22,28 @@ const LITTLE_SPACE: u64 = 1_000_000_000;
 
 pub(super) fn doctor(choice: &RuntimeChoice) -> Result<Exit> {
     let home = super::home()?;
-    let sandbox = super::enter(choice.runtime);
-    let mut checks = vec![sound("runtime", format!("native, on {}", Platform::host()))];
-    let scratch = scratch_in(home.state());
-    match (&sandbox, &scratch) {
-        (Ok(sandbox), Ok(scratch)) => {
-            checks.extend(super::executor()?.block_on(sandbox.checks(scratch.path())))
+    let tried = runtime::try_out(choice.runtime, &home);
+    let (mut checks, scratch) = (choice_checks(&tried), scratch_in(home.state()));
+    match (&tried.runtime, &scratch) {
+        #[cfg(target_os = "linux")]
+        (Some(Runtime::Native(sandbox)), Ok(scratch)) => {
+            checks.extend(super::executor()?.block_on(sandbox.checks(scratch.path())));
         }
-        (Err(cause), _) => checks.push(cause.into()),
-        (Ok(_), Err(_)) => {}
+        (Some(Runtime::Docker(daemon)), _) => {
+            checks.extend(super::executor()?.block_on(daemon.checks()));
+        }
+        _ => {}
     }
+    // A daemon runs no script from this machine's disk, and stacks no layer on it.
+    let has_daemon = tried.runtime.as_ref().is_some_and(|it| it.daemon().is_some());
     checks.push(folder("runs", home.state(), &scratch, || {
-        let tried = Store::open(&home).and_then(|_| home.check_execution());
-        tried.err().map(|error| (Verdict::Failure, error.to_string()))
+        let opened = Store::open(&home)
+            .and_then(|_| if has_daemon { Ok(()) } else { home.check_execution() });
+        opened.err().map(|error| (Verdict::Failure, error.to_string()))
     }));
-    checks.push(folder("images", home.cache(), &scratch_in(home.cache()), || image_flaw(&home)));
+    checks.push(folder("images", home.cache(), &scratch_in(home.cache()), || {
+        image_flaw(&home, has_daemon)
+    }));
 
     let can_run = checks.iter().all(|check| check.verdict != Verdict::Failure);
     let rows: Vec<_> = checks.iter().flat_map(rows).collect();
@@ -45,8 +52,20 @@ pub(super) fn doctor(choice: &RuntimeChoice) -> Result<Exit> {
     Ok(if can_run { Exit::Success } else { Exit::Broken })
 }
 
-fn sound(name: &'static str, finding: String) -> Check {
-    Check { name, verdict: Verdict::Ok, finding, remedy: None }
+/// Which runtime it is, and why it is not another.
+fn choice_checks(Tried { runtime, sandbox, daemon }: &Tried) -> Vec<Check> {
+    let chosen = runtime.as_ref().map(|runtime| {
+        let (name, platform) = (runtime.daemon().map(ToString::to_string), runtime.platform());
+        let why = if sandbox.is_some() { ", as the sandbox cannot work" } else { "" };
+        Check::sound(
+            "runtime",
+            format!("{}, on {platform}{why}", name.as_deref().unwrap_or("native")),
+        )
+    });
+    let verdict = if runtime.is_some() { Verdict::Warning } else { Verdict::Failure };
+    let sandbox =
+        sandbox.iter().map(|it| Check::flawed("namespaces", verdict, it.to_string(), it.remedy()));
+    chosen.into_iter().chain(sandbox).chain(daemon.iter().map(Check::from)).collect()
 }
 
 fn scratch_in(folder: &Path) -> io::Result<TempDir> {
@@ -57,9 +76,10 @@ fn scratch_in(folder: &Path) -> io::Result<TempDir> {
 /// How bad it is, and a whole message with its remedy.
 type Flaw = (Verdict, String);
 
-fn image_flaw(home: &Home) -> Option<Flaw> {
+fn image_flaw(home: &Home, has_daemon: bool) -> Option<Flaw> {
     match Images::open(home.images(), Default::default()).and_then(|images| images.check()) {
         Ok(()) => None,
+        Err(CacheError::NoWhiteouts { .. }) if has_daemon => None,
         // The host image still runs, and so does any other whose layers delete nothing.
         Err(error @ CacheError::NoWhiteouts { .. }) => Some((Verdict::Warning, error.to_string())),
         Err(error) => Some((Verdict::Failure, error.to_string())),
@@ -73,24 +93,20 @@ fn folder(
     scratch: &io::Result<TempDir>,
     try_out: impl FnOnce() -> Option<Flaw>,
 ) -> Check {
-    let flawed = |verdict, finding, remedy: &str| Check {
-        verdict,
-        remedy: Some(remedy.to_owned()),
-        ..sound(name, finding)
-    };
+    let flawed = |verdict, finding: String, remedy| Check::flawed(name, verdict, finding, remedy);
     let place = path.display();
     if let Err(error) = scratch {
         let finding = format!("cannot write to {place}: {error}");
         return flawed(Verdict::Failure, finding, "set TEKRUN_HOME to a folder of your own");
     }
     match (try_out(), free_space(path)) {
-        (Some((verdict, finding)), _) => Check { verdict, ..sound(name, finding) },
+        (Some((verdict, finding)), _) => Check { verdict, ..Check::sound(name, finding) },
         (None, Some(free @ ..LITTLE_SPACE)) => flawed(
             Verdict::Warning,
             format!("kept in {place}, which has only {} free", units::bytes(free)),
             "run `tekrun prune`, or set TEKRUN_HOME to a folder on a larger disk",
         ),
-        (None, _) => sound(name, format!("kept in {place}")),
+        (None, _) => Check::sound(name, format!("kept in {place}")),
     }
 }
 

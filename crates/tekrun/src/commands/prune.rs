@@ -5,10 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tekrun_engine::Run;
 use tekrun_image::{Images, Inspector};
-use tekrun_local::{Error, Home, Store};
+use tekrun_local::{Error, Home, Runtime, Store};
+use tekrun_sandbox::Unavailable;
 
 use super::cannot;
-use crate::args::{Place, Runtime};
+use crate::args::Place;
 use crate::exit::{Failure, Result};
 use crate::notice::Notice;
 use crate::records::{Records, Remote};
@@ -33,15 +34,18 @@ pub(super) fn prune(
     }
     let home = super::home()?;
     // Files of a container's users can be removed only from inside the sandbox.
-    let sandbox = super::enter(Runtime::Native).inspect_err(|cause| {
-        let message = format!("files that other users of a container own may stay: {cause}");
-        Notice::warning(message).help(cause.remedy()).print();
+    let sandbox = Runtime::native().inspect_err(|cause| {
+        if *cause != Unavailable::NotLinux && !home.daemons().exists() {
+            let message = format!("files that other users of a container own may stay: {cause}");
+            Notice::warning(message).help(cause.remedy()).print();
+        }
     });
     // Each goes ahead though another fails. Runs come last, as their database needs free space.
     let images = images(&home, older_than.unwrap_or(DEFAULT_AGE));
-    let copies = sandbox.map_or(Ok(()), |it| it.prune_layer_copies(&home.layer_copies()));
+    let copies = sandbox.map_or(Ok(()), |it| it.prune_layer_copies(&home));
+    let daemons = daemons(&home, older_than.unwrap_or(DEFAULT_AGE));
     let runs = runs(&home, keep, before);
-    Failure::join([images, copies.map_err(cannot("remove the copies of layers")), runs])
+    Failure::join([images, copies.map_err(cannot("remove the copies of layers")), daemons, runs])
 }
 
 fn runs(home: &Home, keep: usize, before: Timestamp) -> Result<()> {
@@ -73,4 +77,21 @@ fn images(home: &Home, unused_for: Duration) -> Result<()> {
     pruned.bytes += tekrun_resolve::prune(&home.references(), unused_for);
     let (images, layers) = (count(pruned.images, "image"), count(pruned.layers, "layer"));
     term::print(&format!("removed {images} and {layers}, which freed {}\n", bytes(pruned.bytes)))
+}
+
+/// A daemon that is not running is no failure: what it holds is still known the next time.
+fn daemons(home: &Home, unused_for: Duration) -> Result<()> {
+    let pruned =
+        super::executor()?.block_on(tekrun_local::prune_daemons(&home.daemons(), unused_for));
+    let pruned = pruned.map_err(cannot("read what has been put into daemons"))?;
+    for problem in &pruned.problems {
+        let notice = Notice::warning(format!("what tekrun has put into a daemon stays: {problem}"));
+        notice.help("prune again while the daemon is running").print();
+    }
+    match pruned.images {
+        0 => Ok(()),
+        images => {
+            term::print(&format!("removed {} from Docker or Podman\n", count(images, "image")))
+        }
+    }
 }

@@ -86,3 +86,30 @@ fn folders_may_be_deeper_than_there_are_descriptors() {
     with_own_mounts(&project, script).exits(0);
     assert_eq!(project.path("disk/home/state/sessions").read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn a_daemon_that_does_not_answer_is_named_with_the_remedy() {
+    let project = Project::new();
+    let refusal = ["no daemon answers at unix://", "no.sock", "start Docker"];
+    project.run(&task_run("r", "true"), &["--runtime", "docker"]).exits(3).says(&refusal);
+    let with_variable = |value, args: &[&str]| {
+        Running::start(project.command(args).env("TEKRUN_RUNTIME", value)).finish()
+    };
+    with_variable("docker", &["doctor"]).exits(3).prints(&refusal).never("namespaces");
+    with_variable("docker", &["run", "run.yaml", "--runtime", "native"]).exits(0);
+    with_variable("", &["run", "run.yaml"]).exits(0);
+    with_variable("lxc", &["run", "run.yaml"]).exits(2).says(&["native", "docker"]);
+}
+
+#[test]
+fn a_daemon_is_looked_for_only_if_the_sandbox_was_not_asked_for() {
+    let project = Project::new();
+    project.write("run.yaml", task_run("r", "true"));
+    let confined = |flags| {
+        let script =
+            format!(r#"echo 0 >/proc/sys/user/max_pid_namespaces; "$TEKRUN" run run.yaml {flags}"#);
+        with_own_mounts(&project, &script).exits(3).says(&["no further namespace"])
+    };
+    confined("").says(&["no.sock", "/proc/sys/user", "start Docker"]);
+    confined("--runtime native").never("no.sock");
+}

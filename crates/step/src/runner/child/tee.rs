@@ -27,10 +27,11 @@ pub(super) struct Tee {
 impl Tee {
     /// Also gives the pipe that the command is to write to.
     pub(super) fn start(path: &str, log: File) -> io::Result<(Self, PipeWriter)> {
-        let sinks = Sinks { log, file: open_for_append(Path::new(path))?, error: None };
+        let mut sinks = Sinks { log, file: open_for_append(Path::new(path))?, error: None };
         let (source, stream) = io::pipe()?;
         let (ended, running) = io::pipe()?;
-        let thread = thread::Builder::new().spawn(move || pump(&source, &ended, sinks))?;
+        let copy = move || pump(&source, &ended, &mut sinks).and(sinks.error.map_or(Ok(()), Err));
+        let thread = thread::Builder::new().spawn(copy)?;
         Ok((Self { path: path.to_owned(), running, thread }, stream))
     }
 
@@ -59,21 +60,24 @@ fn open_for_append(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-fn pump(mut source: &PipeReader, ended: &PipeReader, mut sinks: Sinks) -> io::Result<()> {
+/// Copies `source` to its end, or up to what it holds when `ended` is closed.
+pub(in crate::runner) fn pump(
+    mut source: &PipeReader,
+    ended: &PipeReader,
+    sink: &mut impl Write,
+) -> io::Result<()> {
     let mut buffer = vec![0; BUFFER_BYTES];
     loop {
         let mut ready = [PollFd::new(source, PollFlags::IN), PollFd::new(ended, PollFlags::IN)];
         retry_on_intr(|| poll(&mut ready, None))?;
         if !ready[1].revents().is_empty() {
-            io::copy(&mut source.take(ioctl_fionread(source)?), &mut sinks)?;
-            break;
+            return io::copy(&mut source.take(ioctl_fionread(source)?), sink).map(drop);
         }
         match source.read(&mut buffer)? {
-            0 => break,
-            length => sinks.write_all(&buffer[..length])?,
+            0 => return Ok(()),
+            length => sink.write_all(&buffer[..length])?,
         }
     }
-    sinks.error.map_or(Ok(()), Err)
 }
 
 /// The two places that output goes to. When one fails, the other still gets everything.

@@ -1,0 +1,159 @@
+//! The caller's hold on a running container.
+
+use std::io::{self, PipeReader};
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::Method;
+use serde_json::json;
+use tekrun_sandbox::Error;
+use tekrun_step::agent::{Control, Notice, Order};
+use tekrun_step::{Ending, Process, Report};
+use tokio::io::{AsyncReadExt, AsyncWrite};
+use tokio::net::unix::pipe;
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
+
+use crate::api::{self, Api, Made};
+use crate::error::{Result, cannot};
+use crate::folders::Tenancy;
+use crate::line::{Ear, Line};
+
+/// The exit code of a process that `SIGKILL` ended.
+const KILLED: i32 = 137;
+const STARTING: &str = "start the step program in a container";
+
+/// A container. Cheap to clone; when the last clone is dropped, the container ends.
+#[derive(Clone)]
+pub struct Container(Arc<Running>);
+
+struct Running {
+    api: Api,
+    id: String,
+    /// What starts the step program in it.
+    program: Vec<String>,
+    /// What a probe is told, but for its command and its time.
+    setting: Order,
+    terminate: Arc<Notify>,
+    report: watch::Receiver<Option<Report>>,
+    _task: JoinSet<()>,
+}
+
+/// A container whose step program waits for its order.
+pub(crate) struct Waiting {
+    line: Line,
+    pub(crate) user: u32,
+    pub(crate) group: u32,
+}
+
+fn out_of_turn() -> Error {
+    cannot(STARTING)("it speaks out of turn")
+}
+
+impl Waiting {
+    pub(crate) async fn hear(mut line: Line) -> Result<Self> {
+        match line.from.receive().await.map_err(cannot(STARTING))? {
+            Notice::Ready(user, group) => Ok(Self { line, user, group }),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    async fn order(mut self, order: &Order) -> Result<Line> {
+        self.line.to.send(order).await.map_err(cannot(STARTING))?;
+        match self.line.from.receive().await.map_err(cannot(STARTING))? {
+            Notice::Taken(taken) => taken.map(|()| self.line).map_err(Error::Config),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    /// Gives the order. The `tenancies` last until the command has ended.
+    pub(crate) async fn run(
+        self,
+        (api, id, program): (Api, String, Vec<String>),
+        order: Order,
+        tenancies: Vec<Tenancy>,
+    ) -> Result<(Container, PipeReader)> {
+        let (output, sink) = io::pipe().map_err(cannot("make a pipe"))?;
+        let sink = pipe::Sender::from_owned_fd(sink.into()).map_err(cannot("make a pipe"))?;
+        let mut line = self.order(&order).await?;
+        let (terminate, (reporter, report)) = (Arc::<Notify>::default(), watch::channel(None));
+        let (told, mut task) = (terminate.clone(), JoinSet::new());
+        task.spawn(async move {
+            let Line { to, from, .. } = &mut line;
+            let pass_on = async {
+                loop {
+                    told.notified().await;
+                    // If the line is broken, its other half tells.
+                    let _ = to.send(&Control::Terminate).await;
+                }
+            };
+            let ended =
+                tokio::select! { ended = follow(from, sink) => ended, never = pass_on => never };
+            drop((line, tenancies));
+            reporter.send_replace(ended.ok());
+        });
+        let setting = Order { instructions: None, mounts: Vec::new(), ..order };
+        let running = Running { api, id, program, setting, terminate, report, _task: task };
+        Ok((Container(Arc::new(running)), output))
+    }
+}
+
+/// Copies the command's output, until its report comes.
+async fn follow(from: &mut Ear, mut sink: impl AsyncWrite + Unpin) -> io::Result<Report> {
+    loop {
+        match from.receive().await? {
+            Notice::Output(length) => {
+                tokio::io::copy_buf(&mut (&mut from.stream).take(length), &mut sink).await?;
+            }
+            Notice::Ended(report) => return Ok(report),
+            Notice::Ready(..) | Notice::Taken(_) => return Err(io::ErrorKind::InvalidData.into()),
+        }
+    }
+}
+
+impl Container {
+    /// Waits until the command has ended and all its output has come. A killed one exits with 137.
+    pub async fn wait(&self) -> Report {
+        let mut report = self.0.report.clone();
+        let report = report.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
+        report.unwrap_or_else(|| Ending::Exited(KILLED).into())
+    }
+
+    /// Asks the command to end, and kills the container if it has not after `grace`.
+    pub async fn stop(&self, grace: Duration) -> Report {
+        let Running { api, id, terminate, .. } = &*self.0;
+        terminate.notify_one();
+        if tokio::time::timeout(grace, self.wait()).await.is_err() {
+            // This fails only if the container or the daemon is gone, and then so is the line.
+            let _ =
+                api::send(api.request(Method::POST, &format!("/containers/{id}/kill"), &[])).await;
+        }
+        self.wait().await
+    }
+
+    /// Runs a command beside the container's own, as the same user with the same environment, and
+    /// says whether it succeeds within `limit`. The daemon's own delays do not count.
+    pub async fn passes(&self, argv: &[String], limit: Duration) -> Result<bool> {
+        const ACTION: &str = "run a probe";
+        let Running { api, id, program, setting, .. } = &*self.0;
+        let exec = json!({"Cmd": program, "AttachStdin": true, "AttachStdout": true, "AttachStderr": true});
+        let made = api::read(api.post(&format!("/containers/{id}/exec"), &[], &exec)).await;
+        let Made { id } = made.map_err(cannot(ACTION))?;
+        let start = api.post(&format!("/exec/{id}/start"), &[], &json!({"Detach": false}));
+        let line = Line::new(api::hijack(start).await.map_err(cannot(ACTION))?);
+
+        let process = Process { argv: argv.to_vec(), env: setting.process.env.clone() };
+        let working_dir = setting.working_dir.clone();
+        let order = Order { process, limit: Some(limit), working_dir, ..Order::default() };
+        let mut line = Waiting::hear(line).await?.order(&order).await?;
+        let report = follow(&mut line.from, tokio::io::sink()).await.map_err(cannot(ACTION))?;
+        Ok(report.ending == Ending::Exited(0))
+    }
+}
+
+/// Leaves out the environment, which may hold Secrets.
+impl std::fmt::Debug for Container {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Container").field(&self.0.id).finish()
+    }
+}

@@ -1,0 +1,37 @@
+//! A pod's containers in a Docker or Podman daemon.
+//!
+//! This crate carries out the same specs as the sandbox. The daemon may be on another machine, so
+//! images, volumes, the user's folders and the step program all travel through its API.
+//!
+//! ```text
+//! Daemon            one for each process
+//! └ depot           a keeper with two volumes, on disk and in memory; mirrors this machine's folders
+//!   └ Pod           a keeper with the pod's network; makes the pod's volumes inside the depot's
+//!     └ Container   the step program in a user's image, with parts of those volumes mounted
+//! ```
+//!
+//! Each container ends when its connection to this process does, and the daemon then removes it.
+//! The crate knows nothing of Kubernetes, and pulls no image.
+
+mod api;
+mod container;
+mod daemon;
+mod depot;
+mod doctor;
+mod endpoint;
+mod error;
+mod folders;
+mod images;
+mod keeper;
+mod launch;
+mod ledger;
+mod line;
+mod pod;
+mod removal;
+
+pub use self::container::Container;
+pub use self::daemon::Daemon;
+pub use self::error::Unusable;
+pub use self::images::OwnImage;
+pub use self::pod::{Pod, reaches_outside};
+pub use self::removal::{Pruned, prune};

@@ -1,0 +1,104 @@
+//! Where a container sees its pod's volumes.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use tekrun_sandbox::{ContainerSpec, Error, Mount};
+use tekrun_step::agent::Identity;
+
+use super::volumes::Source;
+use super::{PROGRAMS, Parts, names};
+use crate::error::{Result, refused};
+use crate::launch::bind;
+
+/// What the daemon is told about a container's files.
+#[derive(Default)]
+pub(super) struct Layout {
+    pub(super) mounts: Vec<Value>,
+    /// Mounts in the older form, with which the daemon makes a source that is missing.
+    pub(super) made_if_missing: Vec<String>,
+    /// What the step program must find, since the daemon follows any link in a source.
+    pub(super) expected: Vec<(PathBuf, Identity)>,
+    /// The working directory, if it is for the daemon to make.
+    pub(super) working_dir: String,
+}
+
+impl Parts {
+    pub(super) async fn lay_out(&self, spec: &ContainerSpec) -> Result<Layout> {
+        let (depot, mut layout) = (self.daemon.depot().await?, Layout::default());
+        layout.mounts.push(depot.program_mount(PROGRAMS.as_ref()));
+        for name in names::FILES {
+            let (source, target) = (self.names().join(name), Path::new("/etc").join(name));
+            if spec.mounts.iter().all(|mount| mount.destination != target) {
+                layout.mounts.push(bind(
+                    &depot.locate(&source),
+                    &target,
+                    spec.privileges.read_only_root,
+                ));
+            }
+        }
+        for mount @ Mount { volume: name, sub_path, destination, read_only } in &spec.mounts {
+            if destination.starts_with(PROGRAMS) {
+                let problem = format!("{PROGRAMS} holds the step program; mount {name} elsewhere");
+                return Err(Error::Config(problem));
+            }
+            let volume = match self.volumes.get(name) {
+                None => return Err(Error::Config(format!("the pod has no volume named {name:?}"))),
+                Some(Source::Node(path)) => {
+                    self.add_node_path(&mut layout, path, mount);
+                    continue;
+                }
+                Some(Source::Own(path)) => path,
+                Some(Source::Copy(folder)) => &folder.copy,
+            };
+            let action = format!("use the subPath {} of the volume {name}", sub_path.display());
+            let found =
+                self.provide(volume, sub_path, false, None).await?.map_err(refused(action))?;
+            // The daemon could not make a mount point inside a mount that is read-only.
+            if let Some((outer, path)) = destination.parent().and_then(|it| self.within(spec, it)) {
+                let path = path.join(destination.file_name().unwrap_or_default());
+                // Behind a link that only the container can follow, it is the daemon's to make.
+                let _ = self.provide(outer, &path, !found.is_folder, None).await?;
+            }
+            layout.mounts.push(bind(
+                &depot.locate(&volume.join(found.path)),
+                destination,
+                *read_only,
+            ));
+            layout.expected.push((destination.clone(), found.identity));
+        }
+        let working_dir = Path::new("/").join(&spec.working_dir);
+        let for_daemon =
+            if self.within(spec, &working_dir).is_some() { "/".into() } else { working_dir };
+        layout.working_dir = for_daemon.to_string_lossy().into_owned();
+        Ok(layout)
+    }
+
+    fn add_node_path(&self, layout: &mut Layout, path: &PathBuf, mount: &Mount) {
+        let source: PathBuf = path.iter().chain(&mount.sub_path).collect();
+        if self.spec.made_if_missing.contains(path) {
+            let (source, target) = (source.display(), mount.destination.display());
+            let access = if mount.read_only { "ro" } else { "rw" };
+            layout.made_if_missing.push(format!("{source}:{target}:{access}"));
+        } else {
+            layout.mounts.push(bind(&source, &mount.destination, mount.read_only));
+        }
+    }
+
+    /// Makes a working directory that lies in a volume, for the container's user.
+    pub(super) async fn make_working_dir(&self, spec: &ContainerSpec, user: u32) -> Result<()> {
+        if let Some((volume, path)) = self.within(spec, &Path::new("/").join(&spec.working_dir)) {
+            // If it is still missing, the step program says so.
+            let _ = self.provide(volume, &path, false, Some(user)).await?;
+        }
+        Ok(())
+    }
+
+    /// The innermost volume that holds a path of the container's, and the path in that.
+    fn within(&self, spec: &ContainerSpec, path: &Path) -> Option<(&Path, PathBuf)> {
+        let around = spec.mounts.iter().filter(|mount| path.starts_with(&mount.destination));
+        let mount = around.max_by_key(|mount| mount.destination.components().count())?;
+        let inside = mount.sub_path.join(path.strip_prefix(&mount.destination).ok()?);
+        Some((self.volumes.get(&mount.volume)?.kept()?, inside))
+    }
+}

@@ -1,0 +1,78 @@
+//! How tekrun and the step program talk, across a container of Docker's or Podman's.
+//!
+//! The program is the container's process 1. It reads its standard input and answers on its standard
+//! output, so that the daemon stores nothing of what they say. It exits when its input ends, and so
+//! no container outlives tekrun. Both sides are of one build. Each message is a line of JSON.
+
+mod keeper;
+
+use std::io::{self, BufRead, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use self::keeper::{Entry, Found, Identity, Reply, Request};
+#[cfg(target_os = "linux")]
+pub use crate::runner::agent::{OwnFile, own_files, take_over};
+use crate::{Instructions, Process, Report};
+
+/// The argument that has the program take [`Request`]s.
+pub const KEEP: &str = "--keep-volumes-for-tekrun";
+/// The argument that has the program take an [`Order`].
+pub const RUN: &str = "--run-for-tekrun";
+
+/// A command to run. It follows [`Notice::Ready`], and only [`Control`]s follow it.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Order {
+    /// The command. It gets `HOME` and `HOSTNAME` from the container, if it lacks them.
+    pub process: Process,
+    /// What to do around a step's command; nothing for a sidecar or a probe.
+    pub instructions: Option<Instructions>,
+    /// How long a probe may run.
+    pub limit: Option<Duration>,
+    /// The folder to run in.
+    pub working_dir: PathBuf,
+    /// What must be mounted where. A link may have been put in the way since it was looked up.
+    pub mounts: Vec<(PathBuf, Identity)>,
+}
+
+/// What can be asked while the command runs.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Control {
+    /// To send it `SIGTERM`.
+    Terminate,
+}
+
+/// What the program says about an [`Order`], in this order.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Notice {
+    /// It runs as this user and group.
+    Ready(u32, u32),
+    /// It takes the order, or says why not, with any remedy after the last semicolon.
+    Taken(Result<(), String>),
+    /// This many bytes of the command's output follow the line.
+    Output(u64),
+    /// The command has ended, and all its output has come.
+    Ended(Report),
+}
+
+/// A message as it travels.
+pub fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// Writes a message.
+pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    stream.write_all(&line(message)?).and_then(|()| stream.flush())
+}
+
+/// Reads a message, and no further.
+pub fn receive<T: DeserializeOwned>(stream: &mut impl BufRead) -> io::Result<T> {
+    let mut line = Vec::new();
+    stream.read_until(b'\n', &mut line)?;
+    Ok(serde_json::from_slice(&line)?)
+}

@@ -1,0 +1,37 @@
+//! The step program in a container of Docker's or Podman's; see [`crate::agent`].
+
+mod command;
+mod keeper;
+mod own_files;
+mod volumes;
+
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::os::fd::AsFd;
+
+use rustix::process::{self, DumpableBehavior};
+
+pub use self::own_files::{OwnFile, own_files};
+use crate::agent::{KEEP, RUN};
+
+/// Becomes the step program and never returns, if this process was started as that.
+pub fn take_over() {
+    let serve = match std::env::args_os().nth(1) {
+        Some(role) if role == KEEP => keeper::serve,
+        Some(role) if role == RUN => command::serve,
+        _ => return,
+    };
+    let served = take_line().and_then(|(input, output)| serve(BufReader::new(input), output));
+    std::process::exit(served.map_err(super::warn).is_err().into())
+}
+
+/// Moves the standard input and output out of the reach of this process's children.
+fn take_line() -> io::Result<(File, File)> {
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    let input = io::stdin().as_fd().try_clone_to_owned()?;
+    let output = io::stdout().as_fd().try_clone_to_owned()?;
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stdout(&null)?;
+    Ok((input.into(), output.into()))
+}

@@ -1,0 +1,100 @@
+//! Runs the command of a step, a sidecar or a probe.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, ErrorKind, PipeReader, Write};
+use std::{env, thread};
+
+use rustix::process::{self, Signal};
+
+use crate::agent::{Control, Identity, Notice, Order, receive, send};
+use crate::runner::child::{Signals, pump};
+use crate::runner::{Root, Step, end_background_processes, plain};
+use crate::{Process, Report};
+
+pub(super) fn serve(mut input: BufReader<File>, mut output: File) -> io::Result<()> {
+    // Before any thread starts, so that none of them takes a signal.
+    let signals = Signals::take_over();
+    send(&mut output, &Notice::Ready(process::getuid().as_raw(), process::getgid().as_raw()))?;
+    let mut order: Order = receive(&mut input)?;
+    let listener = thread::Builder::new().spawn(move || listen(input))?;
+    let entered = enter(&order);
+    send(&mut output, &Notice::Taken(entered.clone()))?;
+    if entered.is_ok() {
+        complete(&mut order.process);
+        let (log, (ended, running)) = (capture_output()?, io::pipe()?);
+        let report = thread::scope(|scope| {
+            let copy = || pump(&log, &ended, &mut Framed(&output));
+            thread::Builder::new().spawn_scoped(scope, copy)?;
+            let report = run(order, &signals);
+            end_background_processes();
+            drop(running);
+            io::Result::Ok(report)
+        })?;
+        send(&mut output, &Notice::Ended(report))?;
+    }
+    // A daemon may drop what it has not passed on by the time that the container ends.
+    listener.join().map_err(|_| io::Error::other("a thread panicked"))
+}
+
+fn listen(mut input: BufReader<File>) {
+    while let Ok(Control::Terminate) = receive(&mut input) {
+        let _ = process::kill_process(process::getpid(), Signal::TERM);
+    }
+    std::process::exit(0);
+}
+
+fn enter(Order { mounts, working_dir, .. }: &Order) -> Result<(), String> {
+    for (path, expected) in mounts {
+        match fs::metadata(path) {
+            Ok(found) if Identity::from(&found) == *expected => {}
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+            _ => return Err(format!("what is mounted at {} is not its volume", path.display())),
+        }
+    }
+    env::set_current_dir(working_dir).map_err(|error| {
+        format!("cannot enter the working directory {}: {error}", working_dir.display())
+    })
+}
+
+/// Container runtimes take an empty `HOME` for none, and look it up in the image.
+fn complete(Process { env, .. }: &mut Process) {
+    env.retain(|(name, value)| name != "HOME" || !value.is_empty());
+    let hostname = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let home = env::var("HOME").ok().filter(|it| !it.is_empty()).unwrap_or_else(|| "/".to_owned());
+    for (name, value) in [("HOSTNAME", hostname), ("HOME", home)] {
+        if env.iter().all(|(known, _)| known != name) {
+            env.push((name.to_owned(), value));
+        }
+    }
+}
+
+/// Makes one pipe of standard output and error, which keeps their order.
+fn capture_output() -> io::Result<PipeReader> {
+    let (reader, writer) = io::pipe()?;
+    // Opening `/dev/stdout` checks the pipe's own mode, also after a change of user.
+    rustix::fs::fchmod(&writer, 0o666.into())?;
+    rustix::stdio::dup2_stdout(&writer)?;
+    rustix::stdio::dup2_stderr(&writer)?;
+    Ok(reader)
+}
+
+fn run(Order { process, instructions, limit, .. }: Order, signals: &Signals) -> Report {
+    match &instructions {
+        Some(instructions) => Step { instructions, root: Root::container() }.run(process, signals),
+        None => plain(&process, limit, signals).into(),
+    }
+}
+
+/// Sends bytes as [`Notice::Output`].
+struct Framed<'a>(&'a File);
+
+impl Write for Framed<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let head = crate::agent::line(&Notice::Output(bytes.len() as u64))?;
+        self.0.write_all(&[&head, bytes].concat()).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
