@@ -24,13 +24,17 @@ spec:
     env:
       - {name: IMAGE, value: $(params.IMAGE)}
       - {name: AUTHORITY, value: $(workspaces.sslcertdir.path)}
+  # The catalog's task names the driver too. Without that, this buildah leaves out of the image that a
+  # folder was replaced, also on a cluster.
   steps:
     - name: build
       args: ["$(params.BUILD_ARGS[*])"]
       script: |
         #!/bin/bash
-        buildah build --cert-dir "$AUTHORITY" --tag "$IMAGE" "${@/#/--build-arg=}" $(workspaces.source.path)
+        buildah --storage-driver=overlay build --cert-dir "$AUTHORITY" --tag "$IMAGE" \
+          "${@/#/--build-arg=}" $(workspaces.source.path)
     - name: push
       script: |
-        buildah push --cert-dir "$AUTHORITY" --digestfile $(results.IMAGE_DIGEST.path) "$IMAGE"
+        buildah --storage-driver=overlay push --cert-dir "$AUTHORITY" \
+          --digestfile $(results.IMAGE_DIGEST.path) "$IMAGE"
         printf %s "$IMAGE" >$(results.IMAGE_URL.path)
