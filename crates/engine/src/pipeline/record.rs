@@ -67,7 +67,12 @@ pub fn previews(run: &PipelineRun, graph: &Graph) -> Vec<Run> {
     let board = Board::of_started(run, graph, &none);
     let of_each =
         graph.in_order().filter_map(|node| child::runs(run, &board, node, &node.task).ok());
-    of_each.flat_map(|runs| runs.into_iter().take(PREVIEWS_PER_TASK).map(|(_, it)| it)).collect()
+    let preview = |(_, mut child): (_, Run)| {
+        // The children of a nested run must name an owner's UID.
+        child.metadata_mut().uid.clone_from(&run.metadata.uid);
+        child
+    };
+    of_each.flat_map(|runs| runs.into_iter().take(PREVIEWS_PER_TASK).map(preview)).collect()
 }
 
 /// The children that are known to have existed. One of these that is absent was deleted.

@@ -7,6 +7,7 @@ mod pipelines;
 mod placement;
 mod plans;
 mod refusals;
+mod resumes;
 mod simulation;
 mod tasks;
 mod world;

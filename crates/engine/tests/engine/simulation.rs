@@ -1,11 +1,15 @@
 //! Random graphs through random failures, timeouts, cancels, stale reads and crashes.
 
+use std::collections::BTreeSet;
+
 use jiff::SignedDuration;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use tekrun_engine::Status;
 use tekrun_engine::pipeline::Children;
+use tekrun_engine::resume::{Ledger, Scrutiny};
+use tekrun_model::{Metadata, Verdict};
 
 use crate::world::{World, load};
 
@@ -128,13 +132,13 @@ fn check(world: &World) {
     assert!(finally_runs == 1 || (finally_runs == 0 && ended_at_once), "{:?}", world.outcome());
 }
 
+fn config(cases: u32) -> ProptestConfig {
+    let rng_seed = RngSeed::Fixed(1);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 200,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(config(200))]
 
     /// That no attempt starts twice is checked by the world itself.
     #[test]
@@ -146,5 +150,31 @@ proptest! {
         let mut world = load("PipelineRun", &spec(&tasks, &timeouts).to_string());
         play(&mut world, &events);
         check(&world);
+    }
+}
+
+proptest! {
+    #![proptest_config(config(64))]
+
+    /// However a run ends, and however its resume does.
+    #[test]
+    fn a_resume_runs_no_task_that_has_succeeded_and_keeps_none_that_has_not(
+        tasks in prop::collection::vec(task(), 1..7),
+        plays in prop::collection::vec(prop::collection::vec(event(), 0..40), 3),
+    ) {
+        let spec = spec(&tasks, &json!({})).to_string();
+        let (mut world, mut succeeded) = (load("PipelineRun", &spec), BTreeSet::new());
+        for events in plays {
+            play(&mut world, &events);
+            let ledger = Ledger::of(world.pipeline_run()).unwrap_or_default();
+            let kept = ledger.entries.iter().filter_map(|it| it.kept());
+            let kept = BTreeSet::from_iter(kept.map(|it| it.metadata().name().to_owned()));
+            prop_assert_eq!(&kept, &succeeded);
+            for (name, run) in world.children("run").into_iter().filter(|it| it.0 != "run-end") {
+                prop_assert!(!succeeded.contains(&name), "{name} ran again");
+                succeeded.extend((run.status().verdict() == Verdict::Succeeded).then_some(name));
+            }
+            world = world.resumed(&spec, Scrutiny::Contents);
+        }
     }
 }

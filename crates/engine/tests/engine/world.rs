@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use tekrun_engine::pipeline::{self, Children, Graph};
 use tekrun_engine::task::{self, Observed, Plan, PlannedStep};
-use tekrun_engine::{Catalog, Run, Settings, Status};
+use tekrun_engine::{Catalog, Run, Settings, Status, resume};
 use tekrun_model::{Metadata, PipelineRun, Resource, Source, TaskRun, read};
 use tekrun_step::{Ending, Report};
 
@@ -154,7 +154,7 @@ impl World {
     /// dies before it creates or stops any child.
     pub(crate) fn advance(&mut self, name: &str, children: &Children, crashes: bool) {
         let run = self.runs.get_mut(name).unwrap();
-        run.metadata_mut().uid = Some(format!("uid-of-{name}"));
+        run.metadata_mut().uid.get_or_insert_with(|| format!("uid-of-{name}"));
         match run {
             Run::Task(run) => {
                 let observed = self.pods.get(&run.status.pod_name).map(|it| it.observe(self.now));
@@ -179,7 +179,8 @@ impl World {
                 if crashes {
                     return;
                 }
-                for child in decision.start {
+                for mut child in decision.start {
+                    resume::stamp(&mut child, &self.catalog, &Settings::default());
                     self.runs.entry(child.metadata().name().to_owned()).or_insert(child);
                 }
                 for stop in decision.stop {
@@ -201,6 +202,19 @@ impl World {
             }
         }
         self.now += SignedDuration::from_secs(1);
+    }
+
+    /// A world whose run has this spec, and is about to resume this one's.
+    pub(crate) fn resumed(&self, spec: &str, scrutiny: resume::Scrutiny) -> Self {
+        let (mut next, family) =
+            (load("PipelineRun", spec), Vec::from_iter(self.runs.values().cloned()));
+        let run = next.runs.get_mut("run").unwrap();
+        run.metadata_mut().uid = Some(format!("after-{}", family[0].metadata().uid()));
+        resume::link(run, &family[0], |_| true);
+        let Run::Pipeline(run) = run else { panic!("no PipelineRun") };
+        resume::plan(run, &family, (&next.catalog, &Settings::default()), scrutiny, next.now)
+            .unwrap();
+        next
     }
 
     pub(crate) fn is_done(&self) -> bool {

@@ -34,7 +34,7 @@ pub(super) struct Invocation {
 pub(super) struct Recalled {
     pub(super) invocation: Invocation,
     pub(super) args: RunArgs,
-    /// With a new UID, and not yet linked to the stored one.
+    /// With its name and a new UID, and not yet linked to the stored one.
     pub(super) run: Run,
     pub(super) catalog: Arc<Catalog>,
     /// The folders of `-w`, which all exist.
@@ -110,8 +110,11 @@ impl Invocation {
     fn choose(&self, mut work: Work, stored: &Run) -> Result<(Run, Arc<Catalog>), Notice> {
         let rank = self.ranks.get(resume::lineage(stored.metadata())).copied().unwrap_or(0);
         let is_alone = self.ranks.len() == 1 && work.runs.len() == 1;
-        let fits =
-            |run: &Run| are_namesakes(run, stored) || (is_alone && run.kind() == stored.kind());
+        let is_renamed = |run: &Run| {
+            (run.kind(), run.metadata().namespace())
+                == (stored.kind(), stored.metadata().namespace())
+        };
+        let fits = |run: &Run| are_namesakes(run, stored) || (is_alone && is_renamed(run));
         work.runs.retain(|(run, _)| fits(run));
         work.runs.into_iter().nth(rank).ok_or_else(|| {
             let (kind, name) = (stored.kind(), stored.metadata().name());
@@ -142,7 +145,10 @@ pub(super) fn recall(store: &Store, stored: &Run, amendments: Amendments) -> Res
 
     let (folders, piped) = (std::mem::take(&mut work.folders), std::mem::take(&mut work.piped));
     let references = work.references.clone();
-    let (run, catalog) = invocation.choose(work, stored)?;
+    let (mut run, catalog) = invocation.choose(work, stored)?;
+    if are_namesakes(&run, stored) {
+        run.metadata_mut().name = Some(name.to_owned());
+    }
     let secrets = invocation.piped.secrets.iter();
     let unread = Vec::from_iter(secrets.filter(|name| !catalog.secrets.contains_key(*name)));
     if !unread.is_empty() {

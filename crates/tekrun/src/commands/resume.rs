@@ -11,10 +11,10 @@ use tekrun_model::Metadata;
 use super::invocation::{Recalled, recall};
 use super::run::{self, Launch};
 use super::{POLL, is_gone, run_on_cluster};
-use crate::args::ResumeArgs;
+use crate::args::{Output, ResumeArgs};
 use crate::exit::{Exit, Failure, Result};
 use crate::notice::Notice;
-use crate::records::Records;
+use crate::records::{Records, Remote};
 use crate::view::forest::short_uid;
 use crate::view::resumption;
 use crate::{data, term};
@@ -33,19 +33,6 @@ pub(super) fn resume(args: ResumeArgs) -> Result<Exit> {
     })?;
     warn_of_later_resumes(&earlier, &store.list()?);
 
-    let metadata = run.metadata_mut();
-    if metadata.generate_name.is_some()
-        && metadata.generate_name == earlier.metadata().generate_name
-    {
-        metadata.name.clone_from(&earlier.metadata().name);
-    }
-    if metadata.namespace() != namespace {
-        let message =
-            format!("the run has moved out of the namespace `{namespace}`, where its claims are");
-        return Err(Notice::error(message)
-            .help("move it back, or start anew with `tekrun run`")
-            .into());
-    }
     // A claim's folder is made when it is first used.
     resume::link(&mut run, &earlier, |_| true);
     if let Run::Pipeline(run) = &mut run {
@@ -59,14 +46,7 @@ pub(super) fn resume(args: ResumeArgs) -> Result<Exit> {
         .map_err(|invalid| Notice::error(invalid.to_string()))?;
     }
     if args.dry_run {
-        match (args.output.format, &run) {
-            (Some(format), _) => data::print([&run], format)?,
-            (None, Run::Pipeline(run)) => {
-                term::print(&resumption::table(&Ledger::of(run).unwrap_or_default()))?
-            }
-            (None, _) => term::print("every step would run again\n")?,
-        }
-        return Ok(Exit::Success);
+        return dry_run(&run, &args.output).map(|()| Exit::Success);
     }
     drop(store);
     first.output = args.output;
@@ -80,6 +60,16 @@ pub(super) fn resume(args: ResumeArgs) -> Result<Exit> {
             claims: Some(claims),
         },
     )
+}
+
+fn dry_run(run: &Run, output: &Output) -> Result<()> {
+    match (output.format, run) {
+        (Some(format), _) => data::print([run], format),
+        (None, Run::Pipeline(run)) => {
+            term::print(&resumption::table(&Ledger::of(run).unwrap_or_default()))
+        }
+        (None, _) => term::print("every step would run again\n"),
+    }
 }
 
 pub(super) fn on_cluster(args: &ResumeArgs) -> Result<Exit> {
@@ -98,44 +88,40 @@ pub(super) fn on_cluster(args: &ResumeArgs) -> Result<Exit> {
     let is_taken = |name: &str| all.iter().any(|run| run.metadata().name() == name);
     let mut run = resume::copy(&earlier, tekrun_cluster::client::CONTROLLER, is_taken);
     resume::link(&mut run, &earlier, |name| present.contains(name));
-    let create = |run: &Run| {
-        let created = match remote.executor.block_on(remote.cluster.create(run)) {
-            Err(error)
-                if remote.wait(remote.cluster.run(run.metadata().name()))?.is_some()
-                    && error.is_refusal() =>
-            {
-                return Err(busy(&earlier, &remote.list()?).into());
-            }
-            created => created?,
-        };
-        if let Err(error) =
-            remote.executor.block_on(remote.cluster.share_claims(&earlier, &created))
-        {
-            let message = format!(
-                "the claims will go when `{}` is deleted: {error}",
-                earlier.metadata().name()
-            );
-            Notice::warning(message).help("keep that run until this one has ended").print();
+    run_on_cluster::start(&remote, [&run], |run| create(&remote, run, &earlier), &args.output)
+}
+
+fn create(remote: &Remote, run: &Run, earlier: &Run) -> Result<Run> {
+    let (cluster, executor) = (&remote.cluster, &remote.executor);
+    let created = match executor.block_on(cluster.create(run)) {
+        // Another resume has taken the name just now.
+        Err(_) if remote.wait(cluster.run(run.metadata().name()))?.is_some() => {
+            return Err(busy(earlier, &remote.list()?).into());
         }
-        Ok(created)
+        created => created?,
     };
-    run_on_cluster::start(&remote, [&run], create, &args.output)
+    if let Err(error) = executor.block_on(cluster.share_claims(earlier, &created)) {
+        let message = format!("the claims will go when {} is deleted: {error}", title(earlier));
+        Notice::warning(message).help("keep that run until this one has ended").print();
+    }
+    Ok(created)
 }
 
 /// The run that the user means and its family, once nothing of those is left to stop.
 fn ended(records: &dyn Records, text: &str) -> Result<(Run, Vec<Run>)> {
     let run = records.find(text)?;
-    let (name, uid) = (run.metadata().name(), short_uid(&run));
+    let name = run.metadata().name();
     if let Some(refusal) = resume::refusal(&run) {
         return Err(Failure::from(match refusal {
             Refusal::Child(parent) => {
                 Notice::error(format!("`{name}` is a task of the PipelineRun `{}`", parent.name))
                     .help(format!("resume that, whose UID is {}", parent.uid))
             }
-            Refusal::Unfinished => Notice::error(format!("`{name}` ({uid}) is still running"))
+            Refusal::Unfinished => Notice::error(format!("{} is still running", title(&run)))
                 .help("wait until it has ended, or end it with `tekrun cancel`"),
             Refusal::Succeeded => Notice::error(format!(
-                "`{name}` ({uid}) has succeeded, so there is nothing to resume"
+                "{} has succeeded, so there is nothing to resume",
+                title(&run)
             ))
             .help("start anew with `tekrun run`"),
         }));
@@ -153,7 +139,7 @@ fn ended(records: &dyn Records, text: &str) -> Result<(Run, Vec<Run>)> {
     }
 }
 
-/// The other runs that work in the same workspaces because of resumes, as they are ordered in `all`.
+/// The other runs that work in the same workspaces because of resumes.
 fn kin<'a>(run: &'a Run, all: &'a [Run]) -> impl Iterator<Item = &'a Run> {
     let (own, lineage) = (run.metadata().uid(), resume::lineage(run.metadata()));
     all.iter()
@@ -175,16 +161,10 @@ fn warn_of_later_resumes(run: &Run, all: &[Run]) {
     let resumes_it = |other: &&Run| {
         resume::predecessor(other.metadata()).is_some_and(|it| it.uid == run.metadata().uid())
     };
-    if let Some(newest) =
-        all.iter().any(|it| resumes_it(&it)).then(|| kin(run, all).next()).flatten()
-    {
-        Notice::warning(format!(
-            "{} has been resumed before, last as {}",
-            title(run),
-            title(newest)
-        ))
-        .detail("the workspaces are as that run left them, but none of its tasks are kept")
-        .print();
+    if let Some(later) = all.iter().find(resumes_it) {
+        Notice::warning(format!("{} has been resumed before, as {}", title(run), title(later)))
+            .detail("the workspaces are as that run left them, but none of its tasks are kept")
+            .print();
     }
 }
 

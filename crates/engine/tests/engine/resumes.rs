@@ -1,0 +1,323 @@
+//! Which tasks a resume keeps, and what the others see of them.
+
+use serde_json::json;
+use tekrun_engine::pipeline::{Graph, Skips, previews};
+use tekrun_engine::resume::{self, Ledger, Scrutiny};
+use tekrun_engine::{Run, Settings};
+use tekrun_model::Metadata;
+
+use crate::world::{World, load, run};
+
+/// A task of the pipeline that follows `orders`. `more` has its other fields.
+fn obey(name: &str, orders: &str, more: &str) -> String {
+    format!(
+        "{{name: {name}, taskRef: {{name: obey}}, params: [{{name: do, value: [{orders}]}}], {more}}}"
+    )
+}
+
+fn pipeline(tasks: &[String]) -> String {
+    format!("pipelineSpec: {{tasks: [{}]}}", tasks.join(", "))
+}
+
+/// `TASK: kept` or `TASK: WHY` for each entry of a ledger, and of those inside it that count.
+fn verdicts(ledger: &Ledger) -> Vec<String> {
+    let mut all = Vec::new();
+    for entry in &ledger.entries {
+        let why = entry.why.as_ref().map_or("kept".to_owned(), ToString::to_string);
+        all.push(format!("{}: {why}", entry.task));
+        let inner = entry.inner().filter(|_| entry.why.is_some()).map(verdicts);
+        all.extend(inner.into_iter().flatten().map(|it| format!("{}/{it}", entry.task)));
+    }
+    all
+}
+
+/// Resumes a run with this spec, checks what is kept, and carries the rest out.
+#[track_caller]
+fn resume(world: &World, spec: &str, expected: &[&str]) -> World {
+    let mut next = world.resumed(spec, Scrutiny::Contents);
+    assert_eq!(verdicts(&Ledger::of(next.pipeline_run()).unwrap()), expected);
+    next.finish();
+    next
+}
+
+const STEPS: &str = "
+  params: [{name: tag, value: one}]
+  timeouts: {pipeline: 2h, tasks: 90m}
+  taskRunTemplate: {serviceAccountName: builder}
+  workspaces: [{name: w, subPath: here, emptyDir: {}}]
+  pipelineSpec:
+    workspaces: [{name: w}]
+    tasks:
+      - name: make
+        taskRef: {name: maker}
+        retries: 1
+        workspaces: [{name: w}]
+        params: [{name: tag, value: $(params.tag)-$(context.pipelineRun.uid)}]
+      - {name: then, taskRef: {name: obey}, runAfter: [make]}
+      - {name: last, taskRef: {name: obey}, runAfter: [then], params: [{name: do, value: [exit=1]}]}
+---
+apiVersion: tekton.dev/v1
+kind: Task
+metadata: {name: maker}
+spec:
+  description: Makes it.
+  params: [{name: tag}]
+  workspaces: [{name: w}]
+  steps: [{image: tool, args: [$(context.taskRun.uid)]}, {ref: {name: action}}]
+---
+apiVersion: tekton.dev/v1beta1
+kind: StepAction
+metadata: {name: action}
+spec: {image: helper}";
+
+#[test]
+fn a_change_reruns_a_task_and_what_follows_unless_it_could_not_alter_the_work() {
+    let first = run("PipelineRun", STEPS);
+    for (old, new, what) in [
+        ("value: one", "value: two", "its params"),
+        ("subPath: here", "subPath: there", "its workspace bindings"),
+        ("image: tool", "image: other", "its definition"),
+        ("image: helper", "image: other", "its definition"),
+    ] {
+        let make = format!("make: {what} changed");
+        let expected = [&make, "then: it depends on `make`", "last: it depends on `then`"];
+        resume(&first, &STEPS.replace(old, new), &expected);
+    }
+    let account = "make: its service account or pod template changed";
+    let expected = [account, "then: it depends on `make`", "last: it depends on `then`"];
+    resume(&first, &STEPS.replace("builder", "other"), &expected);
+    for (old, new) in [("90m", "100m"), ("retries: 1", "retries: 2"), ("Makes it", "Builds it")] {
+        resume(&first, &STEPS.replace(old, new), &["make: kept", "then: kept", "last: it failed"]);
+    }
+}
+
+#[test]
+fn by_spec_alone_what_a_reference_leads_to_does_not_count() {
+    let first = run("PipelineRun", STEPS);
+    let of = |spec: String| {
+        verdicts(&Ledger::of(first.resumed(&spec, Scrutiny::Spec).pipeline_run()).unwrap())
+    };
+    assert_eq!(of(STEPS.replace("image: tool", "image: other"))[0], "make: kept");
+    assert_eq!(of(STEPS.replace("name: maker", "name: other"))[0], "make: its definition changed");
+}
+
+#[test]
+fn a_guard_that_now_holds_runs_its_task_and_those_after_it() {
+    let spec = |values: &str| {
+        let guard =
+            format!("when: [{{input: $(tasks.a.results.word), operator: in, values: [{values}]}}]");
+        pipeline(&[
+            obey("a", "'word:w'", ""),
+            obey("maybe", "", &guard),
+            obey("b", "", "runAfter: [maybe]"),
+            obey("c", "exit=1", "runAfter: [b]"),
+        ])
+    };
+    let first = run("PipelineRun", &spec("x"));
+    let same = resume(&first, &spec("x"), &["a: kept", "b: kept", "c: it failed"]);
+    assert_eq!(Vec::from_iter(same.children("run").into_keys()), ["run-c"]);
+    let expected = [
+        "a: kept",
+        "maybe: it did not run before",
+        "b: it depends on `maybe`",
+        "c: it depends on `b`",
+    ];
+    resume(&first, &spec("w"), &expected);
+}
+
+#[test]
+fn an_ignored_failure_runs_again_before_all_that_follows_and_with_those_that_use_its_results() {
+    let spec = |flaky: &str| {
+        pipeline(&[
+            obey("flaky", &format!("'word:w', takes=9, {flaky}"), "onError: continue"),
+            obey("after", "", "runAfter: [flaky]"),
+            obey("user", "'list:[\"$(tasks.flaky.results.word)\"]'", ""),
+            obey("last", "exit=1", "runAfter: [after]"),
+        ])
+    };
+    let first = run("PipelineRun", &spec("exit=1"));
+    let expected =
+        ["flaky: it failed", "after: kept", "user: it depends on `flaky`", "last: it failed"];
+    let second = resume(&first, &spec("exit=1"), &expected);
+    assert!(
+        second.runs["run-last"].status().started() >= second.runs["run-flaky"].status().ended()
+    );
+    let expected = [
+        "flaky: its params changed",
+        "after: it depends on `flaky`",
+        "user: it depends on `flaky`",
+        "last: it depends on `after`",
+    ];
+    resume(&first, &spec("exit=0"), &expected);
+}
+
+#[test]
+fn a_combination_is_known_by_its_values_and_its_result_keeps_its_place() {
+    let spec = |values: &str, last: &str| {
+        let all = "{name: do, value: ['$(tasks.cell.results.word[*])']}";
+        format!(
+            "pipelineSpec:
+    tasks:
+      - name: cell
+        matrix: {{params: [{{name: it, value: [{values}]}}]}}
+        taskSpec: {{params: [{{name: it}}], results: [{{name: word}}], steps: [{{image: tool, args: ['word:$(params.it)']}}]}}
+      - {{name: sum, taskRef: {{name: obey}}, params: [{all}]}}
+      - {}",
+            obey("last", last, "runAfter: [sum]")
+        )
+    };
+    let first = run("PipelineRun", &spec("a, c", "exit=1"));
+    let expected = [
+        "cell: kept",
+        "cell: it did not run before",
+        "cell: kept",
+        "sum: it depends on `cell`",
+        "last: it depends on `sum`",
+    ];
+    let second = resume(&first, &spec("a, b, c", ""), &expected);
+    assert_eq!(
+        Vec::from_iter(second.children("run").into_keys()),
+        ["run-cell-1", "run-last", "run-sum"]
+    );
+    assert_eq!(second.params("run-sum"), json!({"do": ["a", "b", "c"]}));
+}
+
+#[test]
+fn a_nested_pipeline_that_succeeded_is_kept_whole_until_a_task_of_it_changes() {
+    let spec = |second: &str| {
+        let tasks =
+            [obey("one", "exit=1", "onError: continue"), obey("two", second, "")].join(", ");
+        let inner = format!(
+            "pipelineSpec: {{tasks: [{tasks}, {}], finally: [{}]}}",
+            obey("three", "", ""),
+            obey("end", "", "")
+        );
+        pipeline(&[
+            format!("{{name: outer, {inner}}}"),
+            obey("last", "exit=1", "runAfter: [outer]"),
+        ])
+    };
+    let first = run("PipelineRun", &spec(""));
+    let second = resume(&first, &spec(""), &["outer: kept", "last: it failed"]);
+    let expected = [
+        "outer: its pipeline changed",
+        "outer/one: it failed",
+        "outer/two: its params changed",
+        "outer/three: kept",
+        "outer/end: it is in `finally`",
+        "last: it depends on `outer`",
+    ];
+    let third = resume(&second, &spec("takes=2"), &expected);
+    let inner = Vec::from_iter(third.children("run-outer").into_keys());
+    assert_eq!(inner, ["run-outer-end", "run-outer-one", "run-outer-two"]);
+}
+
+#[test]
+fn finally_sees_a_kept_task_as_succeeded_though_another_fails_first() {
+    let told = "'$(tasks.kept.status)', '$(tasks.kept.reason)', '$(tasks.kept.results.word)', '$(tasks.status)'";
+    let spec = |bad: &str| {
+        let tasks = [
+            obey("slow", "takes=9, exit=1", "onError: continue"),
+            obey("kept", "'word:w'", "runAfter: [slow]"),
+            obey("bad", bad, ""),
+        ];
+        let end = obey("end", told, "");
+        format!("pipelineSpec: {{tasks: [{}], finally: [{end}]}}", tasks.join(", "))
+    };
+    let mut second =
+        run("PipelineRun", &spec("takes=20, exit=1")).resumed(&spec("exit=1"), Scrutiny::Contents);
+    second.finish();
+    assert_eq!(second.params("run-end"), json!({"do": ["Succeeded", "Succeeded", "w", "Failed"]}));
+    assert!(second.pipeline_run().status.skipped_tasks.is_empty());
+}
+
+#[test]
+fn a_task_whose_run_was_deleted_runs_again() {
+    let spec = pipeline(&[obey("a", "", ""), obey("b", "exit=1", "")]);
+    let mut first = run("PipelineRun", &spec);
+    first.runs.remove("run-a");
+    resume(&first, &spec, &["a: its run was deleted", "b: it failed"]);
+}
+
+#[test]
+fn a_run_fails_unless_it_is_shown_the_very_run_that_it_names_and_that_has_ended() {
+    let spec = pipeline(&[obey("a", "exit=1", "")]);
+    let (first, mut unfinished) = (run("PipelineRun", &spec), load("PipelineRun", &spec));
+    unfinished.tick();
+    let altered = |alter: fn(&mut Run)| {
+        let mut run = first.runs["run"].clone();
+        alter(&mut run);
+        vec![run]
+    };
+    for (family, words) in [
+        (Vec::new(), "is not in this namespace"),
+        (altered(|it| it.metadata_mut().uid = Some("namesake".into())), "is not in this namespace"),
+        (
+            altered(|it| it.metadata_mut().namespace = Some("other".into())),
+            "is not in this namespace",
+        ),
+        (vec![unfinished.runs["run"].clone()], "has not ended"),
+    ] {
+        let mut next = resume::copy(&first.runs["run"], "tekrun", |_| false);
+        resume::link(&mut next, &first.runs["run"], |_| true);
+        let Run::Pipeline(run) = &mut next else { panic!() };
+        resume::plan(
+            run,
+            &family,
+            (&first.catalog, &Settings::default()),
+            Scrutiny::Spec,
+            first.now,
+        )
+        .unwrap();
+        assert_eq!(next.status().reason(), "CouldntResume");
+        assert!(next.status().message().contains(words), "{}", next.status().message());
+    }
+}
+
+#[test]
+fn a_copy_that_never_started_hands_on_the_run_before_it() {
+    let first = &run("PipelineRun", &pipeline(&[obey("a", "exit=1", "")])).runs["run"];
+    let after = |earlier: &Run, uid: &str| {
+        let mut next = resume::copy(earlier, "tekrun", |name| name == earlier.metadata().name());
+        resume::link(&mut next, earlier, |_| true);
+        next.metadata_mut().uid = Some(uid.to_owned());
+        next
+    };
+    let third = after(&after(first, "second"), "third");
+    assert_eq!(third.metadata().name(), "run-resume-2");
+    assert_eq!(resume::predecessor(third.metadata()).unwrap().uid, "uid-of-run");
+    assert_eq!(resume::lineage(third.metadata()), "uid-of-run");
+}
+
+#[test]
+fn those_after_a_skipped_task_still_wait_for_those_before_it() {
+    let tasks = [
+        obey("slow", "takes=9", ""),
+        obey("left", "", "runAfter: [slow]"),
+        obey("last", "'$(tasks.left.results.list[1])'", ""),
+    ];
+    let mut world = load("PipelineRun", &pipeline(&tasks));
+    let Some(Run::Pipeline(run)) = world.runs.get_mut("run") else { panic!() };
+    let giving = |list| Skips(serde_json::from_value(json!({"left": {"list": list}})).unwrap());
+    let graph = Graph::outline(run, &world.catalog, &Settings::default()).unwrap();
+    assert_eq!(giving(json!(["a"])).lacks(&graph)[0].consumer, "last");
+    assert!(giving(json!(["a", "b"])).lacks(&graph).is_empty());
+    giving(json!(["a", "b"])).write(run);
+    world.finish();
+    assert_eq!(
+        world.outcome(),
+        ["run Completed", "run-last Succeeded", "run-slow Succeeded", "left: Left out on request"]
+    );
+    assert_eq!(world.params("run-last"), json!({"do": ["b"]}));
+    assert!(world.runs["run-last"].status().started() >= world.runs["run-slow"].status().ended());
+}
+
+#[test]
+fn the_tasks_of_a_nested_pipeline_can_be_previewed() {
+    let inner = format!("{{name: outer, {}}}", pipeline(&[obey("inner", "", "")]));
+    let world = run("PipelineRun", &pipeline(&[inner]));
+    let of = |run| previews(run, &Graph::new(run, &world.catalog, &Settings::default()).unwrap());
+    let outer = of(world.pipeline_run());
+    let [Run::Pipeline(nested)] = &outer[..] else { panic!() };
+    assert_eq!(of(nested)[0].metadata().name(), "run-outer-inner");
+}
