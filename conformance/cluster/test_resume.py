@@ -126,6 +126,26 @@ class Resume(Case):
         self.assertEqual(self.ran(), "cell late")
         self.assertEqual(self.ns.status("pipelinerun/run-resume-1")["results"], [{"name": "all", "value": ["a", "b"]}])
 
+    def test_an_edited_task_serves_what_failed_and_reruns_nothing_else(self):
+        def shared(script):
+            spec = self.counted("$(params.who)", script, params=["who"])["taskSpec"]
+            return json.dumps(thing("Task", "shared", spec=spec))
+
+        def calling(who, reference, **more):
+            return {"name": who, "taskRef": reference, "params": [{"name": "who", "value": who}]} | more
+
+        where = {"kind": "task", "name": "shared", "namespace": self.ns.name}
+        resolved = {"resolver": "cluster", "params": [{"name": name, "value": it} for name, it in where.items()]}
+        named = {"name": "shared"}
+        self.ns.kubectl("apply", "-f", "-", stdin=shared("[ $(params.who) != c ]"))
+        tasks = [calling("a", named), calling("b", resolved), calling("c", resolved, runAfter=["a", "b"])]
+        self.ns.create(pipeline_run("run", *tasks))
+        self.ends("pipelinerun/run", "False", "Failed")
+        self.assertEqual(self.ran(), "a b c")
+        self.ns.kubectl("apply", "-f", "-", stdin=shared("true"))
+        self.resume("run")
+        self.assertEqual(self.ran(), "c")
+
     def test_a_task_run_starts_again_in_the_claim_that_it_had(self):
         script = f"echo try >>{WORK}/tries; [ $(wc -l <{WORK}/tries) = 2 ]"
         self.ns.create(task_run("run", step(script), workspaces=[claim_template("work")]))

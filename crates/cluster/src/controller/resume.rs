@@ -33,19 +33,15 @@ pub(super) async fn look_back(
         false => None,
     };
     let found = found.map(|found| found.run);
-    if parent.is_some() {
-        resume::take_over(run, found.as_ref(), now);
-        return Ok(());
+    let settled = if parent.is_some() {
+        resume::take_over(run, found.as_ref())
+    } else {
+        let (family, whole) = (descendants(&context.client, found).await?, Run::from(run.clone()));
+        shelf.fill(|catalog| catalog.wanted_ahead(&whole)).await?;
+        resume::plan(run, &family, &shelf.catalog, settings, Scrutiny::Spec)
+    };
+    if let Err(invalid) = settled {
+        resume::give_up(run, &invalid, now);
     }
-    let family = descendants(&context.client, found).await?;
-    shelf.fill(|catalog| catalog.wanted_by_pipeline(run)).await?;
-    for nested in family.iter().skip(1) {
-        if let Run::Pipeline(nested) = nested {
-            let fresh = PipelineRun::new(nested.metadata.clone(), nested.spec.clone());
-            shelf.fill(|catalog| catalog.wanted_by_pipeline(&fresh)).await?;
-        }
-    }
-    // A pipeline that is invalid fails the run in the usual way, when its graph is made.
-    let _ = resume::plan(run, &family, (&shelf.catalog, settings), Scrutiny::Spec, now);
     Ok(())
 }

@@ -115,7 +115,10 @@ impl Fingerprint {
         let pod = json!([run.spec.service_account_name, run.spec.pod_template]);
         let mut read = Vec::new();
         config_maps(&json!([definition, run.spec.workspaces, pod]), catalog, &mut read);
-        self.set(Part::Definition, json!(definition));
+        // A reference that only a result completes has not been followed yet.
+        let named = catalog.task_of(run).map(|found| &found.object.spec);
+        let written = || json!([run.spec.task_ref, run.spec.task_spec, named]);
+        self.set(Part::Definition, definition.map_or_else(written, |it| json!(it)));
         self.set(Part::ConfigMaps, read.into());
         self.set(Part::Pod, pod);
     }

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use tekrun_model::kubernetes::PersistentVolumeClaimVolumeSource;
-use tekrun_model::{Metadata, PipelineRun, Verdict, WorkspaceBinding};
+use tekrun_model::{FieldPath, Metadata, PipelineRun, Problem, Verdict, WorkspaceBinding};
 
 pub(crate) use self::fingerprint::Fingerprint;
 pub use self::fingerprint::{Part, Scrutiny, stamp};
@@ -22,66 +22,71 @@ pub(crate) use self::ledger::Trace;
 pub use self::ledger::{Entry, Identity, Ledger, Why};
 pub use self::past::used_claims;
 pub use self::successor::{Refusal, copy, lineage, link, predecessor, refusal, unlink};
+use crate::invalid::Origin;
+use crate::labels::RESUMED_FROM;
 use crate::pipeline::Review;
 use crate::run::Mark;
 use crate::{Catalog, Invalid, Run, Settings, Status, names, reason};
 
 /// Decides which tasks a run keeps, or says why it would fail before any starts.
 ///
-/// `family` is its predecessor and all that this started, and `catalog` reaches into nested
-/// pipelines. If `family` is not that run, or has not ended, `run` fails.
+/// `family` is its predecessor and then all that this started. `catalog` has what the run
+/// [wants ahead](Catalog::wanted_ahead).
 pub fn plan(
     run: &mut PipelineRun,
     family: &[Run],
-    (catalog, settings): (&Catalog, &Settings),
+    catalog: &Catalog,
+    settings: &Settings,
     scrutiny: Scrutiny,
-    now: Timestamp,
 ) -> Result<(), Invalid> {
-    match named(run, family.first()) {
-        Some(earlier) if earlier.status.is_done() => {
-            let past = past::of(earlier, family, scrutiny);
-            Review { catalog, settings, scrutiny }.ledger(run, &past)?.write(run);
-        }
-        Some(_) => fail(run, "has not ended", now),
-        None => fail(run, GONE, now),
+    let wanted = predecessor(&run.metadata).unwrap_or_default();
+    // A name may have been used again.
+    let earlier = pipeline_run(run, family.first(), &wanted.uid).ok_or_else(|| absent(&wanted))?;
+    if !earlier.status.is_done() {
+        return Err(not_resumed(&wanted, "has not ended"));
     }
+    let past = past::of(earlier, family, scrutiny);
+    Review { catalog, settings, scrutiny }.ledger(run, &past)?.write(run);
     Ok(())
 }
 
 /// The same for a nested run, for which its parent has decided. A driver that creates children with
 /// their status has no need of this.
-pub fn take_over(run: &mut PipelineRun, parent: Option<&Run>, now: Timestamp) {
+pub fn take_over(run: &mut PipelineRun, parent: Option<&Run>) -> Result<(), Invalid> {
     let mut owners = run.metadata.owner_references.iter().flatten();
-    let ledger = match parent {
-        Some(Run::Pipeline(it)) if owners.any(|owner| owner.uid == it.metadata.uid()) => {
-            Ledger::of(it)
-        }
-        _ => None,
-    };
-    match ledger.as_ref().and_then(|ledger| ledger.of_child(run.metadata.name())) {
-        Some(own) => own.write(run),
-        None => fail(run, GONE, now),
-    }
+    let ledger = owners.find_map(|owner| Ledger::of(pipeline_run(run, parent, &owner.uid)?));
+    let own = ledger.as_ref().and_then(|ledger| ledger.of_child(run.metadata.name()));
+    own.ok_or_else(|| absent(&predecessor(&run.metadata).unwrap_or_default()))?.write(run);
+    Ok(())
 }
 
-const GONE: &str = "is not in this namespace";
+/// Fails a run that has no plan, as it would otherwise run every task again.
+pub fn give_up(run: &mut PipelineRun, why: &Invalid, now: Timestamp) {
+    run.status.start_time.get_or_insert(now);
+    run.status.mark(Verdict::Failed, why.reason, why.to_string(), now);
+}
 
-/// `found`, if it is the predecessor. A name may have been used again.
-fn named<'a>(run: &PipelineRun, found: Option<&'a Run>) -> Option<&'a PipelineRun> {
+/// `found`, if it is the PipelineRun with this UID in the namespace of `run`.
+fn pipeline_run<'a>(
+    run: &PipelineRun,
+    found: Option<&'a Run>,
+    uid: &str,
+) -> Option<&'a PipelineRun> {
     let Run::Pipeline(found) = found? else { return None };
-    let is_it = found.metadata.uid() == predecessor(&run.metadata)?.uid
-        && found.metadata.namespace() == run.metadata.namespace();
+    let is_it =
+        found.metadata.uid() == uid && found.metadata.namespace() == run.metadata.namespace();
     is_it.then_some(found)
 }
 
-fn fail(run: &mut PipelineRun, fact: &str, now: Timestamp) {
-    let Identity { name, uid } = predecessor(&run.metadata).unwrap_or_default();
-    let message = format!(
-        "the PipelineRun {name:?} with the UID {uid:?}, which this one resumes, {fact}\n\
-         resume a run that has ended and is still there, or start a new one"
-    );
-    run.status.start_time.get_or_insert(now);
-    run.status.mark(Verdict::Failed, reason::pipeline::NOT_RESUMED, message, now);
+fn absent(earlier: &Identity) -> Invalid {
+    not_resumed(earlier, "is not in this namespace")
+}
+
+fn not_resumed(Identity { name, uid }: &Identity, fact: &str) -> Invalid {
+    let at = FieldPath::default().field("metadata").field("annotations").field(RESUMED_FROM);
+    let problem = Problem::new(at, format!("the PipelineRun {name:?} with the UID {uid:?} {fact}"))
+        .help("resume a run that has ended and is still there, or start a new one");
+    Origin::run().invalid(reason::pipeline::NOT_RESUMED, problem)
 }
 
 /// The claim behind each of a run's workspaces that has one, be it named or made from a template.

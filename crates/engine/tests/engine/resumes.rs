@@ -261,14 +261,9 @@ fn a_run_fails_unless_it_is_shown_the_very_run_that_it_names_and_that_has_ended(
         let mut next = resume::copy(&first.runs["run"], "tekrun", |_| false);
         resume::link(&mut next, &first.runs["run"], |_| true);
         let Run::Pipeline(run) = &mut next else { panic!() };
-        resume::plan(
-            run,
-            &family,
-            (&first.catalog, &Settings::default()),
-            Scrutiny::Spec,
-            first.now,
-        )
-        .unwrap();
+        let planned =
+            resume::plan(run, &family, &first.catalog, &Settings::default(), Scrutiny::Spec);
+        resume::give_up(run, &planned.unwrap_err(), first.now);
         assert_eq!(next.status().reason(), "CouldntResume");
         assert!(next.status().message().contains(words), "{}", next.status().message());
     }

@@ -212,8 +212,7 @@ impl World {
         run.metadata_mut().uid = Some(format!("after-{}", family[0].metadata().uid()));
         resume::link(run, &family[0], |_| true);
         let Run::Pipeline(run) = run else { panic!("no PipelineRun") };
-        resume::plan(run, &family, (&next.catalog, &Settings::default()), scrutiny, next.now)
-            .unwrap();
+        resume::plan(run, &family, &next.catalog, &Settings::default(), scrutiny).unwrap();
         next
     }
 

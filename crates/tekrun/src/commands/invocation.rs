@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,6 +14,7 @@ use tekrun_resolve::Workbench;
 
 use super::cannot;
 use crate::args::{Amendments, Cli, Command, RunArgs};
+use crate::data;
 use crate::exit::{Failure, Result};
 use crate::input::{self, Folders, Piped, Work};
 use crate::notice::{Notice, quoted};
@@ -87,8 +87,9 @@ impl Invocation {
         let scratch = tempfile::tempdir().map_err(cannot("make a temporary folder"))?;
         if !self.piped.paths.is_empty() {
             let copy = scratch.path().join("piped.yaml");
-            let mut file = std::fs::File::create(&copy).map_err(cannot("make a temporary file"))?;
-            (self.piped.objects.iter().try_for_each(|object| writeln!(file, "---\n{object}")))
+            let documents =
+                self.piped.objects.iter().map(|it| format!("---\n{}", data::to_json(it)));
+            std::fs::write(&copy, String::from_iter(documents))
                 .map_err(cannot("write a temporary file"))?;
             let pipes = args.paths.iter_mut().filter(|path| self.piped.paths.contains(path));
             pipes.for_each(|path| path.clone_from(&copy));

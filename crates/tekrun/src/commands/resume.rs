@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use tekrun_engine::resume::{self, Ledger, Refusal, Scrutiny};
 use tekrun_engine::{Run, Settings};
 use tekrun_local::Store;
@@ -36,14 +35,8 @@ pub(super) fn resume(args: ResumeArgs) -> Result<Exit> {
     // A claim's folder is made when it is first used.
     resume::link(&mut run, &earlier, |_| true);
     if let Run::Pipeline(run) = &mut run {
-        resume::plan(
-            run,
-            &family,
-            (&catalog, &Settings::default()),
-            Scrutiny::Contents,
-            Timestamp::now(),
-        )
-        .map_err(|invalid| Notice::error(invalid.to_string()))?;
+        resume::plan(run, &family, &catalog, &Settings::default(), Scrutiny::Contents)
+            .map_err(|invalid| Notice::error(invalid.to_string()))?;
     }
     if args.dry_run {
         return dry_run(&run, &args.output).map(|()| Exit::Success);

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use crate::fixtures::{SHUT, counted, ran, release};
-use crate::support::{Finished, Project, Running, object};
+use crate::support::{Finished, Project, Running, object, step};
 
 #[test]
 fn an_edited_task_runs_again_with_all_that_depends_on_it() {
@@ -43,6 +43,24 @@ fn flags_and_relative_paths_hold_from_any_folder_and_can_be_amended() {
     resume(&["moved.yaml"]).exits(1);
     project.tekrun(&["resume", "last"]).exits(1);
     assert_eq!(ran(&project), "test test tidy tidy");
+}
+
+#[test]
+fn a_task_from_a_resolver_is_compared_by_what_it_holds() {
+    let project = Project::new();
+    let files = |script| {
+        let reference = "{resolver: cluster, params: [{name: kind, value: task}, {name: name, value: far}, {name: namespace, value: default}]}";
+        let tasks = format!(
+            "[{{name: far, taskRef: {reference}}}, {}]",
+            counted("last", "runAfter: [far]", "false")
+        );
+        object("Pipeline", "p", &format!("{{workspaces: [{{name: gate}}], tasks: {tasks}}}"))
+            + &object("Task", "far", &format!("{{steps: [{}]}}", step("main", script)))
+    };
+    project.run(&files("echo old"), &[]).exits(1);
+    project.tekrun(&["resume", "last"]).exits(1).says(&["far kept"]).never("| old");
+    project.write("run.yaml", files("echo new"));
+    project.tekrun(&["resume", "last"]).exits(1).says(&["its definition changed", "| new"]);
 }
 
 /// `read` has a ConfigMap's value, and `login` passes with the Secret `right-password`.
@@ -100,9 +118,10 @@ fn piping(project: &Project, yaml: &str, args: &[&str]) -> Finished {
 
 #[test]
 fn standard_input_is_remembered() {
+    let yaml = release(SHUT).replace("value: plain", r#"value: "\x7f \x85 \u2028 \U0001F600 yes""#);
     for path in ["-", "/dev/stdin"] {
         let project = Project::new();
-        piping(&project, &release(SHUT), &["run", path, "-w", "gate=gate"]).exits(1);
+        piping(&project, &yaml, &["run", path, "-w", "gate=gate"]).exits(1);
         ran(&project);
         project.tekrun(&["resume", "last"]).exits(1);
         project.write("gate/open", "");
