@@ -30,8 +30,8 @@ def task_run(name: str, *steps: Json, **more: Any) -> Json:
 
 
 def long_log(lines: int) -> Json:
-    """A step that prints lines of about 90 characters, in two colours."""
-    line = r"\033[32mINFO\033[0m request \033[36m#%d;\033[0m was answered in good time by the worker that had least to do\n"
+    """A step that prints lines of about 70 characters, in two colours."""
+    line = r"\033[32mINFO\033[0m request \033[36m#%d;\033[0m was answered in good time by the least busy worker\n"
     return step(f"printf '{line}' $(seq {lines})")
 
 

@@ -1,9 +1,14 @@
 """The web view in headless Chromium, against the real program and real containers."""
 
+import hashlib
+import json
 import shutil
 import signal
+import threading
 import unittest
 from contextlib import ExitStack
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 from browser import ENTER, ESCAPE, TAB, Browser, until
 from project import Project, long_log, step, task, task_run, thing
@@ -189,6 +194,18 @@ class Pages(Case):
         browser.sees(".lines", "try 0")
         browser.sees(".tabs [aria-current]", "Timeline")
 
+    def test_a_remote_task_shows_where_it_came_from(self):
+        text = json.dumps(thing("Task", "remote", steps=[step("true")]))
+        (self.project.folder / "task.json").write_text(text)
+        files = partial(SimpleHTTPRequestHandler, directory=self.project.folder)
+        server = self.enterContext(HTTPServer(("127.0.0.1", 0), files))
+        threading.Thread(target=server.serve_forever).start()
+        self.addCleanup(server.shutdown)
+        url = f"http://127.0.0.1:{server.server_port}/task.json"
+        remote = {"name": "fetched", "taskRef": {"resolver": "http", "params": [{"name": "url", "value": url}]}}
+        self.visit(thing("PipelineRun", "remote", pipelineSpec={"tasks": [remote]}))
+        self.browser.sees("#task-details", f"URI {url} Digest sha256:{hashlib.sha256(text.encode()).hexdigest()}")
+
     def test_the_list_is_filtered_and_its_link_keeps_the_filter(self):
         browser, runs = self.browser, {"apple": "true", "apricot": "false", "banana": "true"}
         for name, script in runs.items():
@@ -213,7 +230,9 @@ class Pages(Case):
         self.visit(task_run("long", long_log(100_000)))
         until("the end", lambda: "#100000;" in self.in_view(".lines > :last-child"))
         self.assertLess(len(browser.texts(".lines > div")), 150)
-        colours = "return [...document.querySelectorAll('.lines :is(samp, span)')].map((it) => getComputedStyle(it).color)"
+        colours = (
+            "return [...document.querySelectorAll('.lines :is(samp, span)')].map((it) => getComputedStyle(it).color)"
+        )
         light = set(browser.run(colours))
         browser.look(1440, 1000, "dark")
         self.addCleanup(browser.look, 1440, 1000)

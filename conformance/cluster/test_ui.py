@@ -46,7 +46,7 @@ class WebView(Case):
     def test_a_run_is_watched_cancelled_and_resumed_in_the_web_view(self):
         folder, outside = self.folder()
         first = task("first", step("echo ran >> /outside/count", "arm64-only"), spec=outside)
-        wait = "seq 100000; until [ -e /outside/go ]; do sleep 0.2; done; echo through"
+        wait = "if [ -e /outside/go ]; then echo through; else seq 100000; sleep 600; fi"
         self.ns.create(pipeline_run("run", first, task("second", step(wait), spec=outside, runAfter=["first"])))
         self.shows("/runs", r"run PipelineRun .* running")
         log = self.log("/runs/run?task=second")
@@ -63,7 +63,7 @@ class WebView(Case):
         self.shows(page, r"^run-resume-1 succeeded .* first kept second")
         self.assertEqual((folder / "count").read_text(), "ran\n")
         self.ended(log := self.log(f"{page}?task=second"))
-        self.assertTrue(self.ask(f"/log/text{log}").endswith("\n100000\nthrough\n"))
+        self.assertEqual(self.ask(f"/log/text{log}"), "through\n")
 
     def test_an_attempt_whose_pod_is_gone_keeps_its_node_and_diagnosis(self):
         self.ns.create(task_run("run", step("echo working; sleep 600"), retries=1))

@@ -99,7 +99,7 @@ fn a_resume_is_a_process_of_its_own_or_says_why_not() {
     wait_until("it is at work", || ui.page(&format!("/log/text{log}")) == "mended\n");
     assert!(ui.page(&format!("{page}?task=first")).contains("kept: it succeeded in"));
     let (status, refusal) = ui.ask("POST", &format!("{page}/resume"));
-    assert!(status == 422 && refusal.contains("is still running"), "{refusal}");
+    assert!(status == 422 && refusal.contains("is still running\nhelp: wait"), "{refusal}");
 
     let living = ui.process.descendants();
     assert_eq!(ui.ask("POST", &format!("{page}/cancel")).0, 200);

@@ -43,7 +43,10 @@ async function act(button) {
   refusal.hidden = true;
   choices.forEach((it) => (it.disabled = true));
   try {
-    const response = await request(`${location.pathname}/${button.dataset.does}`, "POST");
+    const response = await request(
+      `${dialog.closest("main").dataset.path}/${button.dataset.does}`,
+      "POST",
+    );
     const next = await response.text();
     dialog.close();
     if (next) go(next);

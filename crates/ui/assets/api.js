@@ -36,6 +36,8 @@ export async function request(path, method = "GET", key = localStorage.getItem(S
 export async function pause(milliseconds) {
   await new Promise((resolve) => setTimeout(resolve, milliseconds));
   while (document.hidden) {
-    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+    await new Promise((resolve) =>
+      document.addEventListener("visibilitychange", resolve, { once: true }),
+    );
   }
 }

@@ -6,12 +6,16 @@ const MOVES = { j: [ITEMS, 1], k: [ITEMS, -1], "]": [STEPS, 1], "[": [STEPS, -1]
 
 export function onKey(event) {
   // Many keyboards need AltGr or Option for brackets.
-  const isChord = event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && /^\w/.test(event.key));
+  const isChord =
+    event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && /^\w/.test(event.key));
   if (event.defaultPrevented || isChord || document.querySelector("dialog[open]")) return;
   if (event.target.matches("input")) {
     if (event.key === "Escape") event.target.blur();
-    else if (event.target.id === "filter" && ["Enter", "ArrowDown"].includes(event.key)) move(ITEMS, 1);
+    else if (event.target.id === "filter" && ["Enter", "ArrowDown"].includes(event.key))
+      move(ITEMS, 1);
     else return;
+  } else if (event.key === "Escape") {
+    document.querySelector(".expanded [name=expand]")?.click();
   } else if (Object.hasOwn(MOVES, event.key)) {
     move(...MOVES[event.key]);
   } else {

@@ -113,9 +113,13 @@ export class Lines {
   draw() {
     const { held, screen } = this;
     const from = Math.max(held.start, this.firstInView - SPARE);
-    const to = Math.min(held.end, this.firstInView + Math.ceil(screen.clientHeight / HEIGHT) + SPARE);
+    const to = Math.min(
+      held.end,
+      this.firstInView + Math.ceil(screen.clientHeight / HEIGHT) + SPARE,
+    );
     const last = Math.min(pageOf(to) + 1, pageOf(held.end - 1));
-    for (let page = Math.max(pageOf(from) - 1, pageOf(held.start)); page <= last; page++) this.#need(page);
+    for (let page = Math.max(pageOf(from) - 1, pageOf(held.start)); page <= last; page++)
+      this.#need(page);
 
     for (const [line, row] of this.#rows) {
       if (line >= from && line < to) continue;
@@ -124,7 +128,8 @@ export class Lines {
     }
     // Rows stay in the order of their lines, for selections and screen readers.
     for (let line = to - 1, next = null; line >= from; line--) {
-      if (!this.#rows.has(line)) this.#rows.set(line, { element: this.sheet.insertBefore(newRow(line), next) });
+      if (!this.#rows.has(line))
+        this.#rows.set(line, { element: this.sheet.insertBefore(newRow(line), next) });
       next = this.#fill(this.#rows.get(line), line);
     }
   }
@@ -145,7 +150,7 @@ export class Lines {
 
 function newRow(line) {
   const [row, link, text] = ["div", "a", "samp"].map((name) => document.createElement(name));
-  Object.assign(link, { href: `#L${line + 1}`, tabIndex: -1 });
+  Object.assign(link, { href: `#L${line + 1}`, tabIndex: -1, ariaLabel: `Line ${line + 1}` });
   link.dataset.number = line + 1;
   row.append(link, text);
   return row;

@@ -5,7 +5,7 @@ import { Lines } from "./log-lines.js";
 import { Search } from "./log-search.js";
 import { setText } from "./page.js";
 
-/** In milliseconds: between looks at a log that is new to the page, at one that goes on, and at any other. */
+/** Milliseconds between looks at a log that is new to the page, that goes on, or that does not. */
 const [EAGER, POLL, CALM] = [30, 200, 2000];
 /** A search waits this long for the next letter. */
 const TYPING = 80;
@@ -14,6 +14,8 @@ export class Log extends HTMLElement {
   #lines;
   #search;
   #follows = false;
+  /** How far it was scrolled when last seen. */
+  #top = 0;
   /** A line of a link, which has not been read yet. */
   #awaited = null;
   #leaving = new AbortController();
@@ -80,10 +82,15 @@ export class Log extends HTMLElement {
   #describe({ ended, problem }) {
     const { start, end } = this.#lines.held;
     const remark = this.querySelector(".remark");
-    const dropped = start > 0 && `The first ${start.toLocaleString("en")} lines are left out; \`tekrun logs\` prints them.`;
+    const dropped =
+      start > 0 &&
+      `The first ${start.toLocaleString("en")} lines are left out; \`tekrun logs\` prints them.`;
     setText(remark, problem || dropped || (ended && !end ? "It printed nothing." : ""));
     remark.hidden = !remark.textContent;
-    setText(this.querySelector(".total"), `${end.toLocaleString("en")} line${end === 1 ? "" : "s"}`);
+    setText(
+      this.querySelector(".total"),
+      `${end.toLocaleString("en")} line${end === 1 ? "" : "s"}`,
+    );
     this.#tally();
   }
 
@@ -96,6 +103,7 @@ export class Log extends HTMLElement {
     const lines = this.#lines;
     if (this.#follows) {
       lines.scrollToEnd();
+      this.#top = lines.screen.scrollTop;
     } else if (this.#awaited !== null && this.#awaited < lines.held.end) {
       this.scrollIntoView({ block: "nearest" });
       lines.reveal(this.#awaited);
@@ -115,8 +123,15 @@ export class Log extends HTMLElement {
 
   #onScroll() {
     const { isAtEnd, marked } = this.#lines;
-    if (this.#follows && !isAtEnd) this.pin();
-    this.#follow(isAtEnd && (this.#follows || !marked));
+    const top = this.#lines.screen.scrollTop;
+    // The end also leaves the view when the screen shrinks, which is not the reader's doing.
+    if (!isAtEnd && top < this.#top) {
+      if (this.#follows) this.pin();
+      this.#follow(false);
+    } else if (isAtEnd && top > this.#top && !marked) {
+      this.#follow(true);
+    }
+    this.#top = top;
     this.#lines.draw();
   }
 
@@ -154,7 +169,9 @@ export class Log extends HTMLElement {
     if (event.key === "Escape") event.target.blur();
     if (!direction || event.ctrlKey || event.metaKey || event.altKey || !held.end) return;
     event.preventDefault();
-    this.#mark(Math.min(Math.max(marked ? marked.from + direction : firstInView, held.start), held.end - 1));
+    this.#mark(
+      Math.min(Math.max(marked ? marked.from + direction : firstInView, held.start), held.end - 1),
+    );
   }
 
   #onClick(event) {
@@ -178,7 +195,10 @@ export class Log extends HTMLElement {
 
   async #download() {
     const text = await (await request(`/log/text${this.dataset.source}`)).blob();
-    const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(text), download: this.dataset.file });
+    const link = Object.assign(document.createElement("a"), {
+      href: URL.createObjectURL(text),
+      download: this.dataset.file,
+    });
     link.click();
     URL.revokeObjectURL(link.href);
   }

@@ -25,7 +25,7 @@ function morphAttributes(old, fresh) {
   }
 }
 
-/** A child with an id is never moved, as that would cost it the focus: others come and go around it. */
+/** A child with an id is never moved, which would cost it the focus: others come and go around it. */
 function morphChildren(old, fresh) {
   const byId = new Map([...old.children].filter((it) => it.id).map((it) => [it.id, it]));
   let next = old.firstChild;

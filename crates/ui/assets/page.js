@@ -33,12 +33,16 @@ export async function show() {
     report(hasFailed ? outcome : null);
     if (!hasFailed) put(outcome, isFirst);
     else if (isFirst && outcome.status) morph(main(), document.createElement("main"));
-    await pause(Math.max(hasFailed ? RETRY : outcome.dataset.poll, RESTRAINT * (performance.now() - start)));
+    await pause(
+      Math.max(hasFailed ? RETRY : outcome.dataset.poll, RESTRAINT * (performance.now() - start)),
+    );
   }
 }
 
 async function load() {
-  const response = await request((location.pathname === "/" ? "/runs" : location.pathname) + location.search);
+  const response = await request(
+    (location.pathname === "/" ? "/runs" : location.pathname) + location.search,
+  );
   const html = policy.createHTML(await response.text());
   return new DOMParser().parseFromString(html, "text/html").querySelector("main");
 }
@@ -60,7 +64,8 @@ function put(page, isFirst) {
   const { title, place, path } = page.dataset;
   const isNew = page.id !== main().id;
   // A name or `last` may mean another run tomorrow.
-  if (path && path !== location.pathname) history.replaceState(null, "", path + location.search + location.hash);
+  if (path && path !== location.pathname)
+    history.replaceState(null, "", path + location.search + location.hash);
   morph(main(), page);
   document.title = `${title} · tekrun`;
   setText(byId("place"), place);
@@ -78,6 +83,8 @@ function revealCurrent() {
   if (!item) return;
   const frame = view.getBoundingClientRect();
   const offset = (start, end) =>
-    item[start] < frame[start] || item[end] > frame[end] ? (item[start] + item[end] - frame[start] - frame[end]) / 2 : 0;
+    item[start] < frame[start] || item[end] > frame[end]
+      ? (item[start] + item[end] - frame[start] - frame[end]) / 2
+      : 0;
   view.scrollBy(offset("left", "right"), offset("top", "bottom"));
 }

@@ -59,7 +59,9 @@ fn lock() -> Markup {
         form #lock .empty hidden {
             (icon("lock"))
             h1 { "This browser needs the key" }
-            p { "Paste the link that " code { "tekrun ui" } " printed. It makes a new one at each start." }
+            p {
+                "Paste the link that " code { "tekrun ui" } " printed. It makes a new one at each start."
+            }
             div .row {
                 input name="link" aria-label="The link" autocomplete="off" required
                     placeholder="http://127.0.0.1:…/#key=…";

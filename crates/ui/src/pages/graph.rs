@@ -144,7 +144,9 @@ fn task(task: &Task, width: i32, scene: &Scene<'_>) -> Figure {
         [run] if !task.is_matrix && run.tasks.is_empty() => card(run, width, scene),
         [run] if !task.is_matrix => {
             let title = html! {
-                (mark(run.status)) strong { (run.title()) } small { (scene.context.length(run.period)) }
+                (mark(run.status)) strong { (run.title()) } small {
+                    (scene.context.length(run.period))
+                }
             };
             pipeline(&run.tasks, scene).framed("nest", &link(run, "title", &title, scene))
         }
@@ -157,7 +159,9 @@ fn link(run: &Run, class: &str, content: &Markup, scene: &Scene<'_>) -> Markup {
     let hint = Vec::from_iter(texts.into_iter().filter(|it| !it.is_empty())).join("\n");
     html! {
         a class=(class) href=(scene.link_to_part(run)) title=(hint) data-item
-            data-mark=(run.status.mark.name()) aria-current=[current(scene.shows(run))] { (content) }
+            data-mark=(run.status.mark.name()) aria-current=[current(scene.shows(run))] {
+                (content)
+            }
     }
 }
 
@@ -167,7 +171,9 @@ fn card(run: &Run, width: i32, scene: &Scene<'_>) -> Figure {
         strong { (run.title()) }
         small {
             (scene.context.length(run.period))
-            @if run.period.is_none() { (run.summary()) } @else if !run.remark.is_empty() { " · " (run.remark) }
+            @if run.period.is_none() { (run.summary()) } @else if !run.remark.is_empty() {
+                " · " (run.remark)
+            }
         }
     };
     // The reason for a skip is given room.
@@ -188,7 +194,9 @@ fn fan(task: &Task, width: i32, scene: &Scene<'_>) -> Figure {
     let ended = task.runs.iter().filter(|run| run.status.mark.is_over()).count();
     let content = html! {
         div .fan data-mark=(task.status().mark.name()) {
-            div .title { (mark(task.status())) strong { (task.name) } small { (ended) "/" (count) } }
+            div .title {
+                (mark(task.status())) strong { (task.name) } small { (ended) "/" (count) }
+            }
             div .members .grid[is_grid] {
                 @for run in &task.runs { (link(run, "member", &member(run), scene)) }
             }

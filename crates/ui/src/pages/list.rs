@@ -73,12 +73,14 @@ pub(crate) fn list(runs: &[Run], filter: &Filter, context: Context<'_>) -> Marku
                 label .search {
                     (icon("search"))
                     input #filter type="search" value=(filter.q) data-key="/" autocomplete="off"
-                        aria-label="Filter the runs" placeholder="Name, pipeline, param or label=value";
+                        aria-label="Filter the runs"
+                            placeholder="Name, pipeline, param or label=value";
                     kbd aria-hidden="true" { "/" }
                 }
                 nav .tabs aria-label="State" {
                     @for (state, title) in STATES {
-                        a href=(filter.link(state, 1)) aria-current=[current(state == filter.state)] {
+                        a href=(filter.link(state, 1))
+                            aria-current=[current(state == filter.state)] {
                             (title) span .count { (in_state(state).count()) }
                         }
                     }
@@ -95,9 +97,13 @@ pub(crate) fn list(runs: &[Run], filter: &Filter, context: Context<'_>) -> Marku
             }
             @if pages > 1 {
                 nav .pages aria-label="Pages" {
-                    a .button href=[(page > 1).then(|| filter.link(&filter.state, page - 1))] { "Newer" }
+                    a .button href=[(page > 1).then(|| filter.link(&filter.state, page - 1))] {
+                        "Newer"
+                    }
                     "Page " (page) " of " (pages)
-                    a .button href=[(page < pages).then(|| filter.link(&filter.state, page + 1))] { "Older" }
+                    a .button href=[(page < pages).then(|| filter.link(&filter.state, page + 1))] {
+                        "Older"
+                    }
                 }
             }
         }
@@ -115,7 +121,9 @@ fn row(run: &Run, context: Context<'_>) -> Markup {
                         (run.kind)
                         @if !run.definition.is_empty() { " of " (run.definition) }
                         " · " code { (short(&run.uid)) }
-                        @if let Some(uid) = &run.resumed_from { " · resumes " code { (short(uid)) } }
+                        @if let Some(uid) = &run.resumed_from {
+                            " · resumes " code { (short(uid)) }
+                        }
                     }
                 }
                 span .how {

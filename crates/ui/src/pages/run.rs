@@ -121,7 +121,7 @@ fn question(id: &str, title: &str, effect: &str, choices: &Markup) -> Markup {
         dialog id=(id) aria-labelledby={ (id) "-title" } data-own {
             h2 id={ (id) "-title" } { (title) }
             p { (effect) }
-            pre .callout data-mark="failed" role="alert" hidden {}
+            p .callout data-mark="failed" role="alert" hidden {}
             div .row { button data-closes autofocus { "Back" } (choices) }
         }
     }
@@ -135,7 +135,9 @@ fn tally(run: &Run) -> Markup {
     html! {
         ul .meta {
             @for alike in statuses.chunk_by(|a, b| a == b) {
-                li { span aria-hidden="true" { (mark(alike[0])) } (alike.len()) " " (alike[0].word) }
+                li {
+                    span aria-hidden="true" { (mark(alike[0])) } (alike.len()) " " (alike[0].word)
+                }
             }
         }
     }

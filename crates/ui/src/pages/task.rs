@@ -26,13 +26,17 @@ pub(super) fn panel(task: &Run, scene: &Scene<'_>) -> Markup {
             @if let Some((index, attempt)) = scene.attempt {
                 div #work {
                     nav .attempts aria-label="Attempts and steps" {
-                        @for (index, it) in task.attempts.iter().enumerate() { (outline(index, it, scene)) }
+                        @for (index, it) in task.attempts.iter().enumerate() {
+                            (outline(index, it, scene))
+                        }
                     }
                     div .output {
                         (diagnosis(attempt.status, &attempt.diagnosis))
                         @match scene.container {
                             Some(it) if it.period.is_some() => (log(task, index, it, scene)),
-                            Some(it) => p .nothing { "“" (it.name) "” has no log: " (it.status.word) "." },
+                            Some(it) => p .nothing {
+                                "“" (it.name) "” has no log: " (it.status.word) "."
+                            },
                             None => p .nothing { "This attempt has no pod." },
                         }
                     }
@@ -52,7 +56,9 @@ fn without_attempts(task: &Run, scene: &Scene<'_>) -> Markup {
             @if let Some(uid) = &task.kept_from {
                 div .callout data-mark="kept" {
                     strong .sentence { (task.resumption) }
-                    p { "That run has " a href=(address_of_task(uid, &task.path)) { "its attempts and logs" } "." }
+                    p {
+                        "That run has " a href=(address_of_task(uid, &task.path)) { "its attempts and logs" } "."
+                    }
                 }
             } @else if task.period.is_none() {
                 div .callout {
@@ -75,7 +81,8 @@ fn outline(index: usize, attempt: &Attempt, scene: &Scene<'_>) -> Markup {
     let step = |container: &Container| {
         let is_current = scene.container.is_some_and(|it| it.id == container.id);
         html! {
-            a .step href=(scene.link_to_attempt(index, &container.id)) aria-current=[current(is_current)] {
+            a .step href=(scene.link_to_attempt(index, &container.id))
+                aria-current=[current(is_current)] {
                 (mark(container.status)) span { (container.name) " " small { (container.remark) } }
                 small { (scene.context.length(container.period)) }
             }
@@ -88,12 +95,16 @@ fn outline(index: usize, attempt: &Attempt, scene: &Scene<'_>) -> Markup {
                 strong { "Attempt " (index + 1) }
                 small { (scene.context.length(attempt.period)) }
                 ul .meta {
-                    @if !attempt.node.is_empty() { li title="Node" { (icon("node")) (attempt.node) } }
+                    @if !attempt.node.is_empty() {
+                        li title="Node" { (icon("node")) (attempt.node) }
+                    }
                     @if !attempt.platform.is_empty() {
                         li title="Platform" { (icon("platform")) (attempt.platform) }
                     }
                 }
-                @if !is_shown && let Some(cause) = attempt.diagnosis.lines().next() { p { (prose(cause)) } }
+                @if !is_shown && let Some(cause) = attempt.diagnosis.lines().next() {
+                    p { (prose(cause)) }
+                }
             }
             @if is_shown {
                 @for it in &attempt.steps { (step(it)) }
@@ -135,7 +146,8 @@ fn log(task: &Run, attempt: usize, container: &Container, scene: &Scene<'_>) -> 
                 (tool("expand", "Fill the window", Some('x')))
             }
             p .remark role="status" hidden {}
-            div .screen tabindex="0" role="region" aria-label={ "Log of " (container.name) } data-key="l" {
+            div .screen tabindex="0" role="region"
+                aria-label={ "Log of " (container.name) } data-key="l" {
                 div .lines {}
             }
         }

@@ -114,12 +114,14 @@ impl Chart<'_> {
                     @if is_critical { span .unseen { "on the critical path" } }
                 }
                 svg .track {
-                    @for x in scale.ticks().map(|it| scale.x(it)) { line x1=(x) x2=(x) y2="100%" {} }
+                    @for x in scale.ticks().map(|it| scale.x(it)) {
+                        line x1=(x) x2=(x) y2="100%" {}
+                    }
                     @for attempt in &run.attempts { (scale.attempt(attempt)) }
                     @match run.period {
                         None => text x="8" y="19" { (run.summary()) },
-                        Some(period) if run.attempts.is_empty() => (scale.bar("bar", run.status, period)),
-                        Some(_) => {}
+                        Some(_) if !run.attempts.is_empty() => {}
+                        Some(period) => (scale.bar("bar", run.status, period)),
                     }
                 }
                 small .length { (scene.context.length(run.period)) }

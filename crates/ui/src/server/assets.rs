@@ -12,7 +12,10 @@ macro_rules! assets {
 }
 
 const ASSETS: &[(&str, &str, &str)] = assets! {
-    "text/css; charset=utf-8": ["base.css", "list.css", "run.css", "graph.css", "log.css"],
+    "text/css; charset=utf-8": [
+        "theme.css", "base.css", "controls.css", "list.css", "run.css", "graph.css", "timeline.css",
+        "log.css"
+    ],
     "text/javascript; charset=utf-8": [
         "actions.js", "api.js", "keys.js", "log.js", "log-lines.js", "log-search.js", "main.js",
         "morph.js", "page.js"

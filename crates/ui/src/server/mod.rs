@@ -62,8 +62,9 @@ impl Server {
                 api.logs.close_unwatched();
             }
         };
+        let listener = tokio::net::TcpListener::from_std(self.listener)?;
         tokio::select! {
-            outcome = axum::serve(tokio::net::TcpListener::from_std(self.listener)?, app) => outcome,
+            outcome = axum::serve(listener, app) => outcome,
             never = tidy => never,
         }
     }

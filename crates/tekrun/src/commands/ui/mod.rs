@@ -120,10 +120,12 @@ impl ui::Runs for Runs {
     }
 }
 
-/// From what a command that gave up has printed.
+/// From what a command that gave up has printed, without the margins of its notices.
 fn problem(is_refusal: bool, printed: &str) -> Problem {
     let plain = text::without_colours(printed);
-    let words = plain.strip_prefix("error: ").unwrap_or(&plain).trim_end().to_owned();
+    let lines = plain.trim_end().lines().filter(|line| line.trim() != "|");
+    let lines = lines.map(|it| it.trim_start_matches("error: ").trim_start_matches("  = "));
+    let words = Vec::from_iter(lines).join("\n");
     if is_refusal { Problem::Refused(words) } else { Problem::Broken(words) }
 }
 
