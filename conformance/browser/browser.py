@@ -62,7 +62,8 @@ class Browser:
             "binary": program("chromium", "chromium-browser", "google-chrome"),
             "args": FLAGS + ["--no-sandbox"] * (os.geteuid() == 0),
         }
-        wanted = {"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "SEVERE"}}
+        wanted: dict[str, Any] = {"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "SEVERE"}}
+        wanted["timeouts"] = {"script": PATIENCE * 1000}
         self.address += "/" + self.call("", {"capabilities": {"alwaysMatch": wanted}})["sessionId"]
         stack.callback(self.call, "", None, "DELETE")
         self.look(1440, 1000)

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from browser import Browser
 from project import Project, long_log, task_run
 
-FRAMES = 600
+FRAMES = 200
 WAIT = """const frame = () => new Promise(requestAnimationFrame);
 const until = async (isSo) => { while (!isSo()) await frame(); return performance.now(); };
 const text = (selector) => document.querySelector(selector)?.textContent ?? "";
@@ -36,6 +36,12 @@ input.dispatchEvent(new Event("input", { bubbles: true }));
 return (await until(() => text(".marked").includes(arguments[0]) && text(".marked .found"))) - start;"""
 
 
+def work(browser: Browser) -> float:
+    """The page's processor time in milliseconds, which other load on the machine hardly changes."""
+    metrics = browser.devtools("Performance.getMetrics")["metrics"]
+    return 1000 * float(next(it["value"] for it in metrics if it["name"] == "TaskDuration"))
+
+
 def measure(lines: int, stack: ExitStack) -> None:
     project, browser = Project(stack), Browser(stack)
     project.run(task_run("long", long_log(lines))).wait()
@@ -43,7 +49,10 @@ def measure(lines: int, stack: ExitStack) -> None:
     browser.sees(".runs", "long")
     browser.open(project.site + "/runs/long")
     print(f"from the request to the last line: {browser.run(WAIT + OPEN, lines):.0f} ms")
+    browser.devtools("Performance.enable", timeDomain="threadTicks")
+    before = work(browser)
     times, blank = browser.run(WAIT + SCROLL, 400, FRAMES)
+    print(f"the page's own work for a frame: {(work(browser) - before) / FRAMES:.1f} ms")
     median, slow = statistics.median(times), statistics.quantiles(times, n=100)[-1]
     print(f"scrolling 20 lines a frame: median {median:.1f} ms, 99% {slow:.1f} ms, {blank} of {FRAMES} with a gap")
     jumps = [browser.run(WAIT + JUMP, part / 12) for part in range(1, 10)]

@@ -60,7 +60,8 @@ fn lock() -> Markup {
             (icon("lock"))
             h1 { "This browser needs the key" }
             p {
-                "Paste the link that " code { "tekrun ui" } " printed. It makes a new one at each start."
+                "Paste the link that " code { "tekrun ui" }
+                " printed. It makes a new one at each start."
             }
             div .row {
                 input name="link" aria-label="The link" autocomplete="off" required

@@ -144,9 +144,9 @@ fn task(task: &Task, width: i32, scene: &Scene<'_>) -> Figure {
         [run] if !task.is_matrix && run.tasks.is_empty() => card(run, width, scene),
         [run] if !task.is_matrix => {
             let title = html! {
-                (mark(run.status)) strong { (run.title()) } small {
-                    (scene.context.length(run.period))
-                }
+                (mark(run.status))
+                strong { (run.title()) }
+                small { (scene.context.length(run.period)) }
             };
             pipeline(&run.tasks, scene).framed("nest", &link(run, "title", &title, scene))
         }
@@ -171,7 +171,9 @@ fn card(run: &Run, width: i32, scene: &Scene<'_>) -> Figure {
         strong { (run.title()) }
         small {
             (scene.context.length(run.period))
-            @if run.period.is_none() { (run.summary()) } @else if !run.remark.is_empty() {
+            @if run.period.is_none() {
+                (run.summary())
+            } @else if !run.remark.is_empty() {
                 " · " (run.remark)
             }
         }

@@ -74,7 +74,7 @@ pub(crate) fn list(runs: &[Run], filter: &Filter, context: Context<'_>) -> Marku
                     (icon("search"))
                     input #filter type="search" value=(filter.q) data-key="/" autocomplete="off"
                         aria-label="Filter the runs"
-                            placeholder="Name, pipeline, param or label=value";
+                        placeholder="Name, pipeline, param or label=value";
                     kbd aria-hidden="true" { "/" }
                 }
                 nav .tabs aria-label="State" {

@@ -57,7 +57,8 @@ fn without_attempts(task: &Run, scene: &Scene<'_>) -> Markup {
                 div .callout data-mark="kept" {
                     strong .sentence { (task.resumption) }
                     p {
-                        "That run has " a href=(address_of_task(uid, &task.path)) { "its attempts and logs" } "."
+                        "That run has "
+                        a href=(address_of_task(uid, &task.path)) { "its attempts and logs" } "."
                     }
                 }
             } @else if task.period.is_none() {
