@@ -114,6 +114,28 @@ class LiveRuns(Case):
         browser.sees(".lines", "one two")
         browser.sees("#heading .badge", "Cancelled")
 
+    def test_a_growing_log_is_followed_until_the_reader_scrolls_up(self):
+        browser, work = self.browser, self.project.folder / "work"
+        script = f"seq 500; {gate('a')}; seq 501 1000; {gate('b')}; seq 1001 1500"
+        growing = thing("Task", "growing", workspaces=[{"name": "work"}], steps=[step(script)])
+        work.mkdir()
+        self.project.run(growing, "-w", "work=work")
+        browser.click(".runs a")
+
+        def ends_with(line):
+            until(line, lambda: self.in_view(".lines > :last-child") == line)
+
+        ends_with("500")
+        (work / "a").touch()
+        ends_with("1000")
+        browser.run("document.querySelector('.screen').scrollTop = 0")
+        until("the log to be in the address", lambda: "step=" in browser.url())
+        (work / "b").touch()
+        browser.sees(".total", "1,500 lines")
+        until("the first line", lambda: self.in_view(".lines > :first-child") == "1")
+        browser.press("f")
+        ends_with("1500")
+
     def cancelled_in_the_second_task(self):
         run = self.start("a", "b")
         self.stands("second", "running")

@@ -124,7 +124,8 @@ impl ui::Runs for Runs {
 fn problem(is_refusal: bool, printed: &str) -> Problem {
     let plain = text::without_colours(printed);
     let lines = plain.trim_end().lines().filter(|line| line.trim() != "|");
-    let lines = lines.map(|it| it.trim_start_matches("error: ").trim_start_matches("  = "));
+    let lines = lines
+        .map(|it| it.trim_start().strip_prefix("= ").or(it.strip_prefix("error: ")).unwrap_or(it));
     let words = Vec::from_iter(lines).join("\n");
     if is_refusal { Problem::Refused(words) } else { Problem::Broken(words) }
 }
