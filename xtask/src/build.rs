@@ -28,6 +28,17 @@ pub(crate) enum Program {
     Controller { debug: bool },
 }
 
+pub(crate) fn cargo() -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // `cargo run` set these to describe xtask, and build scripts start over when they change.
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    for name in names.filter(|it| it.starts_with("CARGO_PKG_") || it.starts_with("CARGO_MANIFEST_"))
+    {
+        cargo.env_remove(name);
+    }
+    cargo
+}
+
 fn succeeds(command: &mut Command) -> bool {
     command.output().is_ok_and(|output| output.status.success())
 }
@@ -62,15 +73,8 @@ impl Architecture {
             Program::Controller { debug: false } => ("tekrun", "release"),
         };
         eprintln!("building {name} for {}", self.name);
-        let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        let mut cargo = cargo();
         cargo.args(["rustc", "--locked", "--package", name, "--bin", name, "--profile", profile]);
-        // `cargo run` set these to describe xtask, and build scripts start over when they change.
-        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-        for name in
-            names.filter(|it| it.starts_with("CARGO_PKG_") || it.starts_with("CARGO_MANIFEST_"))
-        {
-            cargo.env_remove(name);
-        }
         cargo.arg("--message-format=json-render-diagnostics");
         if !self.is_host() {
             self.cross(&mut cargo)?;

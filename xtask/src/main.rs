@@ -4,6 +4,7 @@
 
 mod build;
 mod layout;
+mod macos;
 
 use std::path::Path;
 
@@ -25,12 +26,20 @@ enum Task {
         #[arg(long)]
         debug: bool,
     },
+    /// Lint the command line's Rust code as it is compiled for macOS, on any machine
+    CheckMacos,
 }
 
 fn main() -> Result<()> {
-    let Task::Image { all, debug } = Task::parse();
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask has no workspace")?;
     std::env::set_current_dir(root)?;
+    match Task::parse() {
+        Task::Image { all, debug } => image(root, all, debug),
+        Task::CheckMacos => macos::check(),
+    }
+}
+
+fn image(root: &Path, all: bool, debug: bool) -> Result<()> {
     ARCHITECTURES.iter().try_for_each(build::Architecture::check_compiler)?;
 
     let mut layout = Layout::default();

@@ -11,7 +11,7 @@ use tekrun_step::agent::{Control, Notice, Order};
 use tekrun_step::{Ending, Process, Report};
 use tokio::io::{AsyncReadExt, AsyncWrite};
 use tokio::net::unix::pipe;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use crate::api::{self, Api, Made};
@@ -34,7 +34,7 @@ struct Running {
     program: Vec<String>,
     /// What a probe is told, but for its command and its time.
     setting: Order,
-    terminate: Arc<Notify>,
+    controls: mpsc::UnboundedSender<Control>,
     report: watch::Receiver<Option<Report>>,
     _task: JoinSet<()>,
 }
@@ -76,16 +76,17 @@ impl Waiting {
         let (output, sink) = io::pipe().map_err(cannot("make a pipe"))?;
         let sink = pipe::Sender::from_owned_fd(sink.into()).map_err(cannot("make a pipe"))?;
         let mut line = self.order(&order).await?;
-        let (terminate, (reporter, report)) = (Arc::<Notify>::default(), watch::channel(None));
-        let (told, mut task) = (terminate.clone(), JoinSet::new());
+        let ((controls, mut queued), (reporter, report)) =
+            (mpsc::unbounded_channel(), watch::channel(None));
+        let mut task = JoinSet::new();
         task.spawn(async move {
             let Line { to, from, .. } = &mut line;
             let pass_on = async {
-                loop {
-                    told.notified().await;
+                while let Some(control) = queued.recv().await {
                     // If the line is broken, its other half tells.
-                    let _ = to.send(&Control::Terminate).await;
+                    let _ = to.send(&control).await;
                 }
+                std::future::pending().await
             };
             let ended =
                 tokio::select! { ended = follow(from, sink) => ended, never = pass_on => never };
@@ -93,7 +94,7 @@ impl Waiting {
             reporter.send_replace(ended.ok());
         });
         let setting = Order { instructions: None, mounts: Vec::new(), ..order };
-        let running = Running { api, id, program, setting, terminate, report, _task: task };
+        let running = Running { api, id, program, setting, controls, report, _task: task };
         Ok((Container(Arc::new(running)), output))
     }
 }
@@ -119,10 +120,15 @@ impl Container {
         report.unwrap_or_else(|| Ending::Exited(KILLED).into())
     }
 
+    /// Passes something on to the command or its terminal, unless it has ended.
+    pub fn tell(&self, control: Control) {
+        let _ = self.0.controls.send(control);
+    }
+
     /// Asks the command to end, and kills the container if it has not after `grace`.
     pub async fn stop(&self, grace: Duration) -> Report {
-        let Running { api, id, terminate, .. } = &*self.0;
-        terminate.notify_one();
+        let Running { api, id, .. } = &*self.0;
+        self.tell(Control::Terminate);
         if tokio::time::timeout(grace, self.wait()).await.is_err() {
             // This fails only if the container or the daemon is gone, and then so is the line.
             let _ =

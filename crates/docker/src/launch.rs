@@ -45,9 +45,12 @@ impl Daemon {
             "AttachStdin": true, "AttachStdout": true, "AttachStderr": true,
             "OpenStdin": true, "StdinOnce": true,
             "StopSignal": "SIGKILL",
-            "Healthcheck": {"Test": ["NONE"]},
             "HostConfig": {"AutoRemove": true, "Init": false, "LogConfig": {"Type": "none"}},
         });
+        // Podman would schedule even this one.
+        if !self.0.about.is_podman() {
+            config["Healthcheck"] = json!({"Test": ["NONE"]});
+        }
         extend(&mut config, settings);
         let (api, name) = (self.api().clone(), self.next_name());
         self.to_its_end(async move {

@@ -32,6 +32,8 @@ pub struct Order {
     pub instructions: Option<Instructions>,
     /// How long a probe may run.
     pub limit: Option<Duration>,
+    /// The size of a terminal for all three of its streams, if it is to have one.
+    pub terminal: Option<Window>,
     /// The folder to run in.
     pub working_dir: PathBuf,
     /// What must be mounted where. A link may have been put in the way since it was looked up.
@@ -43,6 +45,19 @@ pub struct Order {
 pub enum Control {
     /// To send it `SIGTERM`.
     Terminate,
+    /// To type these bytes at its terminal.
+    Type(Vec<u8>),
+    /// To give its terminal this size.
+    Resize(Window),
+}
+
+/// How many characters a terminal shows.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Window {
+    /// Its height.
+    pub rows: u16,
+    /// Its width.
+    pub columns: u16,
 }
 
 /// What the program says about an [`Order`], in this order.

@@ -182,6 +182,7 @@ impl Ending {
     }
 
     /// This ending as shells and Kubernetes give it: signal N is the exit code 128 + N.
+    #[cfg(target_os = "linux")]
     pub(crate) fn plain(self) -> Self {
         match self {
             Self::Killed(signal) => Self::Exited(128 + signal),

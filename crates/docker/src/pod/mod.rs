@@ -14,7 +14,7 @@ use std::time::Duration;
 use serde_json::json;
 use tekrun_sandbox::{ContainerSpec, DEFAULT_PATH, PodSpec};
 use tekrun_step::Process;
-use tekrun_step::agent::{self, Order, Reply, Request};
+use tekrun_step::agent::{self, Order, Reply, Request, Window};
 
 pub use self::security::reaches_outside;
 use self::volumes::Source;
@@ -88,6 +88,24 @@ impl Pod {
     ///
     /// A command that cannot start is no error here: the container's report says why.
     pub async fn start(&self, spec: ContainerSpec) -> Result<(Container, PipeReader)> {
+        self.start_with(spec, None).await
+    }
+
+    /// Starts a container with a new terminal for all three streams. Its output is the screen, and
+    /// [`Container::tell`] takes the keys and any new size.
+    pub async fn start_in_terminal(
+        &self,
+        spec: ContainerSpec,
+        window: Window,
+    ) -> Result<(Container, PipeReader)> {
+        self.start_with(spec, Some(window)).await
+    }
+
+    async fn start_with(
+        &self,
+        spec: ContainerSpec,
+        terminal: Option<Window>,
+    ) -> Result<(Container, PipeReader)> {
         let Parts { daemon, keeper, containers, .. } = &*self.0;
         let (depot, mut layout) = (daemon.depot().await?, self.0.lay_out(&spec).await?);
         let image = match spec.daemon_image.clone() {
@@ -130,6 +148,7 @@ impl Pod {
             process: Process { argv: spec.argv, env },
             instructions: spec.instructions,
             limit: None,
+            terminal,
             working_dir: Path::new("/").join(spec.working_dir),
             mounts: layout.expected,
         };

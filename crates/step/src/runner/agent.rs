@@ -3,6 +3,7 @@
 mod command;
 mod keeper;
 mod own_files;
+mod terminal;
 mod volumes;
 
 use std::fs::File;
@@ -10,6 +11,7 @@ use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 
 use rustix::process::{self, DumpableBehavior};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
 pub use self::own_files::{OwnFile, own_files};
 use crate::agent::{KEEP, RUN};
@@ -25,13 +27,32 @@ pub fn take_over() {
     std::process::exit(served.map_err(super::warn).is_err().into())
 }
 
-/// Moves the standard input and output out of the reach of this process's children.
+/// Puts the standard input and output, and all else that they must not have, out of the reach of
+/// this process's children.
 fn take_line() -> io::Result<(File, File)> {
+    // Podman lets any user keep the capabilities that it is told to add, and a pod does not.
+    if !process::geteuid().is_root() {
+        let none = CapabilitySet::empty();
+        set_capabilities(
+            None,
+            CapabilitySets { effective: none, permitted: none, inheritable: none },
+        )?;
+    }
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let input = io::stdin().as_fd().try_clone_to_owned()?;
     let output = io::stdout().as_fd().try_clone_to_owned()?;
-    let null = File::options().read(true).write(true).open("/dev/null")?;
+    let null = null()?;
     rustix::stdio::dup2_stdin(&null)?;
     rustix::stdio::dup2_stdout(&null)?;
     Ok((input.into(), output.into()))
+}
+
+fn null() -> io::Result<File> {
+    File::options().read(true).write(true).open("/dev/null")
+}
+
+fn set_streams(file: &impl AsFd) -> io::Result<()> {
+    rustix::stdio::dup2_stdin(file)?;
+    rustix::stdio::dup2_stdout(file)?;
+    Ok(rustix::stdio::dup2_stderr(file)?)
 }

@@ -34,11 +34,10 @@ pub(super) fn doctor(choice: &RuntimeChoice) -> Result<Exit> {
         }
         _ => {}
     }
-    // A daemon runs no script from this machine's disk, and stacks no layer on it.
+    // A daemon stacks no layer on this machine's disk.
     let has_daemon = tried.runtime.as_ref().is_some_and(|it| it.daemon().is_some());
     checks.push(folder("runs", home.state(), &scratch, || {
-        let opened = Store::open(&home)
-            .and_then(|_| if has_daemon { Ok(()) } else { home.check_execution() });
+        let opened = Store::open(&home).and_then(|_| home.check_execution());
         opened.err().map(|error| (Verdict::Failure, error.to_string()))
     }));
     checks.push(folder("images", home.cache(), &scratch_in(home.cache()), || {

@@ -6,6 +6,8 @@ use std::{env, thread};
 
 use rustix::process::{self, Signal};
 
+use super::terminal::Terminal;
+use super::{null, set_streams};
 use crate::agent::{Control, Identity, Notice, Order, receive, send};
 use crate::runner::child::{Signals, pump};
 use crate::runner::{Root, Step, end_background_processes, plain};
@@ -16,29 +18,53 @@ pub(super) fn serve(mut input: BufReader<File>, mut output: File) -> io::Result<
     let signals = Signals::take_over();
     send(&mut output, &Notice::Ready(process::getuid().as_raw(), process::getgid().as_raw()))?;
     let mut order: Order = receive(&mut input)?;
-    let listener = thread::Builder::new().spawn(move || listen(input))?;
+    let terminal = order.terminal.map(Terminal::adopt).transpose()?;
+    let keyboard = terminal.clone();
+    let listener = thread::Builder::new().spawn(move || listen(input, keyboard.as_ref()))?;
     let entered = enter(&order);
     send(&mut output, &Notice::Taken(entered.clone()))?;
     if entered.is_ok() {
         complete(&mut order.process);
-        let (log, (ended, running)) = (capture_output()?, io::pipe()?);
-        let report = thread::scope(|scope| {
-            let copy = || pump(&log, &ended, &mut Framed(&output));
-            thread::Builder::new().spawn_scoped(scope, copy)?;
-            let report = run(order, &signals);
-            end_background_processes();
-            drop(running);
-            io::Result::Ok(report)
-        })?;
-        send(&mut output, &Notice::Ended(report))?;
+        let (mut framed, work) = (Framed(&output), || run(order, &signals));
+        let report = match terminal {
+            Some(terminal) => beside(|| terminal.show(&mut framed), work, || set_streams(&null()?)),
+            None => {
+                let (log, (ended, running)) = (capture_output()?, io::pipe()?);
+                let finish = || {
+                    drop(running);
+                    Ok(())
+                };
+                beside(|| drop(pump(&log, &ended, &mut framed)), work, finish)
+            }
+        };
+        send(&mut output, &Notice::Ended(report?))?;
     }
     // A daemon may drop what it has not passed on by the time that the container ends.
     listener.join().map_err(|_| io::Error::other("a thread panicked"))
 }
 
-fn listen(mut input: BufReader<File>) {
-    while let Ok(Control::Terminate) = receive(&mut input) {
-        let _ = process::kill_process(process::getpid(), Signal::TERM);
+/// Does `work` while a thread copies its output, which `finish` lets come to an end.
+fn beside(
+    copy: impl FnOnce() + Send,
+    work: impl FnOnce() -> Report,
+    finish: impl FnOnce() -> io::Result<()>,
+) -> io::Result<Report> {
+    thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, copy)?;
+        let report = work();
+        end_background_processes();
+        finish().map(|()| report)
+    })
+}
+
+fn listen(mut input: BufReader<File>, terminal: Option<&Terminal>) {
+    while let Ok(control) = receive(&mut input) {
+        match (control, terminal) {
+            (Control::Terminate, _) => _ = process::kill_process(process::getpid(), Signal::TERM),
+            (Control::Type(bytes), Some(terminal)) => terminal.type_in(bytes),
+            (Control::Resize(window), Some(terminal)) => terminal.resize(window),
+            (Control::Type(_) | Control::Resize(_), None) => {}
+        }
     }
     std::process::exit(0);
 }
