@@ -3,6 +3,7 @@
 import base64
 import json
 import subprocess
+from pathlib import Path
 
 from project import Project, api, containers, step, task
 
@@ -49,7 +50,8 @@ class Runtime(Project):
 
     def test_an_image_that_only_the_daemon_has_runs(self):
         self.runs(task(step("true")))
-        smallest = min(json.loads(api("/images/json")), key=lambda image: image["Size"])
+        loaded = [it for it in json.loads(api("/images/json")) if set(it["RepoTags"] or []) - self.images]
+        smallest = min(loaded, key=lambda image: image["Size"])
         api(f"/images/{smallest['Id']}/tag?repo=docker.io/library/mine&tag=1", "-X", "POST")
         self.assertIn("| built here", self.runs(task(step("echo built here", "mine:1")), "--offline"))
         api("/images/mine:1", "-X", "DELETE")
@@ -67,9 +69,16 @@ class Runtime(Project):
         mount = step("mount -t tmpfs none /w", securityContext={"capabilities": {"add": ["SYS_ADMIN"]}})
         self.assertIn("--allow privileged", self.runs(task(mount), code=1))
         look = step("test -S /node/api.sock", volumeMounts=[{"name": "node", "mountPath": "/node"}])
-        privileged = step("mount -t tmpfs none /w", securityContext={"privileged": True})
         node = {"name": "node", "hostPath": {"path": "/", "type": "Directory"}}
-        self.runs(task(nothing, look, privileged, volumes=[node]), "--allow", "host-path,privileged")
+        self.runs(task(nothing, look, mount, volumes=[node]), "--allow", "host-path,privileged")
+
+    def test_a_privileged_step_has_the_devices(self):
+        last = int(Path("/proc/sys/kernel/cap_last_cap").read_text())
+        has_all = f"CapBnd:\t{(2 << last) - 1:016x}" in Path("/proc/self/status").read_text()
+        if not has_all and "Podman" not in api("/version"):
+            self.skipTest("Docker 20.10 asks for every capability, and this machine withholds some")
+        privileged = step("mount -t tmpfs none /w; test -e /dev/kmsg", securityContext={"privileged": True})
+        self.runs(task(privileged), "--allow", "privileged")
 
     def test_a_long_log_arrives_whole_and_in_order(self):
         self.runs(task(step("seq 1 200000; echo last >&2")))

@@ -4,8 +4,6 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::StatVfsMountFlags;
-
 use crate::Error;
 
 /// The folders for runs and for images.
@@ -50,8 +48,11 @@ impl Home {
 
     /// Fails if no program in a volume could start. [`Home::state`] must exist.
     pub fn check_execution(&self) -> Result<(), Error> {
-        let mount = rustix::fs::statvfs(&self.state).map_err(Error::at(&self.state))?;
-        if mount.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+        // On other systems the volumes are a daemon's.
+        #[cfg(target_os = "linux")]
+        if (rustix::fs::statvfs(&self.state).map_err(Error::at(&self.state))?.f_flag)
+            .contains(rustix::fs::StatVfsMountFlags::NOEXEC)
+        {
             return Err(Error::NoExecution(self.state.clone()));
         }
         Ok(())
