@@ -1,6 +1,7 @@
 //! What runs the containers: tekrun's own sandbox, or a daemon.
 
 mod pod;
+mod terminal;
 
 use tekrun_diagnosis::Platform;
 use tekrun_docker::{Daemon, Unusable};

@@ -28,6 +28,8 @@ impl Stability {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Features {
+    /// Whether an unknown field gets only a warning; see [`Features::forgiving`].
+    pub(crate) forgives: bool,
     /// `enable-api-fields`.
     pub api_fields: Stability,
     /// `enable-cel-in-whenexpression`.
@@ -59,6 +61,7 @@ pub struct Features {
 impl Default for Features {
     fn default() -> Self {
         Self {
+            forgives: false,
             api_fields: Stability::Alpha,
             cel: true,
             param_enums: true,
@@ -77,6 +80,13 @@ impl Default for Features {
 }
 
 impl Features {
+    /// For a file that a resolver or Pipelines-as-Code reads. They drop the fields that they do not
+    /// know, so the webhook never sees those.
+    #[must_use]
+    pub fn forgiving(&self) -> Self {
+        Self { forgives: true, ..self.clone() }
+    }
+
     /// What a run records in its status, unless that is turned off.
     pub fn provenance(&self) -> Option<crate::Provenance> {
         let mut flags = json!({

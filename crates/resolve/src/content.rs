@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tekrun_engine::{Fetched, Pin};
 use tekrun_image::Digest;
-use tekrun_model::{Defaults, Features, Kind, RefSource, Source, read_under};
+use tekrun_model::{Defaults, Diagnostic, Features, Kind, RefSource, Source, read_under};
 
 use crate::failure::{Failure, Result};
 
@@ -69,7 +69,7 @@ impl Content {
     /// If there is none that is valid.
     pub fn read(self, kind: Kind, (defaults, features): Rules<'_>) -> Result<Fetched> {
         let Self { title, text, source, pin } = self;
-        let invalid = |error: &tekrun_model::Diagnostic| {
+        let invalid = |error: &Diagnostic| {
             Failure::certain(
                 error.to_string(),
                 format!("correct the {kind}, or use another version"),
@@ -78,11 +78,13 @@ impl Content {
         let file = Source::new(&*title, text).map_err(|error| invalid(&error))?;
         // Any server can be asked, and what is not Tekton's must not be quoted to who asks.
         let is_tektons = file.text().contains("tekton.dev");
-        let reading = read_under(&file, defaults, features);
+        let reading = read_under(&file, defaults, &features.forgiving());
         let mut documents = reading.documents.into_iter();
         let found = documents.find(|it| it.resource.definition().is_some_and(|it| it.0 == kind));
-        match (found, reading.diagnostics.iter().find(|it| is_tektons && it.is_error())) {
-            (Some(document), _) => Ok(Fetched { document, source, pin }),
+        let (errors, warnings): (Vec<_>, _) =
+            reading.diagnostics.into_iter().partition(Diagnostic::is_error);
+        match (found, errors.first().filter(|_| is_tektons)) {
+            (Some(document), _) => Ok(Fetched { document, source, pin, warnings }),
             (None, Some(error)) => Err(invalid(error)),
             (None, None) => {
                 let remedy = format!("refer to the YAML of a {kind}, and not to a page about it");

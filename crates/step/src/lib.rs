@@ -16,6 +16,7 @@ pub mod pod;
 mod protocol;
 #[cfg(target_os = "linux")]
 mod runner;
+pub mod terminal;
 
 pub use guard::GuardError;
 pub use protocol::*;

@@ -14,7 +14,7 @@ use tekrun_engine::pipeline::Pins;
 use tekrun_engine::{Answer, Request, Unresolved, labels};
 use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::{Kind, Metadata, PipelineRun};
-use tekrun_resolve::Fetcher;
+use tekrun_resolve::{Fetcher, stray_params};
 use tokio::sync::{OnceCell, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -111,7 +111,16 @@ impl Ledger {
 impl Family {
     async fn fetch(&self, request: Request) -> Answer {
         let request = self.pins.get_or_init(|| self.read_pins()).await.apply(request);
-        self.fetcher.answer(&request, &self.tenant, self.tenant.rules()).await
+        let answer = self.fetcher.answer(&request, &self.tenant, self.tenant.rules()).await;
+        let flaws = answer.iter().flat_map(|it| &it.warnings).map(ToString::to_string);
+        for warning in stray_params(&request).into_iter().chain(flaws) {
+            tracing::warn!(
+                namespace = self.tenant.namespace,
+                run = self.tenant.owner.name,
+                "{warning}"
+            );
+        }
+        answer
     }
 
     /// The run's timeout bounds the wait.

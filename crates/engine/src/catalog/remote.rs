@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tekrun_model::variables::references;
-use tekrun_model::{Document, Kind, Metadata, RefSource, Value};
+use tekrun_model::{Diagnostic, Document, Kind, Metadata, RefSource, Value};
 
 use crate::names;
 
@@ -35,6 +35,8 @@ pub struct Fetched {
     pub source: Option<RefSource>,
     /// What makes the request give this very content again, if anything does.
     pub pin: Option<Pin>,
+    /// What is amiss in it, such as a field that has no effect.
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// A param of a request and its value, such as `revision` and a commit.
@@ -98,7 +100,7 @@ impl fmt::Display for Request {
 impl Fetched {
     /// An object of the user's own files.
     pub fn local(document: Document) -> Self {
-        Self { document, source: None, pin: None }
+        Self { document, source: None, pin: None, warnings: Vec::new() }
     }
 
     /// What messages call it: where it is from, or its name if that is a file of the user's.

@@ -12,6 +12,7 @@ pub(crate) mod retry;
 mod setback;
 mod status;
 mod step_action;
+mod visit;
 mod workspaces;
 
 use jiff::Timestamp;
@@ -25,6 +26,7 @@ pub use resolve::check;
 pub(crate) use resolve::context;
 pub use setback::{await_reference, hold_back};
 pub(crate) use status::cut_short;
+pub use visit::{Earlier, stopping_step, visit};
 
 use crate::invalid::Origin;
 use crate::reason::task as reason;

@@ -11,6 +11,7 @@ use tekrun_model::variables::Variables;
 use tekrun_model::{Kind, Metadata, PodTemplate, Task, TaskRun};
 use tekrun_step::{Ending, File, Instructions};
 
+pub(super) use self::internal::in_volume;
 pub use self::internal::{INTERNAL_VOLUME, script_file};
 pub use self::resources::INIT_CONTAINER;
 use super::resolve::Resolved;

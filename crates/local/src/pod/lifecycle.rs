@@ -1,5 +1,7 @@
 //! A pod from its images' pull to its end: sidecars first, then the steps in order.
 
+pub(super) mod visit;
+
 use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +19,7 @@ use tokio::task::JoinSet;
 use super::rootfs::Rootfs;
 use super::{Blueprint, containers, early_folders, ignored, probes, settings};
 use crate::runtime::{Container, Pod};
-use crate::session::joined;
+use crate::session::{PODS, joined};
 use crate::{LogSource, logs};
 
 /// Nothing waits for what a sidecar does after the last step, so it gets little time.
@@ -29,16 +31,7 @@ pub(super) async fn run(
     observer: watch::Sender<Observed>,
     mut stop: oneshot::Receiver<Duration>,
 ) {
-    let mut life = Life {
-        blueprint,
-        observer,
-        roots: Vec::new(),
-        pod: None,
-        step: None,
-        sidecars: Vec::new(),
-        step_output: JoinSet::new(),
-        background: JoinSet::new(),
-    };
+    let mut life = Life::new(blueprint, observer);
     let work = async {
         if let Err(obstacle) = life.work().await {
             life.observer.send_modify(|observed| observed.obstacle = Some(obstacle));
@@ -105,10 +98,13 @@ impl Blueprint {
     }
 
     fn record(&self, container: &str, output: impl Read) {
-        let (uid, container) = (self.owner.clone(), container.to_owned());
+        let (uid, container) = (self.owner.clone().unwrap_or_default(), container.to_owned());
         let (source, context) =
             (LogSource { uid, attempt: self.attempt, container }, &self.context);
-        let path = context.store.log_path(&source);
+        let path = match self.owner {
+            Some(_) => context.store.log_path(&source),
+            None => context.folder().join(PODS).join(&source.container).with_extension("log"),
+        };
         if let Err(error) = logs::record(output, &path, &context.mask, &source, &*context.reporter)
         {
             self.trouble(&error);
@@ -139,7 +135,26 @@ impl Blueprint {
 }
 
 impl Life {
+    fn new(blueprint: Arc<Blueprint>, observer: watch::Sender<Observed>) -> Self {
+        Self {
+            blueprint,
+            observer,
+            roots: Vec::new(),
+            pod: None,
+            step: None,
+            sidecars: Vec::new(),
+            step_output: JoinSet::new(),
+            background: JoinSet::new(),
+        }
+    }
+
     async fn work(&mut self) -> Result<(), Obstacle> {
+        let (pod, steps) = self.set_up().await?;
+        self.run_steps(&pod, steps).await
+    }
+
+    /// Pulls the images, and starts the pod and its sidecars. It gives the steps' containers.
+    async fn set_up(&mut self) -> Result<(Pod, Vec<ContainerSpec>), Obstacle> {
         let blueprint = self.blueprint.clone();
         let (plan, context) = (&blueprint.plan, &blueprint.context);
         let of_pod = |cause| Obstacle { container: None, cause };
@@ -174,7 +189,7 @@ impl Life {
         self.pod = Some(pod.clone());
         warnings.into_iter().for_each(|message| context.warn(message));
         self.start_sidecars(&pod, sidecars).await?;
-        self.run_steps(&pod, steps).await
+        Ok((pod, steps))
     }
 
     async fn start_sidecars(

@@ -26,17 +26,31 @@ use tokio::task::JoinSet;
 pub(crate) use self::images::Puller;
 pub use self::rootfs::HOST_IMAGE;
 use crate::session::{Context, joined};
+use crate::{Departure, Visitor};
 
 /// What a pod is made from.
 struct Blueprint {
     context: Arc<Context>,
     catalog: Arc<Catalog>,
     plan: Plan,
-    /// The TaskRun's UID.
-    owner: String,
+    /// The TaskRun's UID, if the pod is a run's.
+    owner: Option<String>,
     attempt: usize,
     /// Known from the start of the work.
     capacity: OnceLock<Capacity>,
+}
+
+/// Carries out a pod that is no run's, and gives its last step to the visitor.
+pub(crate) async fn visit(
+    context: Arc<Context>,
+    catalog: Arc<Catalog>,
+    plan: Plan,
+    visitor: &impl Visitor,
+    cancelled: impl Future<Output = ()>,
+) -> Departure {
+    let blueprint =
+        Blueprint { context, catalog, plan, owner: None, attempt: 0, capacity: OnceLock::new() };
+    lifecycle::visit::run(Arc::new(blueprint), visitor, cancelled).await
 }
 
 /// The pod of one attempt. Dropping this kills it.
@@ -57,8 +71,14 @@ impl Attempt {
         let (observer, observed) = watch::channel(Observed::new(&plan));
         let (stop, stopped) = oneshot::channel();
         let mut task = JoinSet::new();
-        let blueprint =
-            Blueprint { context, catalog, plan, owner, attempt, capacity: OnceLock::new() };
+        let blueprint = Blueprint {
+            context,
+            catalog,
+            plan,
+            owner: Some(owner),
+            attempt,
+            capacity: OnceLock::new(),
+        };
         task.spawn(lifecycle::run(Arc::new(blueprint), observer, stopped));
         Self { observed, stop, task }
     }

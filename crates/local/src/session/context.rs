@@ -12,7 +12,8 @@ use uuid::Uuid;
 use super::{Inbox, Options, Request, joined};
 use crate::logs::Mask;
 use crate::pod::Puller;
-use crate::store::Row;
+use crate::store::door::Door;
+use crate::store::{Claims, Row};
 use crate::{Error, Home, Reporter, Runtime, Store};
 
 pub(crate) struct Context {
@@ -61,6 +62,18 @@ impl Context {
 
     pub(crate) fn folder(&self) -> PathBuf {
         self.home.sessions().join(&self.id)
+    }
+
+    /// Makes the session's folder, with the claims of an earlier one if there are any. The session
+    /// counts as alive for as long as it holds the door.
+    pub(super) fn open(&self, claims: Option<&Claims>) -> Result<Door, Error> {
+        let door = {
+            let _lock = self.store.lock_sessions()?;
+            crate::home::make_private(&self.folder())?;
+            Door::open(&self.folder())?
+        };
+        claims.iter().try_for_each(|claims| claims.share_with(&self.folder()))?;
+        Ok(door)
     }
 
     /// Stores runs, all or none, and then reports them.

@@ -3,6 +3,7 @@
 mod context;
 mod pipeline;
 mod task;
+mod visit;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -21,8 +22,8 @@ use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 
 pub(crate) use self::context::Context;
+pub use self::visit::{Departure, Screen, Visitor};
 use crate::admission::NO_CONTROLLER;
-use crate::store::door::Door;
 use crate::store::{Claims, record_command};
 use crate::{Allow, Error, Reporter, Runtime, Store};
 
@@ -140,12 +141,7 @@ impl Session {
         raise_file_limit();
         let secrets = runs.iter().flat_map(|(_, catalog)| catalog.secrets.values());
         let context = Context::new(self.store, self.runtime, self.options, secrets, reporter)?;
-        let mut door = {
-            let _lock = context.store.lock_sessions()?;
-            crate::home::make_private(&context.folder())?;
-            Door::open(&context.folder())?
-        };
-        self.claims.iter().try_for_each(|claims| claims.share_with(&context.folder()))?;
+        let mut door = context.open(self.claims.as_ref())?;
         self.command.iter().try_for_each(|command| record_command(&context.folder(), command))?;
 
         // What owned a run in a cluster is not in this store.

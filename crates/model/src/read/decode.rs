@@ -37,6 +37,7 @@ impl Reader<'_> {
             source: self.source,
             version: self.version,
             is_secret: self.is_secret,
+            forgives: self.forgives,
             found: RefCell::default(),
             errors: Cell::default(),
             unfit: RefCell::default(),
@@ -60,6 +61,7 @@ struct Context<'a> {
     source: &'a Source,
     version: Version,
     is_secret: bool,
+    forgives: bool,
     found: RefCell<Vec<Diagnostic>>,
     /// How many errors this pass has found.
     errors: Cell<usize>,
@@ -141,7 +143,11 @@ impl<'a> Decoder<'a> {
             let within = if self.field.is_empty() { self.name() } else { quote(self.field) };
             let message = format!("unknown field {} in {within}", quote(key));
             let known = self.context.version.fields(type_name, fields);
-            self.context.note(Diagnostic::error(source, span, message).choosing_from(key, &known));
+            let diagnostic = match self.context.forgives {
+                true => Diagnostic::warning(source, span, message + ", which has no effect"),
+                false => Diagnostic::error(source, span, message),
+            };
+            self.context.note(diagnostic.choosing_from(key, &known));
             return None;
         };
         if field == key {

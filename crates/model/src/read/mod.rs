@@ -63,7 +63,8 @@ pub fn read_node(source: &Source, node: Node, defaults: &Defaults) -> Reading {
     read_stream(source, stream, defaults, &Features::default())
 }
 
-fn read_stream(
+/// Reads a file that has been parsed.
+pub fn read_stream(
     source: &Source,
     stream: yaml::Stream,
     defaults: &Defaults,
@@ -90,7 +91,8 @@ fn read_stream(
 pub(crate) fn read_value<T: DeserializeOwned>(key: &str, text: &str) -> Result<Option<T>, String> {
     let source = Source::new(key, text).map_err(|error| error.to_string())?;
     let yaml::Stream { documents, diagnostics: found, .. } = yaml::parse(&source);
-    let mut reader = Reader { source: &source, version: Version::V1, is_secret: false, found };
+    let mut reader =
+        Reader { source: &source, version: Version::V1, is_secret: false, forgives: false, found };
     let value = documents.first().and_then(|node| reader.decode(node));
     reader.found.iter().find(|found| found.is_error()).map_or(Ok(value), |it| Err(it.to_string()))
 }
@@ -103,7 +105,8 @@ fn add(
     implied: Option<&Header>,
     settings @ (defaults, features): (&Defaults, &Features),
 ) {
-    let mut reader = Reader { source, version: Version::V1, is_secret: false, found: Vec::new() };
+    let (forgives, found) = (features.forgives, Vec::new());
+    let mut reader = Reader { source, version: Version::V1, is_secret: false, forgives, found };
     let mut report = Report::default();
     let resource = match identify::identify(source, &node, implied) {
         Ok(Identity::List(implied)) => {
@@ -152,6 +155,7 @@ struct Reader<'a> {
     source: &'a Source,
     version: Version,
     is_secret: bool,
+    forgives: bool,
     found: Vec<Diagnostic>,
 }
 

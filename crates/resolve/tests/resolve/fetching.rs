@@ -124,7 +124,7 @@ async fn a_file_is_checked_and_its_login_stays_with_its_host() {
     for (path, text) in [
         ("/private/a.yaml", task("a")),
         ("/page", "kind: [hidden-word".to_owned()),
-        ("/wrong.yaml", task("a").replace("image", "imaeg")),
+        ("/wrong.yaml", task("a").replace("image: a", "image: [a]")),
     ] {
         server.put(path, text);
     }
@@ -149,7 +149,7 @@ async fn a_file_is_checked_and_its_login_stays_with_its_host() {
         (changed, "does not have the digest"),
         (http("/absent"), "404"),
         (http("/page"), "holds no Task"),
-        (http("/wrong.yaml"), "/wrong.yaml:4:17: unknown field `imaeg`"),
+        (http("/wrong.yaml"), "/wrong.yaml:4:24: "),
         ("http url=file:///etc/passwd".to_owned(), "not an address of HTTP"),
         (
             format!("http url={} http-username=me", server.url("/")),

@@ -1,7 +1,4 @@
-//! A pseudo-terminal that belongs to one container.
-//!
-//! The container makes it, on its own `/dev/pts`, and sends the master out. So it never holds a
-//! terminal of the caller's, into which it could type.
+//! The caller's end of a container's [terminal](tekrun_step::terminal).
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -10,31 +7,12 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::pty::OpenptFlags;
-use rustix::termios::{InputModes, OptionalActions, Winsize};
-use serde::{Deserialize, Serialize};
+pub use tekrun_step::terminal::WindowSize;
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::{sys, wire};
-
-/// How many characters a terminal shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct WindowSize {
-    /// Its height.
-    pub rows: u16,
-    /// Its width.
-    pub columns: u16,
-}
-
-impl WindowSize {
-    fn set(self, terminal: impl AsFd) -> io::Result<()> {
-        let size = Winsize { ws_row: self.rows, ws_col: self.columns, ws_xpixel: 0, ws_ypixel: 0 };
-        Ok(rustix::termios::tcsetwinsize(terminal, size)?)
-    }
-}
 
 /// The keyboard and screen of a container's terminal. Reading ends when the container has.
 ///
@@ -108,19 +86,9 @@ impl AsyncWrite for Terminal {
     }
 }
 
-/// Makes a terminal of the size that the caller has sent, and sends its master back. It becomes
-/// the controlling terminal of this process, which must lead a session, and belongs to its user.
+/// Makes a terminal of the size that the caller has sent, and sends its master back.
 pub(super) fn adopt_new(caller: BorrowedFd<'_>) -> io::Result<OwnedFd> {
     let caller = UnixStream::from(caller.try_clone_to_owned()?);
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let master = rustix::fs::open("/dev/pts/ptmx", OFlags::from(flags), Mode::empty())?;
-    rustix::pty::unlockpt(&master)?;
-    let terminal = rustix::pty::ioctl_tiocgptpeer(&master, flags)?;
-    rustix::process::ioctl_tiocsctty(&terminal)?;
-    wire::receive::<WindowSize>(&caller)?.set(&terminal)?;
-    // Without this, Backspace takes one byte off a character that has several.
-    let mut settings = rustix::termios::tcgetattr(&terminal)?;
-    settings.input_modes |= InputModes::IUTF8;
-    rustix::termios::tcsetattr(&terminal, OptionalActions::Now, &settings)?;
+    let (master, terminal) = tekrun_step::terminal::adopt_new(wire::receive(&caller)?)?;
     wire::send_descriptor(&caller, master.as_fd()).map(|()| terminal)
 }

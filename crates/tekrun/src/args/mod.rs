@@ -7,6 +7,7 @@ mod resume;
 mod run;
 mod runtime;
 mod selection;
+mod shell;
 mod show;
 
 use std::path::PathBuf;
@@ -21,6 +22,7 @@ pub(crate) use self::resume::{Amendments, ResumeArgs};
 pub(crate) use self::run::RunArgs;
 pub(crate) use self::runtime::{Runtime, RuntimeChoice};
 pub(crate) use self::selection::{GivenResult, Selection};
+pub(crate) use self::shell::ShellArgs;
 pub(crate) use self::show::{ShowArgs, UiArgs};
 
 const EXIT_CODES: &str = "Exit codes: 0 success, 1 a run failed or `check` found errors, 2 bad \
@@ -70,6 +72,8 @@ pub(crate) enum Command {
     /// On this machine the run's files and Secrets are read again, with the flags that it had. A
     /// task that has changed runs again, and so does all that depends on it.
     Resume(Box<ResumeArgs>),
+    /// Open a terminal in a failed step, with its image, environment and workspaces
+    Shell(ShellArgs),
     /// Remove old runs and unused images
     ///
     /// With neither flag, this acts as `--keep 10 --older-than 7d`.

@@ -49,6 +49,10 @@ fn rewrite(text: &str) -> Result<String, String> {
 }
 
 impl Amendments {
+    pub(crate) fn with_secrets(secrets: Vec<(String, PathBuf)>) -> Self {
+        Self { secrets, ..Self::default() }
+    }
+
     /// Adds those of a later command, whose paths are relative to the working folder.
     pub(crate) fn add(&mut self, mut later: Self) -> io::Result<()> {
         let folders = later.secrets.iter_mut().map(|(_, folder)| folder);

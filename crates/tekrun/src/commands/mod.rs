@@ -13,6 +13,7 @@ mod resume;
 mod run;
 mod run_on_cluster;
 mod runtime;
+mod shell;
 mod show;
 mod signals;
 mod ui;
@@ -43,6 +44,7 @@ pub(crate) fn dispatch(command: Command) -> Result<Exit> {
         Command::Run(args) => return run::run(&args),
         Command::Resume(args) if args.target.place.cluster => return resume::on_cluster(&args),
         Command::Resume(args) => return resume::resume(*args),
+        Command::Shell(args) => return shell::shell(args),
         Command::Doctor { runtime } => return doctor::doctor(&runtime),
         Command::Check(args) => return preflight::check(&args),
         Command::Fix(args) => return preflight::fix(&args),

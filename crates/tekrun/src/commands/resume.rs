@@ -162,7 +162,7 @@ fn warn_of_later_resumes(run: &Run, all: &[Run]) {
 }
 
 /// Refuses if a claim that a step has used is no longer there.
-fn check_claims(family: &[Run], is_there: impl Fn(&str) -> bool) -> Result<()> {
+pub(super) fn check_claims(family: &[Run], is_there: impl Fn(&str) -> bool) -> Result<()> {
     let bound = family.first().map(resume::bound_claims).unwrap_or_default();
     let lost = resume::used_claims(family).into_iter().filter(|name| !is_there(name)).map(|name| {
         let workspace = bound.iter().find(|(_, claim)| claim.claim_name == name);

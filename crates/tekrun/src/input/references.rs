@@ -1,6 +1,6 @@
 //! Fetches what the runs refer to, before any starts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -120,7 +120,15 @@ impl References {
                     .help("give its name as `--use NAME=FILE`")
             });
         let failures = BTreeSet::from_iter(candidates.iter().flat_map(late_failures));
-        strays.into_iter().chain(failures).map(Notice::warning).chain(idle).collect()
+        let answers = BTreeMap::from_iter(candidates.iter().flat_map(|it| &it.catalog.remote));
+        let flaws = answers.into_values().flatten().flat_map(|it| it.warnings.clone());
+        strays
+            .into_iter()
+            .chain(failures)
+            .map(Notice::warning)
+            .chain(flaws.map(Notice::from))
+            .chain(idle)
+            .collect()
     }
 
     /// What goes on answering while the runs are carried out.

@@ -3,6 +3,7 @@
 //! Text is always written with its colours, and loses them here if its stream takes none.
 
 pub(crate) mod cells;
+pub(crate) mod console;
 pub(crate) mod lines;
 pub(crate) mod screen;
 pub(crate) mod style;

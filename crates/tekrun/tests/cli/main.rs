@@ -15,6 +15,7 @@ mod pulls;
 mod references;
 mod resume;
 mod resume_inputs;
+mod shell;
 mod skips;
 mod stored_runs;
 mod terminal;

@@ -204,7 +204,10 @@ fn the_files_of_pipelines_as_code_run_as_they_are() {
         &format!("{package}/0.2.0"),
         json!({"data": {"manifestRaw": echo("lint", "from the hub")}}).to_string(),
     );
-    project.write("site/scan.yaml", echo("scan", "from an address"));
+    project.write(
+        "site/scan.yaml",
+        echo("scan", "from an address").replace("{name: main,", "{name: main, colour: red,"),
+    );
     project.write("ci/test.yaml", echo("test", "from the repository"));
     project.write(".tekton/test.yaml", echo("test", "overridden"));
     let push = format!(
@@ -216,6 +219,7 @@ metadata:
     pipelinesascode.tekton.dev/task: "[lint:0.2, {url}/scan.yaml]"
     pipelinesascode.tekton.dev/task-1: ci/test.yaml
 spec:
+  description: no field of a run
   params:
     - name: commit
       value: {{{{ revision }}}}
@@ -255,6 +259,8 @@ spec:
             "from an address",
             "from the repository",
             ".git-credentials",
+            "unknown field `description` in `spec`, which has no effect",
+            "unknown field `colour`",
             "{{ .Go }} {{ end }}",
             "--var pull_request_number=VALUE",
         ],

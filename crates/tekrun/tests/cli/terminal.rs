@@ -1,87 +1,9 @@
 //! The live display, on a real pseudo-terminal with an emulated screen.
 
-use std::fs::File;
-use std::io::Read;
 use std::process::Command;
-use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
-
-use rustix::fs::{Mode, OFlags};
-use rustix::pty::{self, OpenptFlags};
-use rustix::termios::{self, Winsize};
 
 use crate::fixtures::{WAIT, task};
-use crate::support::{Project, Running, object, task_run, wait_until};
-
-/// tekrun, with both its streams on a terminal.
-struct Terminal {
-    process: Running,
-    received: Arc<Mutex<Vec<u8>>>,
-    reader: JoinHandle<()>,
-    size: (u16, u16),
-}
-
-fn emulate(bytes: &[u8], (rows, columns): (u16, u16)) -> vt100::Parser {
-    let mut parser = vt100::Parser::new(rows, columns, 10_000);
-    parser.process(bytes);
-    parser
-}
-
-impl Terminal {
-    fn start(mut command: Command, size: (u16, u16)) -> Self {
-        let ours =
-            pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        pty::unlockpt(&ours).unwrap();
-        let window = Winsize { ws_row: size.0, ws_col: size.1, ws_xpixel: 0, ws_ypixel: 0 };
-        termios::tcsetwinsize(&ours, window).unwrap();
-        let name = pty::ptsname(&ours, Vec::new()).unwrap();
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let theirs = || rustix::fs::open(&name, flags, Mode::empty()).unwrap();
-        let process = Running::start_with(command.env("TERM", "xterm"), |command| {
-            command.stdout(theirs()).stderr(theirs());
-        });
-        let received = Arc::<Mutex<Vec<u8>>>::default();
-        let (shared, mut ours) = (received.clone(), File::from(ours));
-        let reader = std::thread::spawn(move || {
-            let mut buffer = [0; 4096];
-            while let Ok(length @ 1..) = ours.read(&mut buffer) {
-                shared.lock().unwrap().extend_from_slice(&buffer[..length]);
-            }
-        });
-        Self { process, received, reader, size }
-    }
-
-    /// Waits for a frame that has all these parts, and gives its rows.
-    fn wait_for(&mut self, parts: &[&str]) -> Vec<String> {
-        let mut rows = Vec::new();
-        wait_until(&format!("{parts:?} is shown"), || {
-            let parser = emulate(&self.received.lock().unwrap(), self.size);
-            rows = parser.screen().rows(0, self.size.1).collect();
-            assert!(!self.process.has_ended(), "{rows:#?}");
-            let is_shown = |part: &&str| rows.iter().any(|row| row.contains(part));
-            !parser.screen().hide_cursor() && parts.iter().all(is_shown)
-        });
-        rows
-    }
-
-    /// Gives every row of the scrollback and the screen, and the bytes that drew them.
-    fn finish(self, code: i32) -> (Vec<String>, String) {
-        self.process.finish().exits(code);
-        self.reader.join().unwrap();
-        let bytes = self.received.lock().unwrap();
-        let (mut parser, mut rows) = (emulate(&bytes, self.size), Vec::new());
-        let screen = parser.screen_mut();
-        assert!(!screen.hide_cursor());
-        screen.set_scrollback(usize::MAX);
-        for back in (1..=screen.scrollback()).rev() {
-            screen.set_scrollback(back);
-            rows.extend(screen.rows(0, self.size.1).next());
-        }
-        screen.set_scrollback(0);
-        rows.extend(screen.rows(0, self.size.1));
-        (rows, String::from_utf8_lossy(&bytes).into_owned())
-    }
-}
+use crate::support::{Project, Terminal, object, task_run};
 
 fn gated(project: &Project, tasks: &[String]) -> Command {
     let spec = format!(
@@ -123,7 +45,7 @@ fn a_thousand_tasks_take_half_the_screen_and_the_running_one_is_among_them() {
     let rows = terminal.wait_for(&["s  main"]);
     assert!(rows[4].contains(" last "), "{rows:#?}");
     assert_eq!(rows[5..7], ["  … and 996 waiting".to_owned(), "─".repeat(40)]);
-    terminal.process.signal(rustix::process::Signal::INT);
+    terminal.signal(rustix::process::Signal::INT);
     let (rows, _) = terminal.finish(130);
     let verdicts = rows.iter().filter(|row| row.starts_with("■ PipelineRun live cancelled"));
     assert_eq!(verdicts.count(), 2, "a long summary ends as it begins");

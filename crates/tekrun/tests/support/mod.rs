@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod process;
+mod terminal;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,8 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 pub(crate) use self::process::{Finished, Running};
+#[allow(unused_imports, reason = "each test program uses only a part of this")]
+pub(crate) use self::terminal::Terminal;
 
 /// A temporary working folder, with tekrun's home in `.tekrun`.
 pub(crate) struct Project(TempDir);

@@ -16,7 +16,7 @@ const WRITABLE: [&str; 4] = [layout::WORKSPACE, layout::HOME, layout::RESULTS, l
 const READ_ONLY: [&str; 3] = [layout::SCRIPTS, layout::STEPS, layout::RUN];
 
 /// Where a path of the container is kept in [`INTERNAL_VOLUME`].
-fn in_volume(path: &str) -> String {
+pub(in crate::task) fn in_volume(path: &str) -> String {
     path.trim_start_matches("/tekton").trim_start_matches('/').to_owned()
 }
 

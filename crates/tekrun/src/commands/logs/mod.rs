@@ -7,7 +7,7 @@ use std::io::{self, IsTerminal, Write};
 
 use tekrun_local::LogSource;
 
-use self::selection::Selection;
+pub(super) use self::selection::Selection;
 use super::POLL;
 use crate::exit::Result;
 use crate::records::{Log, Piece, Records};

@@ -11,11 +11,11 @@ use crate::view::forest::{Entry, Forest};
 use crate::view::row::{Row, Subject};
 
 /// The runs whose logs are wanted, as they stand.
-pub(super) struct Selection<'a> {
+pub(in crate::commands) struct Selection<'a> {
     /// In the order in which they were created.
-    pub(super) entries: Vec<&'a Entry>,
+    pub(in crate::commands) entries: Vec<&'a Entry>,
     /// Whether all have ended, and no more can come.
-    pub(super) has_ended: bool,
+    pub(in crate::commands) has_ended: bool,
     /// How many tasks are wanted, started or not.
     count: usize,
 }
@@ -52,7 +52,7 @@ fn may_unfold(row: &Row<'_>) -> bool {
 
 impl<'a> Selection<'a> {
     /// A name that fits nothing is refused, unless it may fit later and the caller `can_wait`.
-    pub(super) fn new(
+    pub(in crate::commands) fn new(
         forest: &'a Forest,
         task: Option<&str>,
         can_wait: bool,
@@ -85,7 +85,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Whether there are several, or may be by the end if the caller `can_wait`.
-    pub(super) fn has_several_containers(&self, can_wait: bool) -> bool {
+    pub(in crate::commands) fn has_several_containers(&self, can_wait: bool) -> bool {
         let may_retry = |entry: &&Entry| matches!(&entry.run, Run::Task(it) if it.spec.retries > 0);
         let may_grow = !self.has_ended && (self.count > 1 || self.entries.iter().any(may_retry));
         let known = self.entries.iter().flat_map(|entry| containers::of(&entry.run));

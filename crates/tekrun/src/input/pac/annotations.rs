@@ -112,7 +112,10 @@ impl Gatherer<'_, '_, '_> {
         let mut answers = self.references.answers(&requests, &self.candidate.catalog).into_iter();
         for Item { text, key } in items {
             let found = match request(text, kind).and_then(|_| answers.next()) {
-                Some(Ok(fetched)) => Ok(vec![fetched.document.clone()]),
+                Some(Ok(fetched)) => {
+                    fetched.warnings.iter().for_each(|it| self.reader.report(it.clone().into()));
+                    Ok(vec![fetched.document.clone()])
+                }
                 Some(Err(failure)) => Err((failure.cause, failure.remedy)),
                 None => self.in_repository(text),
             };

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use tekrun_engine::{Catalog, Run};
 use tekrun_model::kubernetes::{ByteString, ObjectMeta, Secret};
-use tekrun_model::{Defaults, Diagnostic, Reading, Source, read_node};
+use tekrun_model::{Defaults, Diagnostic, Features, Reading, Source, read_stream};
 
 use self::checkout::Checkout;
 use self::placeholders::Placeholder;
@@ -33,11 +33,10 @@ pub(super) struct Variables<'a> {
     open: BTreeMap<String, Diagnostic>,
 }
 
-/// Whether `{{ ... }}` in a file is meant for Pipelines-as-Code.
+/// Whether a file is meant for Pipelines-as-Code.
 pub(super) fn is_meant(path: &Path, source: &Source) -> bool {
     let is_in_folder = |path: PathBuf| path.iter().any(|name| name == ".tekton");
-    source.text().contains("{{")
-        && (source.text().contains(PREFIX) || std::path::absolute(path).is_ok_and(is_in_folder))
+    source.text().contains(PREFIX) || std::path::absolute(path).is_ok_and(is_in_folder)
 }
 
 /// Pipelines-as-Code starts a run again and again, and so gives each a name of its own.
@@ -90,14 +89,9 @@ impl<'a> Variables<'a> {
             }
             value
         });
-        let mut whole = Reading::default();
-        whole.diagnostics = stream.diagnostics;
-        for node in stream.documents {
-            let mut part = read_node(source, node, defaults);
-            whole.documents.append(&mut part.documents);
-            whole.diagnostics.append(&mut part.diagnostics);
-        }
-        whole
+        let strict = Features::default();
+        let features = if is_meant(path, source) { strict.forgiving() } else { strict };
+        read_stream(source, stream, defaults, &features)
     }
 
     /// Adds a Secret with no login for `{{ git_auth_secret }}`, unless the user has given one.

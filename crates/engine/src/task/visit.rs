@@ -1,0 +1,84 @@
+//! The pod in which a user looks at one step of a TaskRun that has ended.
+
+use tekrun_model::{FieldPath, StepState, TaskRun, TaskSpec, Value};
+use tekrun_step::{File, FileContent, Instructions, layout};
+
+use super::plan::{self, Plan, in_volume};
+use super::resolve::Resolved;
+use super::workspaces::Workspaces;
+use crate::invalid::Origin;
+use crate::params::{self, Params};
+use crate::reason::step as reason;
+use crate::{Catalog, Invalid, Settings};
+
+/// What becomes of the steps before the one that is visited.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Earlier {
+    /// They do not run. Their results and exit codes are put where they left them.
+    Recalled,
+    /// They run again, for what they leave in the pod's own volumes.
+    Replayed,
+}
+
+/// The position of the step at which a run's last attempt stopped: the first that failed or was cut
+/// short, or else the last. Nothing, if it never had a pod.
+pub fn stopping_step(run: &TaskRun) -> Option<usize> {
+    let has_passed = |step: &StepState| {
+        [reason::COMPLETED, reason::CONTINUED, reason::SKIPPED].contains(&&*step.termination_reason)
+    };
+    let steps = &run.status.steps;
+    steps.iter().position(|step| !has_passed(step)).or(steps.len().checked_sub(1))
+}
+
+/// The pod of a run's last attempt, up to the step at `position`, which is its last.
+///
+/// It is planned from the task as that ran, whatever has become of its files, and has the images
+/// that it had then. The catalog gives only the account and the Secrets.
+pub fn visit(
+    run: &TaskRun,
+    (position, earlier): (usize, Earlier),
+    catalog: &Catalog,
+    settings: &Settings,
+) -> Result<Plan, Invalid> {
+    let mut spec: TaskSpec = run.status.task_spec.clone().unwrap_or_default();
+    let given = Params { declared: &spec.params, given: &run.spec.params, at: &FieldPath::spec() };
+    let params = params::variables(&given.values().0);
+    let default = settings.defaults.workspace.as_ref();
+    let workspaces = Workspaces::bind(run, &mut spec, &params, default)?;
+    let (origin, step_sources) = (Origin::embedded("taskSpec"), Vec::new());
+    let resolved = Resolved { spec, origin, workspaces, params, found: None, step_sources };
+    let mut plan = plan::plan(run, resolved, catalog, settings, run.status.pod_name.clone())?;
+
+    let steps = plan.steps.iter_mut().map(|it| &mut it.container);
+    let steps = steps.zip(run.status.steps.iter().map(|it| &it.image_id));
+    let sidecars = plan.sidecars.iter_mut().zip(run.status.sidecars.iter().map(|it| &it.image_id));
+    for (container, id) in steps.chain(sidecars).filter(|(_, id)| id.contains('@')) {
+        (container.image, container.image_pull_policy) = (Some(id.clone()), None);
+    }
+
+    plan.steps.truncate(position + 1);
+    if let Some(step) = plan.steps.last_mut() {
+        // It runs whatever its guards say, has all the time it wants, and keeps its terminal.
+        let Instructions { name, credentials, .. } = std::mem::take(&mut step.instructions);
+        step.instructions = Instructions { name, credentials, ..Instructions::default() };
+    }
+    if earlier == Earlier::Recalled {
+        let before = plan.steps.len().saturating_sub(1);
+        plan.steps.drain(..before);
+        plan.files.extend(run.status.steps.iter().take(before).enumerate().flat_map(left_by));
+    }
+    Ok(plan)
+}
+
+/// The files in which a step left its exit code and its own results.
+fn left_by((index, step): (usize, &StepState)) -> Vec<File> {
+    let folder = in_volume(&layout::status_target(index));
+    let file = |path: String, content| File { path: format!("{folder}/{path}"), content };
+    let text = |value: &Value| {
+        value.as_str().map_or_else(|| serde_json::json!(value).to_string(), str::to_owned)
+    };
+    let code = step.terminated.iter().map(|it| ("exitCode".to_owned(), it.exit_code.to_string()));
+    let results = step.results.iter().map(|it| (format!("results/{}", it.name), text(&it.value)));
+    let texts = code.chain(results).map(|(path, text)| file(path, FileContent::Script(text)));
+    [file("results".to_owned(), FileContent::Folder)].into_iter().chain(texts).collect()
+}

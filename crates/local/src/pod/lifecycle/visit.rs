@@ -1,0 +1,62 @@
+//! The life of a pod whose last step is a user's terminal.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tekrun_engine::task::{Observed, Obstacle};
+use tokio::sync::{mpsc, watch};
+
+use super::{Blueprint, Life, obstacle_of};
+use crate::{Departure, Visitor};
+
+/// An interactive shell ignores `SIGTERM`, so there is nothing to wait for.
+const GRACE: Duration = Duration::ZERO;
+
+pub(in crate::pod) async fn run(
+    blueprint: Arc<Blueprint>,
+    visitor: &impl Visitor,
+    cancelled: impl Future<Output = ()>,
+) -> Departure {
+    let (observer, _) = watch::channel(Observed::new(&blueprint.plan));
+    let mut life = Life::new(blueprint, observer);
+    let departure = tokio::select! {
+        outcome = life.host(visitor) => outcome.unwrap_or_else(|it| Departure::Obstructed(it.into())),
+        () = cancelled => Departure::Cancelled,
+    };
+    life.clean_up(GRACE).await;
+    departure
+}
+
+impl Life {
+    async fn host(&mut self, visitor: &impl Visitor) -> Result<Departure, Obstacle> {
+        let blueprint = self.blueprint.clone();
+        let (pod, mut specs) = self.set_up().await?;
+        let Some((mut spec, step)) = specs.pop().zip(blueprint.plan.steps.last()) else {
+            return Ok(Departure::Cancelled);
+        };
+        self.run_steps(&pod, specs).await?;
+        let observed = self.observer.borrow().clone();
+        for (earlier, progress) in blueprint.plan.steps.iter().zip(&observed.steps) {
+            if progress.ended.as_ref().is_some_and(|(_, report)| earlier.halts(&report.ending)) {
+                return Ok(Departure::Halted(earlier.container.name.clone()));
+            }
+        }
+
+        spec.argv = visitor.command(spec.argv);
+        spec.env.0.splice(..0, visitor.terminal_type().map(|it| ("TERM".to_owned(), it)));
+        let started = pod.start_in_terminal(spec, visitor.size()).await;
+        let (container, mut keyboard, screen) =
+            started.map_err(|error| obstacle_of(&step.container)(blueprint.cause(&error)))?;
+        let container = self.step.insert(container);
+        let (sender, mut inputs) = mpsc::channel(1);
+        let type_in = async {
+            while let Some(input) = inputs.recv().await {
+                // The container has ended then, and the screen is about to.
+                let _ = keyboard.send(input).await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! { () = visitor.attend(screen, sender) => {}, never = type_in => never }
+        Ok(Departure::Ended(blueprint.masked(container.wait().await).ending))
+    }
+}
