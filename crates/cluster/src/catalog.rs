@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
-use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
@@ -13,7 +12,6 @@ use serde::de::DeserializeOwned;
 use tekrun_engine::{Catalog, Request, Wanted};
 use tekrun_model::Metadata;
 use tekrun_model::kubernetes::{LimitRange, ObjectMeta};
-use tokio::time::timeout;
 
 use crate::error::Fault;
 use crate::references::Ledger;
@@ -21,8 +19,6 @@ use crate::{Error, api};
 
 /// `kubectl apply -f DIR` may create a run just before what it refers to.
 const NEWBORN: SignedDuration = SignedDuration::from_secs(3);
-/// How long a turn waits for a resolver, before the run shows that it waits.
-const ANSWER: Duration = Duration::from_secs(2);
 
 /// A [`Catalog`] of one namespace, filled on demand.
 pub(crate) struct Shelf<'a> {
@@ -100,7 +96,7 @@ impl<'a> Shelf<'a> {
             Wanted::Secret(name) => part.secrets = self.get(name).await?,
             Wanted::Remote(request) => {
                 let Some(ledger) = self.ledger else { return Ok(part) };
-                let answer = timeout(ANSWER, ledger.answer(request)).await;
+                let answer = ledger.answer(request).await;
                 part.remote.extend(answer.map(|it| (request.clone(), it)));
             }
         }

@@ -6,7 +6,8 @@ use std::io::{BufRead, BufReader, Read};
 use tekrun_docker::Daemon;
 use tekrun_sandbox::{ContainerSpec, PodSpec, User};
 use tekrun_step::Ending;
-use tekrun_step::agent::{Control, Window};
+use tekrun_step::agent::Control;
+use tekrun_step::terminal::{Input, WindowSize};
 
 fn main() {
     #[cfg(target_os = "linux")]
@@ -28,16 +29,16 @@ async fn keys_and_sizes_reach_the_command(daemon: &Daemon) {
         ..ContainerSpec::default()
     };
     let pod = daemon.start_pod(PodSpec { hostname: "pod".into(), ..PodSpec::default() });
-    let (pod, window) = (pod.await.unwrap(), Window { rows: 31, columns: 97 });
+    let (pod, window) = (pod.await.unwrap(), WindowSize { rows: 31, columns: 97 });
     let (container, screen) = pod.start_in_terminal(spec, window).await.unwrap();
     let mut screen = BufReader::new(screen);
     let mut lines = screen.by_ref().lines().map(Result::unwrap);
 
     assert_eq!(lines.next().as_deref(), Some("31 97"));
-    container.tell(Control::Resize(Window { rows: 50, ..window }));
-    container.tell(Control::Type(b"hello\n".into()));
+    container.tell(Control::Input(Input::Resize(WindowSize { rows: 50, ..window })));
+    container.tell(Control::Input(Input::Keys(b"hello\n".into())));
     assert_eq!(Vec::from_iter(lines.take(3)), ["hello", "50 97", "got-hello"]);
-    container.tell(Control::Type(b"\x03".into()));
+    container.tell(Control::Input(Input::Keys(b"\x03".into())));
     assert_eq!(container.wait().await.ending, Ending::Exited(130));
     screen.read_to_end(&mut Vec::new()).unwrap();
     pod.shutdown().await.unwrap();

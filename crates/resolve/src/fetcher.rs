@@ -1,8 +1,9 @@
 //! From a request to its resolver: with the cache, further tries and a time limit.
 
+use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use tekrun_engine::{Answer, Fetched, Request, Unresolved};
 use tekrun_image::{Client, Logins, Network, Patience, Rewrite};
@@ -31,6 +32,10 @@ const TRIES_FOR_TENANT: u32 = 8;
 /// How long `cache: always` keeps what is not pinned.
 const ALWAYS: Duration = Duration::from_mins(5);
 const AT_ONCE: usize = 16;
+/// So that one tenant's slow server leaves room for the others.
+const AT_ONCE_FOR_TENANT: usize = 4;
+/// No further try starts after this.
+const LAST_TRY: Duration = Duration::from_secs(35);
 /// Further tries are made here, for all resolvers alike.
 const PATIENCE: Patience =
     Patience { stall: Duration::from_secs(30), first_wait: FIRST_WAIT, total: Duration::ZERO };
@@ -67,6 +72,7 @@ pub struct Fetcher {
     cache: Cache,
     is_offline: bool,
     slots: Semaphore,
+    tenants_slots: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
 
 impl Fetcher {
@@ -92,7 +98,21 @@ impl Fetcher {
         let (web, registries) =
             (Web::new(network.clone(), PATIENCE), Client::over(network, PATIENCE));
         let means = Means { web, registries, mirrors, own_logins };
-        Self { means, cache, is_offline: false, slots: Semaphore::new(AT_ONCE) }
+        Self {
+            means,
+            cache,
+            is_offline: false,
+            slots: Semaphore::new(AT_ONCE),
+            tenants_slots: Mutex::default(),
+        }
+    }
+
+    fn slots_of(&self, tenant: &str) -> Arc<Semaphore> {
+        let mut all = self.tenants_slots.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|_, slots| Arc::strong_count(slots) > 1);
+        all.entry(tenant.to_owned())
+            .or_insert_with(|| Semaphore::new(AT_ONCE_FOR_TENANT).into())
+            .clone()
     }
 
     /// Fetches what a request asks for, and reads it.
@@ -104,9 +124,12 @@ impl Fetcher {
     ) -> Answer {
         let tries = if from.tenant().is_some() { TRIES_FOR_TENANT } else { TRIES_FOR_USER };
         let mut waits = (0..tries - 1).map(|earlier| FIRST_WAIT * 2_u32.pow(earlier));
+        let start = Instant::now();
         loop {
             match (self.try_once(request, from, rules).await, waits.next()) {
-                (Err(Failure::Passing(_)), Some(wait)) => sleep(wait).await,
+                (Err(Failure::Passing(_)), Some(wait)) if start.elapsed() < LAST_TRY => {
+                    sleep(wait).await
+                }
                 (outcome, _) => return outcome.map(Arc::new).map_err(Unresolved::from),
             }
         }
@@ -165,6 +188,10 @@ impl Fetcher {
 
         let limit = inquiry.setting("fetch-timeout").and_then(|it| length_of_time(&it).ok());
         let limit = limit.map_or(FETCH_TIMEOUT, |it| it.unsigned_abs());
+        let _own_slot = match from.tenant() {
+            Some(tenant) => self.slots_of(tenant).acquire_owned().await.ok(),
+            None => None,
+        };
         let _slot = self.slots.acquire().await;
         let content = timeout(limit, resolver.fetch(&self.means)).await.map_err(|_| {
             let remedy =

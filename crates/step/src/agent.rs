@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::keeper::{Entry, Found, Identity, Reply, Request};
 #[cfg(target_os = "linux")]
 pub use crate::runner::agent::{OwnFile, own_files, take_over};
+use crate::terminal::{Input, WindowSize};
 use crate::{Instructions, Process, Report};
 
 /// The argument that has the program take [`Request`]s.
@@ -33,7 +34,7 @@ pub struct Order {
     /// How long a probe may run.
     pub limit: Option<Duration>,
     /// The size of a terminal for all three of its streams, if it is to have one.
-    pub terminal: Option<Window>,
+    pub terminal: Option<WindowSize>,
     /// The folder to run in.
     pub working_dir: PathBuf,
     /// What must be mounted where. A link may have been put in the way since it was looked up.
@@ -45,19 +46,8 @@ pub struct Order {
 pub enum Control {
     /// To send it `SIGTERM`.
     Terminate,
-    /// To type these bytes at its terminal.
-    Type(Vec<u8>),
-    /// To give its terminal this size.
-    Resize(Window),
-}
-
-/// How many characters a terminal shows.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Window {
-    /// Its height.
-    pub rows: u16,
-    /// Its width.
-    pub columns: u16,
+    /// To do this at its terminal.
+    Input(Input),
 }
 
 /// What the program says about an [`Order`], in this order.

@@ -23,7 +23,7 @@ const API_VERSION: &str = "resolution.tekton.dev/v1beta1";
 const KIND: &str = "ResolutionRequest";
 /// The label by which a resolver finds its requests.
 const TYPE: &str = "resolution.tekton.dev/type";
-const POLL: Duration = Duration::from_millis(500);
+const LONGEST_POLL: Duration = Duration::from_secs(5);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -86,8 +86,9 @@ pub(super) async fn resolve(tenant: &Tenant, request: &Request) -> Result<Conten
 
 /// A resolver writes either its data, or a condition that has failed.
 async fn answered(api: &Api<DynamicObject>, name: &str) -> Result<Status, Failure> {
+    let mut backoff = api::Backoff::default();
     loop {
-        sleep(POLL).await;
+        sleep(backoff.next().min(LONGEST_POLL)).await;
         let found = api.get(name).await.map_err(Error::from)?;
         let status = Option::<Status>::deserialize(&found.data["status"]).map_err(|error| {
             Failure::lasting(format!("its answer cannot be read: {error}"), "correct the resolver")

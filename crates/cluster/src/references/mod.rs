@@ -1,11 +1,13 @@
 //! Follows the references of tenants' runs. A fetch goes on between a run's turns, so that a slow
-//! server holds up no worker, and a run that waits can still be cancelled.
+//! server holds a worker only for a moment, and a run that waits can still be cancelled.
 
 mod custom;
 mod tenant;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::Shared;
@@ -17,11 +19,25 @@ use tekrun_model::{Kind, Metadata, PipelineRun};
 use tekrun_resolve::{Fetcher, stray_params};
 use tokio::sync::{OnceCell, oneshot};
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use self::tenant::Tenant;
 use crate::api::Backoff;
 use crate::settings::{LiveSettings, Settings};
+
+/// How long after the start of a fetch a turn waits for it, before the run shows that it waits.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// The most that a run and all that it starts may ask for, and have held for them.
+const MAX_REQUESTS: usize = 1024;
+const MAX_BYTES: usize = 16 << 20;
+
+fn too_much() -> Unresolved {
+    let cause = format!("a run may fetch {MAX_REQUESTS} files, of {} MiB in all", MAX_BYTES >> 20);
+    Unresolved::new(cause, "split the pipeline")
+}
+
+/// An answer that is on its way or has come, and until when it is waited for.
+type Promise = (Shared<oneshot::Receiver<Answer>>, Instant);
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -39,7 +55,7 @@ pub(crate) struct References {
 /// The answers that a run and all that it starts share. Dropping it ends the fetches.
 pub(crate) struct Ledger {
     family: Arc<Family>,
-    answers: Mutex<BTreeMap<Request, Shared<oneshot::Receiver<Answer>>>>,
+    answers: Mutex<BTreeMap<Request, Promise>>,
     fetches: Mutex<JoinSet<()>>,
 }
 
@@ -49,6 +65,7 @@ struct Family {
     /// The PipelineRun that an earlier leader has followed references for, and what they led to.
     started: Option<String>,
     pins: OnceCell<Pins>,
+    bytes: AtomicUsize,
 }
 
 impl References {
@@ -81,7 +98,13 @@ impl References {
                 let (fetcher, namespace) = (self.fetcher(&settings), run.namespace().to_owned());
                 let tenant =
                     Tenant { client, settings, namespace, owner: labels::owner(kind, run) };
-                let family = Arc::new(Family { tenant, fetcher, started, pins: OnceCell::new() });
+                let family = Arc::new(Family {
+                    tenant,
+                    fetcher,
+                    started,
+                    pins: OnceCell::new(),
+                    bytes: 0.into(),
+                });
                 Arc::new(Ledger { family, answers: Mutex::default(), fetches: Mutex::default() })
             });
         if kind == Kind::PipelineRun {
@@ -93,18 +116,23 @@ impl References {
 }
 
 impl Ledger {
-    /// The first call for a request starts its fetch, which goes on if the future is dropped.
-    pub(crate) async fn answer(&self, request: &Request) -> Answer {
+    /// The answer, if it has come. The first call for a request starts its fetch.
+    pub(crate) async fn answer(&self, request: &Request) -> Option<Answer> {
         let start = || {
             let ((sender, answer), family) = (oneshot::channel(), self.family.clone());
             let request = request.clone();
             lock(&self.fetches).spawn(async move { _ = sender.send(family.fetch(request).await) });
-            answer.shared()
+            (answer.shared(), Instant::now() + PATIENCE)
         };
-        let answer = lock(&self.answers).entry(request.clone()).or_insert_with(start).clone();
-        answer.await.unwrap_or_else(|_| {
-            Err(Unresolved::new("the fetch has broken off", "start the run again"))
-        })
+        let (answer, deadline) = {
+            let mut answers = lock(&self.answers);
+            if answers.len() >= MAX_REQUESTS && !answers.contains_key(request) {
+                return Some(Err(too_much()));
+            }
+            answers.entry(request.clone()).or_insert_with(start).clone()
+        };
+        let broken = |_| Err(Unresolved::new("the fetch has broken off", "start the run again"));
+        Some(timeout_at(deadline, answer).await.ok()?.unwrap_or_else(broken))
     }
 }
 
@@ -120,7 +148,9 @@ impl Family {
                 "{warning}"
             );
         }
-        answer
+        let size = answer.as_ref().map_or(0, |it| it.document.source().text().len());
+        let is_within = self.bytes.fetch_add(size, Ordering::Relaxed) + size <= MAX_BYTES;
+        if is_within { answer } else { Err(too_much()) }
     }
 
     /// The run's timeout bounds the wait.

@@ -14,7 +14,8 @@ use std::time::Duration;
 use serde_json::json;
 use tekrun_sandbox::{ContainerSpec, DEFAULT_PATH, PodSpec};
 use tekrun_step::Process;
-use tekrun_step::agent::{self, Order, Reply, Request, Window};
+use tekrun_step::agent::{self, Order, Reply, Request};
+use tekrun_step::terminal::WindowSize;
 
 pub use self::security::reaches_outside;
 use self::volumes::Source;
@@ -96,7 +97,7 @@ impl Pod {
     pub async fn start_in_terminal(
         &self,
         spec: ContainerSpec,
-        window: Window,
+        window: WindowSize,
     ) -> Result<(Container, PipeReader)> {
         self.start_with(spec, Some(window)).await
     }
@@ -104,7 +105,7 @@ impl Pod {
     async fn start_with(
         &self,
         spec: ContainerSpec,
-        terminal: Option<Window>,
+        terminal: Option<WindowSize>,
     ) -> Result<(Container, PipeReader)> {
         let Parts { daemon, keeper, containers, .. } = &*self.0;
         let (depot, mut layout) = (daemon.depot().await?, self.0.lay_out(&spec).await?);

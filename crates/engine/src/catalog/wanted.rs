@@ -14,6 +14,8 @@ use crate::{Run, pipeline};
 
 /// How many nested pipelines of one run are looked into ahead. Each run asks again as it starts.
 const MAX_NESTED: usize = 256;
+/// Nor is one with more params than this looked into, as they may multiply at each level.
+const MAX_PARAM_BYTES: usize = 16 << 10;
 
 /// An object that a run needs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -107,7 +109,9 @@ impl Catalog {
                     let runs =
                         |it: &&PipelineTask| !it.is_custom() && !skipped.contains_key(&it.name);
                     let tasks = spec.all_tasks().filter(runs);
-                    unread.extend(tasks.map(|task| likeness(task, &run.metadata)));
+                    let (heavy, light): (Vec<_>, Vec<_>) = tasks.partition(|it| is_heavy(it));
+                    wanted.extend(heavy.into_iter().flat_map(callees).filter_map(Target::wanted));
+                    unread.extend(light.into_iter().map(|task| likeness(task, &run.metadata)));
                 }
                 _ => {}
             }
@@ -131,6 +135,11 @@ impl Catalog {
         };
         target?.wanted()?.request().cloned()
     }
+}
+
+fn is_heavy(task: &PipelineTask) -> bool {
+    let texts = task.params.iter().flat_map(|param| param.value.strings());
+    texts.map(|text| text.len() + 1).sum::<usize>() > MAX_PARAM_BYTES
 }
 
 /// A run that has the references and params of a task's own. What a matrix gives stays open.

@@ -23,8 +23,8 @@ use crate::defaults::is_signature;
 use crate::validate::{self, Report};
 use crate::yaml::{self, Node};
 use crate::{
-    Defaults, Diagnostic, Features, Kind, Pipeline, PipelineRun, Severity, Source, StepAction,
-    Task, TaskRun,
+    Defaults, Diagnostic, Features, FieldPath, Kind, Pipeline, PipelineRun, Problem, Severity,
+    Source, StepAction, Task, TaskRun,
 };
 
 /// The most errors that one file gets, and likewise the most warnings.
@@ -133,7 +133,7 @@ fn add(
     if let Some(resource) = resource {
         validate::gates::check(&resource, defaults, features, &mut report);
         let document = Document::new(resource, source, node);
-        reader.found.extend(locate_all(&document, report));
+        reader.found.extend(locate_all(&document, report, forgives));
         if !reader.has_errors() {
             reading.documents.push(document);
         }
@@ -142,11 +142,19 @@ fn add(
     reading.diagnostics.append(&mut reader.found);
 }
 
-fn locate_all(document: &Document, report: Report) -> Vec<Diagnostic> {
-    let warn = |problem| Diagnostic { severity: Severity::Warning, ..document.locate(problem) };
+fn locate_all(document: &Document, report: Report, forgives: bool) -> Vec<Diagnostic> {
+    let warn =
+        |problem: &Problem| Diagnostic { severity: Severity::Warning, ..document.locate(problem) };
     let mut found: Vec<_> = report.warnings().take(MAX_DIAGNOSTICS).map(warn).collect();
     let problems = report.into_problems();
-    found.extend(problems.iter().take(MAX_DIAGNOSTICS).map(|problem| document.locate(problem)));
+    // What a resolver fetches is never stored, so Tekton does not judge its name.
+    let name = FieldPath::default().field("metadata").field("name");
+    let is_nameless = forgives && document.resource.definition().is_some();
+    let judge = |problem: &Problem| match is_nameless && problem.path == name {
+        true => warn(problem),
+        false => document.locate(problem),
+    };
+    found.extend(problems.iter().take(MAX_DIAGNOSTICS).map(judge));
     found
 }
 

@@ -10,8 +10,8 @@ use sha1::{Digest, Sha1};
 
 use crate::failure::{Failure, Result};
 
-/// The most that the objects of one pack may come to.
-const MAX_BYTES: usize = 96 << 20;
+/// The most that the objects of one revision may come to.
+pub(super) const MAX_BYTES: usize = 96 << 20;
 /// What each object counts besides its content.
 const OVERHEAD: usize = 256;
 const HEADER_BYTES: usize = 12;
@@ -91,13 +91,14 @@ struct Reader {
     objects: Objects,
 }
 
-pub(super) fn read(pack: &[u8]) -> Result<Objects> {
-    let mut reader = Reader { room: MAX_BYTES, objects: Objects::new() };
+/// `room` is the most that its objects may come to.
+pub(super) fn read(pack: &[u8], room: usize) -> Result<Objects> {
+    let mut reader = Reader { room, objects: Objects::new() };
     match reader.read(pack) {
         Ok(()) => Ok(reader.objects),
         Err(Damaged) => Err(Failure::garbled("git's pack is damaged")),
         Err(TooLarge) => Err(Failure::lasting(
-            format!("the revision's files come to more than {} MiB", MAX_BYTES >> 20),
+            format!("what the server sends comes to more than {} MiB", room >> 20),
             "set `uploadpack.allowFilter` on the server, so that it sends one file alone",
         )),
     }
@@ -215,7 +216,7 @@ mod tests {
 
     #[test]
     fn a_delta_may_come_before_its_base() {
-        let objects = read(&with_delta(b"\x06\x05\x01j\x91\x01\x04")).unwrap();
+        let objects = read(&with_delta(b"\x06\x05\x01j\x91\x01\x04"), MAX_BYTES).unwrap();
         assert_eq!(&*objects[&Id::parse(HELLO).unwrap()].bytes, b"hello\n");
         assert!(objects.values().any(|it| &*it.bytes == b"jello" && it.kind == "blob"));
     }
@@ -225,7 +226,7 @@ mod tests {
         for pack in
             [pack(&[(&[0xb0, 0xff, 0xff, 0xff, 0x7f], b"")]), with_delta(b"\x06\xff\xff\xff\x7f")]
         {
-            let failure = tekrun_engine::Unresolved::from(read(&pack).unwrap_err());
+            let failure = tekrun_engine::Unresolved::from(read(&pack, MAX_BYTES).unwrap_err());
             assert!(failure.cause.contains("more than 96 MiB"), "{failure:?}");
         }
     }
@@ -240,7 +241,7 @@ mod tests {
         ) {
             let mut pack = with_delta(&delta);
             *place.get_mut(&mut pack) = value;
-            if let Some(object) = read(&pack).ok().and_then(|mut it| it.remove(&Id::parse(HELLO)?)) {
+            if let Some(object) = read(&pack, MAX_BYTES).ok().and_then(|mut it| it.remove(&Id::parse(HELLO)?)) {
                 prop_assert_eq!(&*object.bytes, b"hello\n");
             }
         }

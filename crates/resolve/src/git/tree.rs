@@ -2,7 +2,9 @@
 
 use super::pack::{Id, Objects};
 
-const MAX_LINKS: usize = 16;
+/// How many names are looked up for one path, with those of its links. Each takes a scan of a tree.
+const MAX_LOOKUPS: usize = 64;
+const MAX_LINK_BYTES: usize = 4096;
 const LINK: &[u8] = b"120000";
 const FOLDER: &[u8] = b"40000";
 const SUBMODULE: &[u8] = b"160000";
@@ -53,22 +55,25 @@ pub(super) fn find<'a>(
     let (commit, root) = commit(objects, tip).ok_or(Lack::Commit)?;
     let blob = |id| objects.get(&id).map(|it| &*it.bytes).ok_or(Lack::Blob(id));
     let reversed = |path: &'a [u8]| path.rsplit(|byte| *byte == b'/');
-    let (mut folders, mut ahead, mut links) =
-        (vec![root], Vec::from_iter(reversed(path.as_bytes())), 0);
+    let (mut folders, mut ahead, mut lookups) =
+        (vec![root], Vec::from_iter(reversed(path.as_bytes())), 0..MAX_LOOKUPS);
     while let Some((name, &folder)) = ahead.pop().zip(folders.last()) {
         match name {
             b"" | b"." => {}
             b".." => drop(folders.pop()),
-            _ => match entry(objects, folder, name).ok_or(Lack::File)? {
-                (FOLDER, id) => folders.push(id),
-                (LINK, id) if links < MAX_LINKS && !blob(id)?.starts_with(b"/") => {
-                    links += 1;
-                    ahead.extend(reversed(blob(id)?));
+            _ => {
+                match lookups.next().and_then(|_| entry(objects, folder, name)).ok_or(Lack::File)? {
+                    (FOLDER, id) => folders.push(id),
+                    (LINK, id)
+                        if blob(id)?.len() <= MAX_LINK_BYTES && !blob(id)?.starts_with(b"/") =>
+                    {
+                        ahead.extend(reversed(blob(id)?));
+                    }
+                    (LINK | SUBMODULE, _) => break,
+                    (_, id) if ahead.is_empty() => return Ok((commit, blob(id)?)),
+                    _ => break,
                 }
-                (LINK | SUBMODULE, _) => break,
-                (_, id) if ahead.is_empty() => return Ok((commit, blob(id)?)),
-                _ => break,
-            },
+            }
         }
     }
     Err(Lack::File)

@@ -6,10 +6,13 @@ use reqwest::Url;
 use super::pack::{self, Id, Objects};
 use super::tree::{self, Lack};
 use super::{File, Remote, USER, Wanted};
+use crate::content;
 use crate::failure::{Failure, Result};
 use crate::web::{self, Call, Login, Web};
 
 const MAX_ANSWER_BYTES: usize = 32 << 20;
+/// In version 0 of the protocol, each branch and tag is one.
+const MAX_PACKETS: usize = 250_000;
 /// The file, and each link on the way to it.
 const MAX_BLOBS: usize = 16;
 const FLUSH: &str = "0000";
@@ -25,6 +28,9 @@ fn packet(text: &str) -> String {
 fn packets(mut bytes: &[u8]) -> Result<Vec<&[u8]>> {
     let mut all = Vec::new();
     while !bytes.is_empty() {
+        if all.len() == MAX_PACKETS {
+            return Err(Failure::garbled(format!("it has more than {MAX_PACKETS} packets")));
+        }
         let length =
             bytes.get(..4).and_then(|it| usize::from_str_radix(str::from_utf8(it).ok()?, 16).ok());
         let split = length.and_then(|length| bytes.split_at_checked(length.max(4)));
@@ -56,11 +62,18 @@ pub(super) async fn fetch(remote: &Remote, wanted: &Wanted, web: &Web) -> Result
     let tip = server.look_up(wanted).await?;
     let mut objects = server.objects(tip, true, wanted).await?;
     for _ in 0..=MAX_BLOBS {
-        match tree::find(&objects, tip, &wanted.path) {
-            Ok((commit, bytes)) => {
-                return Ok(File { commit: commit.to_string(), bytes: bytes.to_vec() });
+        let (known, path) = (objects.clone(), wanted.path.clone());
+        let find = move || {
+            let found = tree::find(&known, tip, &path);
+            found.map(|(commit, bytes)| File { commit: commit.to_string(), bytes: bytes.to_vec() })
+        };
+        match tokio::task::spawn_blocking(find).await.map_err(Failure::garbled)? {
+            Ok(file) => return Ok(file),
+            Err(Lack::Blob(id)) => {
+                // Whatever else the server sends is not kept.
+                let blob = server.objects(id, false, wanted).await?.remove(&id);
+                objects.insert(id, blob.ok_or_else(|| Failure::garbled("a file is left out"))?);
             }
-            Err(Lack::Blob(id)) => objects.extend(server.objects(id, false, wanted).await?),
             Err(Lack::File) => break,
             Err(Lack::Commit) => return Err(wanted.no_such_revision()),
         }
@@ -159,8 +172,9 @@ impl<'a> Server<'a> {
             let agreed = Vec::from_iter(asked.into_iter().filter(|it| self.can(it))).join(" ");
             packet(&format!("want {id} {agreed}")) + &bounds + FLUSH + &done
         };
+        let room = if is_commit { pack::MAX_BYTES } else { 2 * content::MAX_BYTES };
         let pack = pack_in(&self.post(body).await?, wanted)?;
-        let objects = tokio::task::spawn_blocking(move || pack::read(&pack)).await;
+        let objects = tokio::task::spawn_blocking(move || pack::read(&pack, room)).await;
         objects.map_err(Failure::garbled)?
     }
 }

@@ -128,7 +128,7 @@ async fn a_file_is_checked_and_its_login_stays_with_its_host() {
     ] {
         server.put(path, text);
     }
-    other.put("/b.yaml", task("b"));
+    other.put("/b.yaml", task("Any_Name"));
     let http = |path: &str| {
         format!(
             "http url={} http-username=me http-password-secret=login http-password-secret-key=token",
@@ -141,7 +141,10 @@ async fn a_file_is_checked_and_its_login_stays_with_its_host() {
         json!(fetched.source),
         json!({"uri": server.url("/private/a.yaml"), "digest": {"sha256": digest.hex()}})
     );
-    assert_eq!(asker.gets(&http(&format!("/private/moved-to/{}/b.yaml", other.host))).await, "b");
+    assert_eq!(
+        asker.gets(&http(&format!("/private/moved-to/{}/b.yaml", other.host))).await,
+        "Any_Name"
+    );
     assert_eq!(other.visits(), [("/b.yaml".to_owned(), false)]);
 
     let changed = format!("{} digest={}", http("/private/a.yaml"), Digest::of(b""));

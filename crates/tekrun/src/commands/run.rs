@@ -22,7 +22,7 @@ use crate::{data, term};
 
 /// How long a cancelled pull has to remove its half-unpacked layers. A name lookup that hangs must
 /// not hold up the exit for longer.
-const TIDYING: Duration = Duration::from_secs(3);
+pub(super) const TIDYING: Duration = Duration::from_secs(3);
 
 pub(super) fn run(args: &RunArgs) -> Result<Exit> {
     let work = input::prepare(args, None)?;

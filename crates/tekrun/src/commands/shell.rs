@@ -62,7 +62,7 @@ pub(super) fn shell(args: ShellArgs) -> Result<Exit> {
     signals::watch(&executor, move || canceller.cancel()).map_err(cannot("listen for signals"))?;
     let departure =
         executor.block_on(session.visit((plan, catalog), &user, Arc::new(Herald::default())));
-    executor.shutdown_background();
+    executor.shutdown_timeout(run::TIDYING);
     conclude(departure?)
 }
 

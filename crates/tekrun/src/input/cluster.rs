@@ -18,6 +18,13 @@ pub(crate) struct Provision {
     pub(crate) overwrites: bool,
 }
 
+impl Provision {
+    fn place(&self) -> [&Value; 3] {
+        let metadata = &self.object["metadata"];
+        [&self.object["kind"], &metadata["namespace"], &metadata["name"]]
+    }
+}
+
 /// Gives a run its namespace.
 pub(super) fn address(run: &mut Run, remote: &Remote, place: &Place) -> Result<(), Notice> {
     match (namespace(run.metadata()), &place.namespace) {
@@ -40,7 +47,7 @@ pub(super) fn provide(
     scope: &Scope<'_>,
     catalog: &Catalog,
     provisions: &mut Vec<Provision>,
-) {
+) -> Result<(), Notice> {
     let supplies = (catalog.secrets.values().map(|it| json!(it)))
         .chain(catalog.config_maps.values().map(|it| json!(it)))
         .chain(catalog.service_accounts.values().map(|it| json!(it)))
@@ -53,10 +60,19 @@ pub(super) fn provide(
     {
         object["metadata"]["namespace"] = run.metadata().namespace().into();
         let provision = Provision { object, overwrites };
-        if provision.object["metadata"]["name"].is_string() && !provisions.contains(&provision) {
-            provisions.push(provision);
+        let Some(name) = provision.object["metadata"]["name"].as_str() else { continue };
+        match provisions.iter().find(|it| it.place() == provision.place()) {
+            None => provisions.push(provision),
+            Some(same) if *same == provision => {}
+            Some(_) => {
+                let kind = provision.object["kind"].as_str().unwrap_or_default();
+                let message =
+                    format!("two runs need different {kind}s named `{name}` in one namespace");
+                return Err(Notice::error(message).help("start one at a time, with `--run`"));
+            }
         }
     }
+    Ok(())
 }
 
 /// The cluster has the last word. This finds what it would only fail later, with no line to name.

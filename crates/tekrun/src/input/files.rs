@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use tekrun_model::{Defaults, Document, Features, FieldPath, Problem, Resource, Source};
+use tekrun_model::{Defaults, Document, Features, FieldPath, Problem, Reading, Resource, Source};
 
 use super::pac;
 use crate::notice::Notice;
@@ -79,6 +79,15 @@ impl<'a> Reader<'a> {
         (!documents.is_empty()).then_some(documents)
     }
 
+    /// The same of a text that an annotation in `file` names, which has that file's variables.
+    pub(super) fn named_by(&mut self, file: &Path, source: &Source) -> Vec<Document> {
+        let Reading { mut documents, diagnostics, .. } =
+            self.variables.read(file, source, self.defaults, true);
+        self.notices.extend(diagnostics.into_iter().map(Notice::from));
+        documents.retain(|it| it.resource.definition().is_some());
+        documents
+    }
+
     pub(super) fn report(&mut self, notice: Notice) {
         self.notices.push(notice);
     }
@@ -134,8 +143,9 @@ impl<'a> Reader<'a> {
             Ok(source) => source,
             Err(diagnostic) => return self.notices.push(diagnostic.into()),
         };
-        let reading = match self.variables.are_given() || pac::is_meant(path, &source) {
-            true => self.variables.read(path, &source, self.defaults),
+        let is_meant = pac::is_meant(path, &source);
+        let reading = match is_meant || self.variables.are_given() {
+            true => self.variables.read(path, &source, self.defaults, is_meant),
             false => tekrun_model::read_under(&source, self.defaults, &Features::default()),
         };
         self.notices.extend(reading.diagnostics.into_iter().map(Notice::from));

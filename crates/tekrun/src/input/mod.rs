@@ -57,7 +57,6 @@ pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> 
     let (documents, swaps) =
         (reader.read(&args.paths), references::swaps(&args.input.copies, &mut reader));
     let mut notices = reader.notices();
-    notices.extend(reader.variables.misfits());
     let piped = Piped::capture(&args.paths, &documents);
     let objects = Objects::new(documents, &mut notices);
     let given_params = params::gather(args, &mut notices);
@@ -65,40 +64,41 @@ pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> 
 
     let (mut notices, mut provisions) = (Vec::new(), Vec::new());
     let references = References::new(args, &objects, swaps)?;
-    let mut candidates = candidates(&objects, args, &defaults, &reader, &mut notices)?;
+    let mut candidates = candidates(&objects, args, &defaults, &mut notices)?;
     for candidate in &mut candidates {
         pac::annotations::add(candidate, &mut reader, &references);
         references.copies().for_each(|(name, copy)| candidate.adopt(name, copy.clone()));
         let Candidate { run, catalog, scope, interface, .. } = candidate;
+        reader.variables.provide_secret(catalog);
         let tried = params::tried_on(run, &given_params);
         if let Some(remote) = cluster {
             pac::free_name(run);
             cluster::address(run, remote, &args.place)?;
-            cluster::provide(run, scope, catalog, &mut provisions);
+            cluster::provide(run, scope, catalog, &mut provisions)?;
             remote.wait(remote.cluster.complete(Arc::make_mut(catalog), run))?;
         } else {
             references.fetch_own(&tried, catalog);
         }
         *interface = Interface::of(run, &tried, catalog);
     }
-    notices.extend(reader.notices());
+    notices.extend(reader.variables.misfits().into_iter().chain(reader.notices()));
     params::apply(&given_params, &mut candidates, &mut notices);
     let folders = workspaces::apply(&args.workspaces, &mut candidates, &mut notices);
     Failure::if_any_error(notices)?;
+    let mut notices = Vec::from_iter(candidates.iter().flat_map(Candidate::validate));
     if cluster.is_none() {
+        // A resolver's params may use the run's name and UID.
+        candidates.iter_mut().for_each(|it| identify(&mut it.run));
         Failure::if_any_error(references.fetch_all(&mut candidates))?;
     }
 
     Failure::if_any_error(skips::apply(&args.selection, &mut candidates))?;
 
-    let admission = |run: &mut Run, catalog: &Catalog| match cluster {
+    notices.extend(review(&candidates, |run, catalog| match cluster {
         Some(_) => cluster::admit(run, catalog),
-        None => {
-            identify(run);
-            admit(run, catalog, args.allow())
-        }
-    };
-    Failure::if_any_error(review(&mut candidates, admission))?;
+        None => admit(run, catalog, args.allow()),
+    }));
+    Failure::if_any_error(notices)?;
     let runs = candidates.into_iter().map(|it| (it.run, it.catalog)).collect();
     Ok(Work { runs, folders, piped, references: references.into_bench(), provisions })
 }
@@ -108,7 +108,6 @@ fn candidates<'a>(
     objects: &'a Objects,
     args: &RunArgs,
     defaults: &Defaults,
-    reader: &Reader<'_>,
     notices: &mut Vec<Notice>,
 ) -> Result<Vec<Candidate<'a>>> {
     let (given_secrets, mut namespaces) = (secrets::read(&args.secrets, notices), BTreeMap::new());
@@ -119,7 +118,6 @@ fn candidates<'a>(
             let mut catalog = scope.catalog();
             notices.append(&mut scope.rivals);
             secrets::add(&given_secrets, &mut catalog, notices);
-            reader.variables.provide_secret(&mut catalog);
             (Rc::new(scope), Arc::new(catalog))
         });
         Candidate::new(run, origin, scope.clone(), catalog.clone())
@@ -129,13 +127,12 @@ fn candidates<'a>(
 
 /// Runs that are bound to fail are errors if there are no others, and else only warnings.
 fn review(
-    candidates: &mut [Candidate<'_>],
-    admit: impl Fn(&mut Run, &Catalog) -> Admission,
+    candidates: &[Candidate<'_>],
+    admit: impl Fn(&Run, &Catalog) -> Admission,
 ) -> Vec<Notice> {
     let (mut notices, mut doomed) = (Vec::new(), Vec::new());
-    for candidate in &mut *candidates {
-        notices.extend(candidate.validate());
-        match admit(&mut candidate.run, &candidate.catalog) {
+    for candidate in candidates {
+        match admit(&candidate.run, &candidate.catalog) {
             Admission::Admitted => {}
             Admission::Doomed(invalid) => {
                 doomed.push((candidate.title(), candidate.explain(&invalid)))

@@ -162,6 +162,19 @@ fn a_fault_is_shown_where_it_is_written_before_anything_runs() {
 }
 
 #[test]
+fn a_reference_may_use_the_runs_uid_and_looking_ahead_is_bounded() {
+    let project = Project::new();
+    let (url, visits) = serve(&project);
+    let spec = format!("{{taskRef: {}}}", http(&format!("{url}/$(context.taskRun.uid)")));
+    project.run(&object("TaskRun", "run", &spec), &[]).exits(2).says(&["404"]);
+    assert_eq!(visits.lock().unwrap().last().unwrap().len(), 36);
+
+    let doubling = "{params: [{name: x, default: a}], tasks: [{name: again, pipelineRef: {name: p}, \
+        params: [{name: x, value: $(params.x)$(params.x)}]}]}";
+    project.run(&object("Pipeline", "p", doubling), &[]).exits(1).says(&["in a cycle"]);
+}
+
+#[test]
 fn a_working_copy_takes_the_place_of_a_remote_task() {
     let project = Project::new();
     let (url, visits) = serve(&project);
@@ -206,9 +219,10 @@ fn the_files_of_pipelines_as_code_run_as_they_are() {
     );
     project.write(
         "site/scan.yaml",
-        echo("scan", "from an address").replace("{name: main,", "{name: main, colour: red,"),
+        echo("scan", "from an address for {{ repo_name }}")
+            .replace("{name: main,", "{name: main, colour: red,"),
     );
-    project.write("ci/test.yaml", echo("test", "from the repository"));
+    project.write("ci/test.yaml", echo("test", "from the repository {{ repo_name }}"));
     project.write(".tekton/test.yaml", echo("test", "overridden"));
     let push = format!(
         r#"apiVersion: tekton.dev/v1
@@ -256,8 +270,8 @@ spec:
         done,
         &[
             "from the hub",
-            "from an address",
-            "from the repository",
+            "from an address for app",
+            "from the repository app",
             ".git-credentials",
             "unknown field `description` in `spec`, which has no effect",
             "unknown field `colour`",

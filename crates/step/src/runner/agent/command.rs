@@ -61,9 +61,8 @@ fn listen(mut input: BufReader<File>, terminal: Option<&Terminal>) {
     while let Ok(control) = receive(&mut input) {
         match (control, terminal) {
             (Control::Terminate, _) => _ = process::kill_process(process::getpid(), Signal::TERM),
-            (Control::Type(bytes), Some(terminal)) => terminal.type_in(bytes),
-            (Control::Resize(window), Some(terminal)) => terminal.resize(window),
-            (Control::Type(_) | Control::Resize(_), None) => {}
+            (Control::Input(input), Some(terminal)) => terminal.take(input),
+            (Control::Input(_), None) => {}
         }
     }
     std::process::exit(0);

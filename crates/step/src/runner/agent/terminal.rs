@@ -5,10 +5,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use rustix::pty::{self, OpenptFlags};
-use rustix::termios::{self, InputModes, OptionalActions, Winsize};
-
-use crate::agent::Window;
+use crate::terminal::{self, Input, WindowSize};
 
 #[derive(Clone)]
 pub(super) struct Terminal {
@@ -18,36 +15,26 @@ pub(super) struct Terminal {
 
 impl Terminal {
     /// Makes a new terminal the controlling one of this process, and its three streams.
-    pub(super) fn adopt(window: Window) -> io::Result<Self> {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let master = Arc::new(File::from(pty::openpt(flags)?));
-        pty::unlockpt(&master)?;
-        let own = pty::ioctl_tiocgptpeer(&master, flags)?;
+    pub(super) fn adopt(size: WindowSize) -> io::Result<Self> {
         // This fails only if the runtime has begun a session already.
         let _ = rustix::process::setsid();
-        rustix::process::ioctl_tiocsctty(&own)?;
-        let mut settings = termios::tcgetattr(&own)?;
-        settings.input_modes |= InputModes::IUTF8;
-        termios::tcsetattr(&own, OptionalActions::Now, &settings)?;
+        let (master, own) = terminal::adopt_new(size)?;
+        let master = Arc::new(File::from(master));
         super::set_streams(&own)?;
 
         // A thread of its own, as a command that reads nothing must not keep other messages back.
         let ((keys, typed), keyboard) = (mpsc::channel::<Vec<u8>>(), master.clone());
         let type_all = move || typed.iter().try_for_each(|bytes| (&*keyboard).write_all(&bytes));
         thread::Builder::new().spawn(type_all)?;
-        let terminal = Self { master, keys };
-        terminal.resize(window);
-        Ok(terminal)
+        Ok(Self { master, keys })
     }
 
-    /// Once the terminal has hung up, keys go nowhere.
-    pub(super) fn type_in(&self, bytes: Vec<u8>) {
-        let _ = self.keys.send(bytes);
-    }
-
-    pub(super) fn resize(&self, Window { rows, columns }: Window) {
-        let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
-        let _ = termios::tcsetwinsize(&self.master, size);
+    /// Once the terminal has hung up, this does nothing.
+    pub(super) fn take(&self, input: Input) {
+        match input {
+            Input::Keys(keys) => _ = self.keys.send(keys),
+            Input::Resize(size) => _ = size.set(&self.master),
+        }
     }
 
     /// Copies what is shown, until the error that says that no process has the terminal any more.

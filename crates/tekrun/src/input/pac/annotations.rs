@@ -8,7 +8,7 @@ use tekrun_model::{Document, FieldPath, Kind, Metadata, Problem};
 
 use super::PREFIX;
 use crate::input::candidate::{Candidate, Origin};
-use crate::input::files::Reader;
+use crate::input::files::{self, Reader};
 use crate::input::references::References;
 use crate::notice::Notice;
 
@@ -112,10 +112,7 @@ impl Gatherer<'_, '_, '_> {
         let mut answers = self.references.answers(&requests, &self.candidate.catalog).into_iter();
         for Item { text, key } in items {
             let found = match request(text, kind).and_then(|_| answers.next()) {
-                Some(Ok(fetched)) => {
-                    fetched.warnings.iter().for_each(|it| self.reader.report(it.clone().into()));
-                    Ok(vec![fetched.document.clone()])
-                }
+                Some(Ok(fetched)) => Ok(self.reader.named_by(self.file, fetched.document.source())),
                 Some(Err(failure)) => Err((failure.cause, failure.remedy)),
                 None => self.in_repository(text),
             };
@@ -147,6 +144,7 @@ impl Gatherer<'_, '_, '_> {
         let file = file.ok_or_else(|| {
             refusal("the repository has no such file", "write its path from the top")
         })?;
-        Ok(self.reader.definitions(&file).unwrap_or_default())
+        let source = files::source(&file).map_err(|notice| self.reader.report(notice));
+        Ok(source.map(|it| self.reader.named_by(self.file, &it)).unwrap_or_default())
     }
 }

@@ -6,6 +6,7 @@ mod placeholders;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tekrun_engine::{Catalog, Run};
 use tekrun_model::kubernetes::{ByteString, ObjectMeta, Secret};
@@ -73,7 +74,14 @@ impl<'a> Variables<'a> {
         self.checkout(file).root.clone()
     }
 
-    pub(super) fn read(&mut self, path: &Path, source: &Source, defaults: &Defaults) -> Reading {
+    /// `path` tells the checkout. What `is_meant` for Pipelines-as-Code may have unknown fields.
+    pub(super) fn read(
+        &mut self,
+        path: &Path,
+        source: &Source,
+        defaults: &Defaults,
+        is_meant: bool,
+    ) -> Reading {
         let stream = placeholders::parse(source, |Placeholder { name, span, stands_alone }| {
             self.used.insert(name.to_owned());
             let value = self.given(name).or_else(|| match name {
@@ -90,17 +98,22 @@ impl<'a> Variables<'a> {
             value
         });
         let strict = Features::default();
-        let features = if is_meant(path, source) { strict.forgiving() } else { strict };
+        let features = if is_meant { strict.forgiving() } else { strict };
         read_stream(source, stream, defaults, &features)
     }
 
     /// Adds a Secret with no login for `{{ git_auth_secret }}`, unless the user has given one.
-    pub(super) fn provide_secret(&self, catalog: &mut Catalog) {
+    pub(super) fn provide_secret(&self, catalog: &mut Arc<Catalog>) {
         if self.used.contains(AUTH_VARIABLE) && self.given(AUTH_VARIABLE).is_none() {
-            catalog.secrets.entry(AUTH_SECRET.to_owned()).or_insert_with(|| Secret {
-                metadata: ObjectMeta { name: Some(AUTH_SECRET.to_owned()), ..Default::default() },
-                data: Some(AUTH_KEYS.map(|key| (key.to_owned(), ByteString::default())).into()),
-                ..Secret::default()
+            Arc::make_mut(catalog).secrets.entry(AUTH_SECRET.to_owned()).or_insert_with(|| {
+                Secret {
+                    metadata: ObjectMeta {
+                        name: Some(AUTH_SECRET.to_owned()),
+                        ..Default::default()
+                    },
+                    data: Some(AUTH_KEYS.map(|key| (key.to_owned(), ByteString::default())).into()),
+                    ..Secret::default()
+                }
             });
         }
     }
