@@ -30,11 +30,9 @@ impl Parts {
         for name in names::FILES {
             let (source, target) = (self.names().join(name), Path::new("/etc").join(name));
             if spec.mounts.iter().all(|mount| mount.destination != target) {
-                layout.mounts.push(bind(
-                    &depot.locate(&source),
-                    &target,
-                    spec.privileges.read_only_root,
-                ));
+                // The kubelet mounts `hosts` itself, and always writable.
+                let read_only = spec.privileges.read_only_root && name != "hosts";
+                layout.mounts.push(bind(&depot.locate(&source), &target, read_only));
             }
         }
         for mount @ Mount { volume: name, sub_path, destination, read_only } in &spec.mounts {
