@@ -19,6 +19,8 @@ use crate::endpoint::{Endpoint, START_ONE};
 const VERSION: (u32, u32) = (1, 41);
 /// How long a daemon has to say what it is. One may be woken by the question.
 const GREETING: Duration = Duration::from_secs(30);
+/// How long it has for any other request but the loading of an image.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Why a request came to nothing.
 #[derive(Debug, thiserror::Error)]
@@ -161,7 +163,7 @@ impl Api {
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
-        self.client.request(method, url)
+        self.client.request(method, url).timeout(PATIENCE)
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Fault> {

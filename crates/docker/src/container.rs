@@ -35,7 +35,9 @@ struct Running {
     /// What a probe is told, but for its command and its time.
     setting: Order,
     controls: mpsc::UnboundedSender<Control>,
-    report: watch::Receiver<Option<Report>>,
+    /// Or why none will come.
+    report: watch::Receiver<Option<Result<Report, String>>>,
+    killed: watch::Sender<bool>,
     _task: JoinSet<()>,
 }
 
@@ -78,7 +80,7 @@ impl Waiting {
         let mut line = self.order(&order).await?;
         let ((controls, mut queued), (reporter, report)) =
             (mpsc::unbounded_channel(), watch::channel(None));
-        let mut task = JoinSet::new();
+        let (mut task, (killed, mut is_killed)) = (JoinSet::new(), watch::channel(false));
         task.spawn(async move {
             let Line { to, from, .. } = &mut line;
             let pass_on = async {
@@ -88,13 +90,21 @@ impl Waiting {
                 }
                 std::future::pending().await
             };
-            let ended =
-                tokio::select! { ended = follow(from, sink) => ended, never = pass_on => never };
+            // A daemon that does not carry out a kill must not hold the run up.
+            let give_up = async {
+                let _ = is_killed.wait_for(|it| *it).await;
+                tokio::time::sleep(api::PATIENCE).await;
+            };
+            let ended = tokio::select! {
+                ended = follow(from, sink) => ended,
+                () = give_up => Err(io::ErrorKind::TimedOut.into()),
+                never = pass_on => never,
+            };
             drop((line, tenancies));
-            reporter.send_replace(ended.ok());
+            reporter.send_replace(Some(ended.map_err(|error| error.to_string())));
         });
         let setting = Order { instructions: None, mounts: Vec::new(), ..order };
-        let running = Running { api, id, program, setting, controls, report, _task: task };
+        let running = Running { api, id, program, setting, controls, report, killed, _task: task };
         Ok((Container(Arc::new(running)), output))
     }
 }
@@ -113,11 +123,19 @@ async fn follow(from: &mut Ear, mut sink: impl AsyncWrite + Unpin) -> io::Result
 }
 
 impl Container {
-    /// Waits until the command has ended and all its output has come. A killed one exits with 137.
+    /// Waits until the command has ended and all its output has come. One that [`Self::stop`] kills
+    /// exits with 137.
     pub async fn wait(&self) -> Report {
         let mut report = self.0.report.clone();
         let report = report.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
-        report.unwrap_or_else(|| Ending::Exited(KILLED).into())
+        match report {
+            Some(Ok(report)) => report,
+            Some(Err(why)) if !*self.0.killed.borrow() => {
+                Ending::Failed(format!("its container was killed, or the daemon lost: {why}"))
+                    .into()
+            }
+            _ => Ending::Exited(KILLED).into(),
+        }
     }
 
     /// Passes something on to the command or its terminal, unless it has ended.
@@ -130,6 +148,7 @@ impl Container {
         let Running { api, id, .. } = &*self.0;
         self.tell(Control::Terminate);
         if tokio::time::timeout(grace, self.wait()).await.is_err() {
+            self.0.killed.send_replace(true);
             // This fails only if the container or the daemon is gone, and then so is the line.
             let _ =
                 api::send(api.request(Method::POST, &format!("/containers/{id}/kill"), &[])).await;

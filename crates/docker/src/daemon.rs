@@ -23,7 +23,7 @@ use crate::ledger::{self, Entry, Ledger, SESSIONS};
 use crate::{Unusable, removal};
 
 /// How long a daemon may hold this process up over leftovers. The next process tries again.
-const TIDYING: Duration = Duration::from_secs(120);
+const TIDYING: Duration = Duration::from_secs(20);
 
 /// A Docker or Podman daemon. Cheap to clone.
 ///

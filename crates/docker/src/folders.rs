@@ -5,7 +5,7 @@ use std::fs::{self, Permissions};
 use std::io::{self, BufRead, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use tekrun_mirror::{Mirror, Owners};
 use tekrun_sandbox::FolderKind;
@@ -25,7 +25,9 @@ pub(crate) struct Folder {
     pub(crate) copy: PathBuf,
     pub(crate) kind: FolderKind,
     mirror: Mutex<Mirror>,
-    /// Each running container that is not root's holds a clone.
+    /// Why the two differ for good: what could not be written is not sent again.
+    damage: OnceLock<String>,
+    /// Each running container that has to own it holds a clone.
     tenancy: Tenancy,
 }
 
@@ -61,13 +63,34 @@ impl Folders {
         };
         let mirror = Mirror::open(&path, owners, own_folders.iter().filter_map(inside).collect())?;
         let copy = Path::new(DISK).join(format!("folder-{}", known.len()));
-        let (mirror, tenancy) = (Mutex::new(mirror), Tenancy::default());
-        let folder = Arc::new(Folder { path: path.clone(), copy, kind, mirror, tenancy });
+        let (mirror, (damage, tenancy)) = (Mutex::new(mirror), Default::default());
+        let folder = Arc::new(Folder { path: path.clone(), copy, kind, mirror, damage, tenancy });
         Ok(known.entry(path).or_insert(folder).clone())
+    }
+
+    /// A warning, if this folder lies in another or around one.
+    pub(crate) fn overlap(&self, folder: &Path) -> Option<String> {
+        let known = lock(&self.0);
+        let (inner, outer) = (known.keys().filter(|other| *other != folder))
+            .map(|other| (folder.max(other), folder.min(other)))
+            .find(|(inner, outer)| inner.starts_with(outer))?;
+        Some(format!(
+            "{inner:?} lies in {outer:?}, but each has its own copy in the daemon, so only a later \
+             task finds in one what was written to the other"
+        ))
     }
 }
 
 impl Folder {
+    /// Fails once any copying has, so that no other task takes the folder for whole.
+    fn check(&self, copied: Reply<()>) -> Reply<()> {
+        let damage = match copied {
+            Ok(()) => self.damage.get(),
+            Err(why) => Some(self.damage.get_or_init(|| why)),
+        };
+        damage.cloned().map_or(Ok(()), Err)
+    }
+
     /// Brings the copy up to date, and gives a warning if something here cannot be read.
     pub(crate) async fn push(self: &Arc<Self>, depot: &Keeper) -> Result<Option<String>> {
         let folder = self.clone();
@@ -77,7 +100,7 @@ impl Folder {
             Ok((unread.check(), agent::receive::<Reply<()>>(&mut from)?))
         };
         let (read, written) = depot.converse(talk).await?;
-        written.map_err(cannot(format!("copy {:?} into the daemon", self.path)))?;
+        self.check(written).map_err(cannot(format!("copy {:?} into the daemon", self.path)))?;
         Ok(read
             .err()
             .map(|why| format!("steps do not get all of {:?}: cannot read {why}", self.path)))
@@ -93,22 +116,23 @@ impl Folder {
             Ok(unwritten.check().map_err(|error| error.to_string()).and(read))
         };
         let copied = depot.converse(talk).await?;
-        copied.map_err(cannot(format!("copy what steps wrote back to {:?}", self.path)))
+        self.check(copied).map_err(cannot(format!("copy what steps wrote back to {:?}", self.path)))
     }
 
     /// Makes a user's folder that of a container's user, who acts on it in their place.
     ///
-    /// Root can write it anyway, and so leaves it to another user who is still at work there.
+    /// Root, and a container that only reads, leave it to another user who is still at work there.
     pub(crate) async fn lend(
         &self,
         depot: &Keeper,
-        user: u32,
-        group: u32,
+        (user, group): (u32, u32),
+        writes: bool,
     ) -> Result<Option<Tenancy>> {
-        if self.kind != FolderKind::Caller || user == 0 && Arc::strong_count(&self.tenancy) > 1 {
+        let needs_it = writes && user != 0;
+        if self.kind != FolderKind::Caller || !needs_it && Arc::strong_count(&self.tenancy) > 1 {
             return Ok(None);
         }
-        let tenancy = (user != 0).then(|| self.tenancy.clone());
+        let tenancy = needs_it.then(|| self.tenancy.clone());
         let given: Reply<()> = depot.ask(Request::Give(self.copy.clone(), user, group)).await?;
         given.map_err(cannot(format!("give the copy of {:?} to the user {user}", self.path)))?;
         Ok(tenancy)

@@ -74,10 +74,9 @@ pub(crate) async fn session(api: &Api, session: &Entry) -> Outcome {
 
 /// Removes what killed processes have left.
 pub(crate) async fn leftovers(api: &Api, ledger: &Ledger) -> Outcome {
-    for entry in ledger.abandoned(SESSIONS, Duration::ZERO)? {
-        session(api, &entry).await?;
-    }
-    Ok(())
+    let entries = ledger.abandoned(SESSIONS, Duration::ZERO)?;
+    // One that will not go does not keep the others.
+    join_all(entries.iter().map(|entry| session(api, entry))).await.into_iter().collect()
 }
 
 /// What [`prune`] did.

@@ -37,7 +37,8 @@ impl Drop for Draft {
 impl Mirror {
     /// Carries out one [`Mirror::send`] of the other end, and reads no further.
     ///
-    /// An entry that has changed here meanwhile is replaced by a newer one, but is never removed.
+    /// An entry that has changed here meanwhile is never removed, and a file is replaced only by one
+    /// that was written there too.
     ///
     /// # Errors
     ///
@@ -50,6 +51,8 @@ impl Mirror {
                 false => self.tree.make_way(&path),
             };
             let made = match change {
+                // It may have been moved to where it could not be written.
+                Change::Gone if !flaws.0.is_empty() => continue,
                 Change::Gone => {
                     flaws.note(&path, unless_gone(self.remove(&path)));
                     continue;
@@ -60,9 +63,12 @@ impl Mirror {
                 Change::Link { owner, target } => {
                     place().and_then(|place| self.make_link(&place, owner, &target))
                 }
-                Change::File { owner, mode, modified } => {
-                    self.make_file(place(), (owner, mode, modified), stream)?
-                }
+                Change::File { owner, mode, modified } => self.make_file(
+                    place(),
+                    self.crossed.get(&path),
+                    (owner, mode, modified),
+                    stream,
+                )?,
             };
             let made = made.map(|stamp| self.crossed.extend(stamp.map(|it| (path.clone(), it))));
             flaws.note(&path, made);
@@ -77,7 +83,7 @@ impl Mirror {
             Some(Stamp { kind: Kind::Folder, .. }) if crossed.kind == Kind::Folder => {
                 AtFlags::REMOVEDIR
             }
-            stamp if stamp == Some(crossed) => AtFlags::empty(),
+            Some(stamp) if stamp.is_same_file(&crossed) => AtFlags::empty(),
             _ => return Ok(()),
         };
         match rustix::fs::unlinkat(&place.parent, place.name, flags) {
@@ -113,6 +119,7 @@ impl Mirror {
     fn make_file(
         &self,
         place: io::Result<Place<'_>>,
+        crossed: Option<&Stamp>,
         (owner, bits, (seconds, nanoseconds)): (Owner, u32, Time),
         stream: &mut dyn Read,
     ) -> io::Result<io::Result<Option<Stamp>>> {
@@ -127,8 +134,12 @@ impl Mirror {
             }
         })?;
         Ok(begun.and_then(|(place, draft, file)| {
-            // The sender tells of that.
-            if !is_whole {
+            let came = (file.metadata()?.len(), (seconds, nanoseconds));
+            // A new owner, mode or link there sends the old content, which must undo no edit here.
+            let is_outdated = crossed.is_some_and(|old| old.content() == came)
+                && place.stamp().is_some_and(|now| now.content() != came);
+            // The sender tells of a file that is not whole.
+            if !is_whole || is_outdated {
                 return Ok(None);
             }
             self.give(&draft.0, owner, place.stamp())?;

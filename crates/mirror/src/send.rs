@@ -35,10 +35,16 @@ impl Mirror {
         };
         // A folder goes after what it held, and comes before what it holds.
         let gone = self.crossed.iter().rev().filter(is_gone).map(|(path, _)| path.clone());
-        for path in Vec::from_iter(gone) {
-            wire::write_change(stream, &path, &Change::Gone)?;
-            self.crossed.remove(&path);
-        }
+        let is_in_the_way = |path: &PathBuf| {
+            present.contains_key(path)
+                || path
+                    .ancestors()
+                    .filter_map(|it| present.get(it))
+                    .any(|it| it.kind != Kind::Folder)
+        };
+        // The others go last, so that a stream that is cut off loses no file that was moved.
+        let (in_the_way, others): (Vec<_>, Vec<_>) = gone.partition(is_in_the_way);
+        self.send_removals(&in_the_way, stream)?;
         let mut buffer = vec![0; wire::PIECE];
         for (path, stamp) in present {
             if self.crossed.get(&path) == Some(&stamp) {
@@ -55,7 +61,15 @@ impl Mirror {
             };
             flaws.note(&path, unless_gone(sent));
         }
+        self.send_removals(&others, stream)?;
         wire::write_end(stream).map(|()| flaws)
+    }
+
+    fn send_removals(&mut self, paths: &[PathBuf], stream: &mut dyn Write) -> io::Result<()> {
+        paths.iter().try_for_each(|path| {
+            self.crossed.remove(path);
+            wire::write_change(stream, path, &Change::Gone)
+        })
     }
 
     fn pack(&self, path: &Path, surveyed: Stamp) -> io::Result<Parcel> {

@@ -56,6 +56,16 @@ impl Stamp {
         })
     }
 
+    /// What differs once a file has been written.
+    pub(crate) fn content(&self) -> (u64, Time) {
+        (self.size, self.modified)
+    }
+
+    /// Alike, but perhaps for its other hard links.
+    pub(crate) fn is_same_file(&self, other: &Self) -> bool {
+        Self { changed: other.changed, ..*self } == *other
+    }
+
     /// Waits until any further write would give another stamp.
     pub(crate) fn settle(&self) {
         let (seconds, nanoseconds) = self.changed;

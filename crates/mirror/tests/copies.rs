@@ -160,3 +160,47 @@ fn a_stream_that_is_cut_leaves_no_part_of_a_file() {
         assert_eq!(there.path("").read_dir().unwrap().count(), 1);
     }
 }
+
+#[test]
+fn a_new_mode_there_undoes_no_edit_here() {
+    let (mut here, mut there) = (End::new(), End::new());
+    here.write("edited", "old");
+    here.write("left", "old");
+    here.send(&mut there);
+    here.write("edited", "an edit");
+    for name in ["edited", "left"] {
+        fs::set_permissions(there.path(name), Permissions::from_mode(0o700)).unwrap();
+    }
+    there.send(&mut here);
+    here.send(&mut there);
+
+    assert_eq!([here.read("edited"), there.read("edited")].map(Option::unwrap), ["an edit"; 2]);
+    assert_eq!(here.path("left").metadata().unwrap().mode() & 0o777, 0o700);
+}
+
+#[test]
+fn a_moved_file_is_not_lost_wherever_the_stream_is_cut() {
+    for length in 0.. {
+        let (mut here, mut there) = (End::new(), End::new());
+        here.write("a", "text");
+        here.send(&mut there);
+        fs::rename(there.path("a"), there.path("b")).unwrap();
+        let stream = there.changes();
+        let is_whole = here.mirror.receive(&mut &stream[..stream.len().min(length * 8)]).is_ok();
+        assert_eq!(here.read("a").or(here.read("b")).unwrap(), "text");
+        if is_whole {
+            return assert_eq!(here.read("a"), None);
+        }
+    }
+}
+
+#[test]
+fn every_name_of_a_file_can_be_removed() {
+    let (mut here, mut there) = (End::new(), End::new());
+    here.write("target/a", "");
+    fs::hard_link(here.path("target/a"), here.path("target/b")).unwrap();
+    here.send(&mut there);
+    fs::remove_dir_all(there.path("target")).unwrap();
+    there.send(&mut here);
+    assert!(!here.path("target").exists());
+}

@@ -165,7 +165,7 @@ pub struct User {
 
 impl User {
     /// The user and the group that the image gives.
-    pub(crate) fn of_image(&self) -> (&str, &str) {
+    pub fn of_image(&self) -> (&str, &str) {
         self.image.split_once(':').unwrap_or((&self.image, ""))
     }
 

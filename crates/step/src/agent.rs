@@ -38,7 +38,18 @@ pub struct Order {
     /// The folder to run in.
     pub working_dir: PathBuf,
     /// What must be mounted where. A link may have been put in the way since it was looked up.
-    pub mounts: Vec<(PathBuf, Identity)>,
+    pub mounts: Vec<Expected>,
+}
+
+/// A `subPath`, as it was looked up.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Expected {
+    /// Where the container has it.
+    pub destination: PathBuf,
+    /// What it is.
+    pub identity: Identity,
+    /// How its path ends in the daemon.
+    pub source: PathBuf,
 }
 
 /// What can be asked while the command runs.

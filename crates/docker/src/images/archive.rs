@@ -5,6 +5,7 @@ use std::error::Error;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::CONTENT_TYPE;
@@ -19,6 +20,8 @@ use crate::error::blocking;
 use crate::{Daemon, api};
 
 const BUFFER: usize = 256 << 10;
+/// An image may be gigabytes, and the daemon far away.
+const LOADING: Duration = Duration::from_hours(2);
 
 /// A tar archive with no compression, and its digest.
 pub(crate) enum Layer {
@@ -133,7 +136,8 @@ pub(super) async fn load(
     let (name, platform) = (name.to_owned(), daemon.platform());
     let out = BufWriter::with_capacity(BUFFER, SyncIoBridge::new(sink));
     let writing = blocking(move || write(out, &name, &platform, &layers));
-    let request = daemon.api().request(Method::POST, "/images/load", &[("quiet", "true")]);
+    let request =
+        daemon.api().request(Method::POST, "/images/load", &[("quiet", "true")]).timeout(LOADING);
     let body = Body::wrap_stream(ReaderStream::with_capacity(source, BUFFER));
     let request = request.header(CONTENT_TYPE, "application/x-tar").body(body);
     let answer = async { Ok::<_, api::Fault>(api::send(request).await?.bytes().await?) };

@@ -42,7 +42,11 @@ impl OwnImage {
 impl Daemon {
     /// The image that the daemon has under this name, if any.
     pub async fn own_image(&self, reference: &Reference) -> Result<Option<OwnImage>> {
-        self.inspect(&reference.canonical().to_string()).await
+        match (self.inspect(&reference.canonical().to_string()).await?, reference.digest()) {
+            // A run records such an image by its id.
+            (None, Some(id)) => self.inspect(&id.to_string()).await,
+            (found, _) => Ok(found),
+        }
     }
 
     async fn inspect(&self, name: &str) -> Result<Option<OwnImage>> {

@@ -138,8 +138,9 @@ impl Pod {
         let waiting = Waiting::hear(line).await?;
         self.0.make_working_dir(&spec, waiting.user).await?;
         let mut tenancies = Vec::new();
-        for folder in self.0.folders_of(&spec) {
-            tenancies.extend(folder.lend(&depot.keeper, waiting.user, waiting.group).await?);
+        for (folder, writes) in self.0.folders_of(&spec) {
+            tenancies
+                .extend(folder.lend(&depot.keeper, (waiting.user, waiting.group), writes).await?);
         }
         let mut env = spec.env.0;
         if env.iter().all(|(name, _)| name != "PATH") {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tekrun_sandbox::{ContainerSpec, Error, Mount};
-use tekrun_step::agent::Identity;
+use tekrun_step::agent::Expected;
 
 use super::volumes::Source;
 use super::{PROGRAMS, Parts, names};
@@ -18,7 +18,7 @@ pub(super) struct Layout {
     /// Mounts in the older form, with which the daemon makes a source that is missing.
     pub(super) made_if_missing: Vec<String>,
     /// What the step program must find, since the daemon follows any link in a source.
-    pub(super) expected: Vec<(PathBuf, Identity)>,
+    pub(super) expected: Vec<Expected>,
     /// The working directory, if it is for the daemon to make.
     pub(super) working_dir: String,
 }
@@ -58,12 +58,15 @@ impl Parts {
                 // Behind a link that only the container can follow, it is the daemon's to make.
                 let _ = self.provide(outer, &path, !found.is_folder, None).await?;
             }
-            layout.mounts.push(bind(
-                &depot.locate(&volume.join(found.path)),
-                destination,
-                *read_only,
-            ));
-            layout.expected.push((destination.clone(), found.identity));
+            let source = volume.join(&found.path);
+            layout.mounts.push(bind(&depot.locate(&source), destination, *read_only));
+            // No container can put a link in the place of a whole volume.
+            layout.expected.extend((source != *volume).then(|| Expected {
+                destination: destination.clone(),
+                identity: found.identity,
+                // Its first two parts are the keeper's own.
+                source: source.iter().skip(2).collect(),
+            }));
         }
         let working_dir = Path::new("/").join(&spec.working_dir);
         let for_daemon =

@@ -50,7 +50,7 @@ fn capabilities(privileges: &Privileges) -> (Vec<String>, Vec<String>) {
 
 /// `runAsUser` sets the image's group aside, and the daemon then looks one up.
 fn user(user: &User) -> String {
-    let (name, group) = user.image.split_once(':').unwrap_or((&user.image, ""));
+    let (name, group) = user.of_image();
     let name = user.number().map_or_else(|| name.to_owned(), |uid| uid.to_string());
     match user.gid {
         Some(gid) => format!("{name}:{gid}"),

@@ -81,6 +81,7 @@ impl Parts {
                 let folder = depot.folders.get(&path, kind, &self.spec.own_folders);
                 let folder =
                     folder.map_err(cannot(format!("use {path:?} as the volume {name}")))?;
+                self.warnings.extend(depot.folders.overlap(&folder.path));
                 self.warnings.extend(folder.push(&depot.keeper).await?);
                 Ok(Source::Copy(folder))
             }
@@ -99,10 +100,12 @@ impl Parts {
         self.keeper.ask(Request::Provide { volume, path, is_file, user }).await
     }
 
-    /// The folders of this machine's that a container mounts.
-    pub(super) fn folders_of(&self, container: &ContainerSpec) -> Vec<&Arc<Folder>> {
-        let is_mounted = |name: &String| container.mounts.iter().any(|it| it.volume == *name);
-        let mounted = self.volumes.iter().filter(|(name, _)| is_mounted(name));
-        mounted.filter_map(|(_, source)| source.folder()).collect()
+    /// The folders of this machine's that a container mounts, and whether it may write each.
+    pub(super) fn folders_of(&self, container: &ContainerSpec) -> Vec<(&Arc<Folder>, bool)> {
+        let used = self.volumes.iter().filter_map(|(name, source)| {
+            let mounts = container.mounts.iter().filter(|it| it.volume == *name);
+            Some((source.folder()?, mounts.map(|it| !it.read_only).max()?))
+        });
+        used.collect()
     }
 }

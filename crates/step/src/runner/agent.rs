@@ -2,6 +2,7 @@
 
 mod command;
 mod keeper;
+mod mounts;
 mod own_files;
 mod terminal;
 mod volumes;

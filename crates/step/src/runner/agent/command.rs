@@ -1,14 +1,14 @@
 //! Runs the command of a step, a sidecar or a probe.
 
-use std::fs::{self, File};
-use std::io::{self, BufReader, ErrorKind, PipeReader, Write};
+use std::fs::File;
+use std::io::{self, BufReader, PipeReader, Write};
 use std::{env, thread};
 
 use rustix::process::{self, Signal};
 
 use super::terminal::Terminal;
 use super::{null, set_streams};
-use crate::agent::{Control, Identity, Notice, Order, receive, send};
+use crate::agent::{Control, Notice, Order, receive, send};
 use crate::runner::child::{Signals, pump};
 use crate::runner::{Root, Step, end_background_processes, plain};
 use crate::{Process, Report};
@@ -69,12 +69,11 @@ fn listen(mut input: BufReader<File>, terminal: Option<&Terminal>) {
 }
 
 fn enter(Order { mounts, working_dir, .. }: &Order) -> Result<(), String> {
-    for (path, expected) in mounts {
-        match fs::metadata(path) {
-            Ok(found) if Identity::from(&found) == *expected => {}
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
-            _ => return Err(format!("what is mounted at {} is not its volume", path.display())),
-        }
+    if let Some(wrong) = mounts.iter().find(|it| !super::mounts::is_in_place(it)) {
+        return Err(format!(
+            "what is mounted at {} is not its volume",
+            wrong.destination.display()
+        ));
     }
     env::set_current_dir(working_dir).map_err(|error| {
         format!("cannot enter the working directory {}: {error}", working_dir.display())
