@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import tempfile
 from contextlib import ExitStack
@@ -48,6 +49,8 @@ class Project:
         self.site = self.link.split("/#")[0]
 
     def start(self, *args: str, output: int = subprocess.DEVNULL) -> subprocess.Popen[str]:
+        # A shell's background job ignores Ctrl-C, and would hand that down.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         process = subprocess.Popen(
             [TEKRUN, *args], cwd=self.folder, env=self.environment, stdout=output, stderr=subprocess.DEVNULL, text=True
         )

@@ -24,7 +24,7 @@ impl Kept {
         for node in nodes {
             let entries = || ledger.of_task(&node.task.name);
             let runs = Vec::from_iter(entries().filter_map(Entry::kept));
-            let inner = |it: &Entry| Some((it.name.clone(), ledger.of_child(&it.name)?.clone()));
+            let inner = |it: &Entry| Some((it.name.clone(), it.inner()?.clone()));
             let nested = entries().filter(|it| it.why.is_some()).filter_map(inner).collect();
             let is_whole = !runs.is_empty() && runs.len() == entries().count();
             node.kept = Self { runs, is_whole, nested };

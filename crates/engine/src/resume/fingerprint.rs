@@ -100,6 +100,11 @@ impl Fingerprint {
         fingerprint.set(Part::Params, json!(params));
         fingerprint.set(Part::Workspaces, json!(run.workspaces()));
         fingerprint.set(Part::Definition, definition);
+        // A variable such as `BASH_ENV` lets whoever made the earlier run choose its results.
+        if let Run::Task(run) = run {
+            fingerprint
+                .set(Part::Pod, json!([run.spec.service_account_name, run.spec.pod_template]));
+        }
         fingerprint
     }
 
@@ -112,15 +117,14 @@ impl Fingerprint {
             display_name: String::new(),
             ..spec
         });
-        let pod = json!([run.spec.service_account_name, run.spec.pod_template]);
-        let mut read = Vec::new();
-        config_maps(&json!([definition, run.spec.workspaces, pod]), catalog, &mut read);
+        let (readers, mut read) =
+            (json!([definition, run.spec.workspaces, run.spec.pod_template]), Vec::new());
+        config_maps(&readers, catalog, &mut read);
         // A reference that only a result completes has not been followed yet.
         let named = catalog.task_of(run).map(|found| &found.object.spec);
         let written = || json!([run.spec.task_ref, run.spec.task_spec, named]);
         self.set(Part::Definition, definition.map_or_else(written, |it| json!(it)));
         self.set(Part::ConfigMaps, read.into());
-        self.set(Part::Pod, pod);
     }
 
     fn set(&mut self, part: Part, mut value: Value) {

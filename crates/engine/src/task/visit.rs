@@ -52,7 +52,7 @@ pub fn visit(
     let steps = plan.steps.iter_mut().map(|it| &mut it.container);
     let steps = steps.zip(run.status.steps.iter().map(|it| &it.image_id));
     let sidecars = plan.sidecars.iter_mut().zip(run.status.sidecars.iter().map(|it| &it.image_id));
-    for (container, id) in steps.chain(sidecars).filter(|(_, id)| id.contains('@')) {
+    for (container, id) in steps.chain(sidecars).filter(|(_, id)| !id.is_empty()) {
         (container.image, container.image_pull_policy) = (Some(id.clone()), None);
     }
 

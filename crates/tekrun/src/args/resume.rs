@@ -19,6 +19,9 @@ pub(crate) struct ResumeArgs {
     /// Print what would be kept, and run nothing
     #[arg(long, conflicts_with = "cluster")]
     pub(crate) dry_run: bool,
+    /// For the web view: have no terminal, so that no prompt waits and no Ctrl-C arrives
+    #[arg(long, hide = true)]
+    pub(crate) detached: bool,
     #[command(flatten)]
     pub(crate) output: Output,
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
+use std::{fs, io, mem};
 
 use clap::Parser;
 use serde::{Deserialize, Serialize};
@@ -82,24 +83,49 @@ impl Invocation {
         Some(*args)
     }
 
-    /// Reads the files from the command's own working folder, and gives back this one's.
-    fn prepare(&self, args: &mut RunArgs) -> Result<Work> {
-        let scratch = tempfile::tempdir().map_err(cannot("make a temporary folder"))?;
-        if !self.piped.paths.is_empty() {
-            let copy = scratch.path().join("piped.yaml");
-            let documents =
-                self.piped.objects.iter().map(|it| format!("---\n{}", data::to_json(it)));
-            std::fs::write(&copy, String::from_iter(documents))
-                .map_err(cannot("write a temporary file"))?;
-            let pipes = args.paths.iter_mut().filter(|path| self.piped.paths.contains(path));
-            pipes.for_each(|path| path.clone_from(&copy));
+    /// That of a stored top-level run, with the run's claims.
+    fn of(store: &Store, stored: &Run) -> Result<(Self, Claims)> {
+        let (bytes, claims) = store.recall(stored)?.ok_or_else(|| lost(stored))?;
+        Ok((serde_json::from_slice(&bytes).map_err(|_| lost(stored))?, claims))
+    }
+
+    fn amend(&mut self, amendments: Amendments, stored: &Run) -> Result<RunArgs> {
+        self.amendments.add(amendments).map_err(cannot("find the working folder"))?;
+        Ok(self.args().ok_or_else(|| lost(stored))?)
+    }
+
+    /// Puts files in `folder` in the place of the pipes.
+    fn replace_pipes(&self, args: &mut RunArgs, folder: &Path) -> io::Result<()> {
+        let copy = folder.join("piped.yaml");
+        let documents = self.piped.objects.iter().map(|it| format!("---\n{}", data::to_json(it)));
+        fs::write(&copy, String::from_iter(documents))?;
+        let pipes = args.paths.iter_mut().filter(|path| self.piped.paths.contains(path));
+        pipes.for_each(|path| path.clone_from(&copy));
+        for (number, path) in args.input.param_files.iter_mut().enumerate() {
+            if let Some(params) = self.piped.params.get(path) {
+                *path = folder.join(format!("params-{number}.json"));
+                fs::write(path, data::to_json(params))?;
+            }
         }
+        Ok(())
+    }
+
+    fn restore_secrets(&self, catalog: &mut Catalog, remedy: &str) -> Result<(), Notice> {
+        let missing = quoted(&self.piped.restore_secrets(catalog));
+        let message = format!("these Secrets came through a pipe, and were not stored: {missing}");
+        if missing.is_empty() { Ok(()) } else { Err(Notice::error(message).help(remedy)) }
+    }
+
+    /// Reads the files from the command's own working folder, and gives back this one's.
+    fn reread<T>(&self, args: &mut RunArgs, read: impl FnOnce(&RunArgs) -> Result<T>) -> Result<T> {
+        let scratch = tempfile::tempdir().map_err(cannot("make a temporary folder"))?;
+        self.replace_pipes(args, scratch.path()).map_err(cannot("write a temporary file"))?;
         let (here, there) = (std::env::current_dir(), Path::new(&self.folder));
         // If it is gone, its relative paths must lead nowhere, and not to namesakes here.
         let entered =
             std::env::set_current_dir(there).or_else(|_| std::env::set_current_dir(&scratch));
         entered.map_err(cannot("change the working folder"))?;
-        let work = input::prepare(args, None).inspect_err(|_| {
+        let work = read(args).inspect_err(|_| {
             Notice::note(format!("reading the run's files again, from {}", there.display()))
                 .print();
         });
@@ -125,45 +151,53 @@ impl Invocation {
     }
 }
 
+fn lost(stored: &Run) -> Notice {
+    let name = stored.metadata().name();
+    Notice::error(format!("the command and the workspaces of `{name}` are gone"))
+        .detail("they were removed, or another version of tekrun started the run")
+        .help("start anew with `tekrun run`")
+}
+
 /// Gives the options, the catalog and the claims of a stored top-level run again, and prints any
 /// warnings. Secrets are read anew. It changes nothing anywhere.
 pub(super) fn recall(store: &Store, stored: &Run, amendments: Amendments) -> Result<Recalled> {
-    let name = stored.metadata().name();
-    let lost = || {
-        Notice::error(format!("the command and the workspaces of `{name}` are gone"))
-            .detail("they were removed, or another version of tekrun started the run")
-            .help("start anew with `tekrun run`")
-    };
-    let (bytes, claims) = store.recall(stored)?.ok_or_else(lost)?;
-    let mut invocation: Invocation = serde_json::from_slice(&bytes).map_err(|_| lost())?;
+    let (mut invocation, claims) = Invocation::of(store, stored)?;
     let has_new_paths = !amendments.paths.is_empty();
     if has_new_paths {
-        invocation.piped = Piped::default();
+        invocation.piped.replace_files(Piped::default());
     }
-    invocation.amendments.add(amendments).map_err(cannot("find the working folder"))?;
-    let mut args = invocation.args().ok_or_else(lost)?;
-    let mut work = invocation.prepare(&mut args)?;
+    let mut args = invocation.amend(amendments, stored)?;
+    let mut work = invocation.reread(&mut args, |args| input::prepare(args, None))?;
 
-    let (folders, piped) = (std::mem::take(&mut work.folders), std::mem::take(&mut work.piped));
+    let (folders, piped) = (mem::take(&mut work.folders), mem::take(&mut work.piped));
     let references = work.references.clone();
-    let (mut run, catalog) = invocation.choose(work, stored)?;
+    let (mut run, mut catalog) = invocation.choose(work, stored)?;
     if are_namesakes(&run, stored) {
-        run.metadata_mut().name = Some(name.to_owned());
+        run.metadata_mut().name.clone_from(&stored.metadata().name);
     }
-    let secrets = invocation.piped.secrets.iter();
-    let unread = Vec::from_iter(secrets.filter(|name| !catalog.secrets.contains_key(*name)));
-    if !unread.is_empty() {
-        let message =
-            format!("these Secrets came through a pipe, and were not stored: {}", quoted(&unread));
-        return Err(Notice::error(message)
-            .help("pipe the files in again and add `-`, or use `--secret NAME=DIR`")
-            .into());
-    }
+    let remedy = "pipe the files in again and add `-`, or use `--secret NAME=DIR`";
+    invocation.restore_secrets(Arc::make_mut(&mut catalog), remedy)?;
     if has_new_paths {
-        invocation.piped = piped;
+        invocation.piped.replace_files(piped);
     }
     check_folders(&run, &folders)?;
     Ok(Recalled { invocation, args, run, catalog, folders, references, claims })
+}
+
+/// As [`recall`], but only what a pod needs, so the files need no longer hold the run.
+pub(super) fn recall_surroundings(
+    store: &Store,
+    stored: &Run,
+    amendments: Amendments,
+) -> Result<(RunArgs, Catalog, Folders, Claims)> {
+    let (mut invocation, claims) = Invocation::of(store, stored)?;
+    let mut args = invocation.amend(amendments, stored)?;
+    let namespace = stored.metadata().namespace();
+    let (mut catalog, folders) =
+        invocation.reread(&mut args, |args| input::surroundings(args, namespace))?;
+    invocation.restore_secrets(&mut catalog, "give each with `--secret NAME=DIR`")?;
+    check_folders(stored, &folders)?;
+    Ok((args, catalog, folders, claims))
 }
 
 fn check_folders(run: &Run, folders: &Folders) -> Result<()> {

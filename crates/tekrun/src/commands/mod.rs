@@ -42,7 +42,6 @@ pub(crate) fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Run(args) if args.place.cluster => return run_on_cluster::run(&args),
         Command::Run(args) => return run::run(&args),
-        Command::Resume(args) if args.target.place.cluster => return resume::on_cluster(&args),
         Command::Resume(args) => return resume::resume(*args),
         Command::Shell(args) => return shell::shell(args),
         Command::Doctor { runtime } => return doctor::doctor(&runtime),

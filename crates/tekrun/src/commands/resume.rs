@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use tekrun_engine::resume::{self, Ledger, Refusal, Scrutiny};
 use tekrun_engine::{Run, Settings};
-use tekrun_local::Store;
+use tekrun_local::{Claims, Store};
 use tekrun_model::Metadata;
 
 use super::invocation::{Recalled, recall};
 use super::run::{self, Launch};
-use super::{POLL, is_gone, run_on_cluster};
+use super::{POLL, cannot, is_gone, run_on_cluster};
 use crate::args::{Output, ResumeArgs};
 use crate::exit::{Exit, Failure, Result};
+use crate::input::Folders;
 use crate::notice::Notice;
 use crate::records::{Records, Remote};
 use crate::view::forest::short_uid;
@@ -19,6 +20,13 @@ use crate::view::resumption;
 use crate::{data, term};
 
 pub(super) fn resume(args: ResumeArgs) -> Result<Exit> {
+    if args.detached {
+        rustix::process::setsid().map_err(|error| cannot("leave the terminal")(error.into()))?;
+    }
+    if args.target.place.cluster { on_cluster(&args) } else { locally(args) }
+}
+
+fn locally(args: ResumeArgs) -> Result<Exit> {
     let store = Store::open(&super::home()?)?;
     let (earlier, family) = ended(&store, &args.target.run)?;
     let Recalled { invocation, args: mut first, mut run, catalog, folders, references, mut claims } =
@@ -26,10 +34,7 @@ pub(super) fn resume(args: ResumeArgs) -> Result<Exit> {
     if !claims.reserve(&earlier)? {
         return Err(busy(&earlier, &store.list()?).into());
     }
-    let namespace = earlier.metadata().namespace();
-    check_claims(&family, |name| {
-        folders.0.contains_key(name) || claims.folder(namespace, name).is_dir()
-    })?;
+    check_local_claims(&family, &folders, &claims)?;
     warn_of_later_resumes(&earlier, &store.list()?);
 
     // A claim's folder is made when it is first used.
@@ -65,7 +70,7 @@ fn dry_run(run: &Run, output: &Output) -> Result<()> {
     }
 }
 
-pub(super) fn on_cluster(args: &ResumeArgs) -> Result<Exit> {
+fn on_cluster(args: &ResumeArgs) -> Result<Exit> {
     let remote = super::remote(&args.target.place)?;
     let (earlier, family) = ended(&remote, &args.target.run)?;
     let all = remote.wait(remote.cluster.runs())?;
@@ -133,7 +138,7 @@ fn ended(records: &dyn Records, text: &str) -> Result<(Run, Vec<Run>)> {
 }
 
 /// The other runs that work in the same workspaces because of resumes.
-fn kin<'a>(run: &'a Run, all: &'a [Run]) -> impl Iterator<Item = &'a Run> {
+pub(super) fn kin<'a>(run: &'a Run, all: &'a [Run]) -> impl Iterator<Item = &'a Run> {
     let (own, lineage) = (run.metadata().uid(), resume::lineage(run.metadata()));
     all.iter()
         .filter(move |it| it.metadata().uid() != own && resume::lineage(it.metadata()) == lineage)
@@ -161,8 +166,13 @@ fn warn_of_later_resumes(run: &Run, all: &[Run]) {
     }
 }
 
+pub(super) fn check_local_claims(family: &[Run], folders: &Folders, claims: &Claims) -> Result<()> {
+    let namespace = family.first().map_or("", |run| run.metadata().namespace());
+    check_claims(family, |it| folders.0.contains_key(it) || claims.folder(namespace, it).is_dir())
+}
+
 /// Refuses if a claim that a step has used is no longer there.
-pub(super) fn check_claims(family: &[Run], is_there: impl Fn(&str) -> bool) -> Result<()> {
+fn check_claims(family: &[Run], is_there: impl Fn(&str) -> bool) -> Result<()> {
     let bound = family.first().map(resume::bound_claims).unwrap_or_default();
     let lost = resume::used_claims(family).into_iter().filter(|name| !is_there(name)).map(|name| {
         let workspace = bound.iter().find(|(_, claim)| claim.claim_name == name);

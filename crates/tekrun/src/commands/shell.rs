@@ -12,9 +12,10 @@ use tekrun_local::{
     WindowSize,
 };
 use tekrun_model::{Metadata, TaskRun, Verdict};
+use tekrun_resolve::{Fetcher, Workbench};
 use tokio::sync::mpsc;
 
-use super::invocation::{Recalled, recall};
+use super::invocation::recall_surroundings;
 use super::logs::Selection;
 use super::{cannot, run, signals};
 use crate::args::{Amendments, ShellArgs};
@@ -37,19 +38,18 @@ pub(super) fn shell(args: ShellArgs) -> Result<Exit> {
     let forest: Forest = store.family(named.metadata().uid())?.into_iter().collect();
     let (title, visited) = choose_task(&forest, args.task.as_deref())?;
     let position = choose_step(visited, &title, args.step.as_deref())?;
-    let Recalled { args: first, catalog, folders, references, claims, .. } =
-        recall(&store, &root(&store, named)?, Amendments::with_secrets(args.secrets))?;
-    let namespace = visited.metadata.namespace();
-    super::resume::check_claims(&[visited.clone().into()], |name| {
-        folders.0.contains_key(name) || claims.folder(namespace, name).is_dir()
-    })?;
+    let amendments = Amendments::with_secrets(args.secrets);
+    let (first, catalog, folders, claims) =
+        recall_surroundings(&store, &root(&store, named)?, amendments)?;
+    super::resume::check_local_claims(&[visited.clone().into()], &folders, &claims)?;
     drop(store);
 
     let earlier = if args.replay { Earlier::Replayed } else { Earlier::Recalled };
     let plan = task::visit(visited, (position, earlier), &catalog, &Settings::default())
         .map_err(|invalid| Notice::error(format!("`{title}` cannot have a pod: {invalid}")))?;
     introduce(&plan, (&title, visited, position), earlier);
-    let mut options = run::options(&first, folders, references);
+    let unused = Workbench::new(Fetcher::for_user(None, true, Vec::new()), Vec::new(), Vec::new());
+    let mut options = run::options(&first, folders, Arc::new(unused));
     // An image that has been pulled is named as it was after any `--image`.
     options.rewrites.retain(|_| visited.status.steps.iter().all(|it| it.image_id.is_empty()));
     let runtime = super::enter(first.runtime.runtime)?;
@@ -60,8 +60,11 @@ pub(super) fn shell(args: ShellArgs) -> Result<Exit> {
     let (user, canceller) =
         (User { command: args.command, canceller: session.canceller() }, session.canceller());
     signals::watch(&executor, move || canceller.cancel()).map_err(cannot("listen for signals"))?;
-    let departure =
-        executor.block_on(session.visit((plan, catalog), &user, Arc::new(Herald::default())));
+    let departure = executor.block_on(session.visit(
+        (plan, catalog.into()),
+        &user,
+        Arc::new(Herald::default()),
+    ));
     executor.shutdown_timeout(run::TIDYING);
     conclude(departure?)
 }

@@ -1,7 +1,7 @@
 //! What is different when the runs go to a cluster.
 
 use serde_json::{Value, json};
-use tekrun_engine::{Catalog, Run, Settings};
+use tekrun_engine::{Catalog, Run, Settings, resume};
 use tekrun_local::{Admission, identify};
 use tekrun_model::{Metadata, WorkspaceBinding};
 
@@ -25,8 +25,9 @@ impl Provision {
     }
 }
 
-/// Gives a run its namespace.
+/// Gives a run its namespace. One that was exported from a resume starts afresh, as it does locally.
 pub(super) fn address(run: &mut Run, remote: &Remote, place: &Place) -> Result<(), Notice> {
+    resume::unlink(run.metadata_mut());
     match (namespace(run.metadata()), &place.namespace) {
         (Some(written), Some(given)) if written != given => {
             let message = format!(

@@ -57,9 +57,9 @@ pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> 
     let (documents, swaps) =
         (reader.read(&args.paths), references::swaps(&args.input.copies, &mut reader));
     let mut notices = reader.notices();
-    let piped = Piped::capture(&args.paths, &documents);
+    let mut piped = Piped::capture(&args.paths, &documents);
     let objects = Objects::new(documents, &mut notices);
-    let given_params = params::gather(args, &mut notices);
+    let given_params = params::gather(args, &mut piped, &mut notices);
     Failure::if_any_error(notices)?;
 
     let (mut notices, mut provisions) = (Vec::new(), Vec::new());
@@ -101,6 +101,26 @@ pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> 
     Failure::if_any_error(notices)?;
     let runs = candidates.into_iter().map(|it| (it.run, it.catalog)).collect();
     Ok(Work { runs, folders, piped, references: references.into_bench(), provisions })
+}
+
+/// What a pod of an earlier run needs besides its own record. The files may be broken by now, so
+/// what is wrong with them is only a warning.
+pub(crate) fn surroundings(args: &RunArgs, namespace: &str) -> Result<(Catalog, Folders)> {
+    let defaults = Defaults::default();
+    let mut reader = Reader::new(&defaults, &args.input.variables);
+    let (documents, mut faults) = (reader.read(&args.paths), reader.notices());
+    let objects = Objects::new(documents, &mut faults);
+    faults.into_iter().filter(Notice::is_error).for_each(|it| it.into_warning().print());
+
+    // A run that names no namespace is stored with `default`.
+    let scope = objects.seen_from(Some(namespace).filter(|it| *it != "default"));
+    let (mut catalog, mut notices) = (Arc::new(scope.catalog()), Vec::new());
+    let given = secrets::read(&args.secrets, &mut notices);
+    secrets::add(&given, Arc::make_mut(&mut catalog), &mut notices);
+    reader.variables.provide_secret(&mut catalog);
+    let folders = workspaces::apply(&args.workspaces, &mut [], &mut notices);
+    Failure::if_any_error(notices)?;
+    Ok((Arc::unwrap_or_clone(catalog), folders))
 }
 
 /// The runs that are chosen, each with the objects that it sees.

@@ -8,7 +8,7 @@ use tekrun_model::{Param, ParamSpec, Value, ValueType};
 
 use super::candidate::{Candidate, Origin, put, unknown_name};
 use super::objects::place_of_name;
-use super::param_file;
+use super::{Piped, param_file};
 use crate::args::RunArgs;
 use crate::notice::Notice;
 
@@ -21,8 +21,12 @@ pub(super) struct Given {
 }
 
 /// Those of the files, and then those of the flags.
-pub(super) fn gather(args: &RunArgs, notices: &mut Vec<Notice>) -> Vec<Given> {
-    let of_files = args.input.param_files.iter().flat_map(|path| param_file::read(path, notices));
+pub(super) fn gather(args: &RunArgs, piped: &mut Piped, notices: &mut Vec<Notice>) -> Vec<Given> {
+    let of_files = args.input.param_files.iter().flat_map(|path| {
+        let given = param_file::read(path, notices);
+        piped.capture_params(path, &given);
+        given
+    });
     let of_flags = args.params.iter().map(|(name, text)| Given {
         name: name.clone(),
         value: text.as_str().into(),

@@ -145,3 +145,15 @@ fn a_secret_from_standard_input_is_not_remembered_and_must_be_given_again() {
     project.tekrun(&["resume", "last", "--secret", "it=secret"]).exits(0);
     assert_eq!(ran(&project), "login login");
 }
+
+#[test]
+fn piped_params_are_remembered() {
+    let project = Project::new();
+    project.write("run.yaml", release(SHUT));
+    let flags = ["run", "run.yaml", "-w", "gate=gate", "--param-file", "/dev/stdin"];
+    piping(&project, "flavour: spicy", &flags).exits(1).says(&["| spicy"]);
+    ran(&project);
+    project.write("gate/open", "");
+    project.tekrun(&["resume", "last"]).exits(0);
+    assert_eq!(ran(&project), "ship test tidy");
+}

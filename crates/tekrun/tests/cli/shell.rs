@@ -59,7 +59,7 @@ fn the_failed_step_is_there_as_it_ran_and_its_record_stays() {
             .map(|it| project.tekrun(it).stdout.replace(|it: char| it.is_ascii_digit(), ""))
     };
     let before = record();
-    project.write("run.yaml", project.read("run.yaml").replace("script for", "edited for"));
+    project.write("run.yaml", project.read("run.yaml").replace("script for", "half: edited\n: ["));
 
     let mut terminal = enter(&project, &[]);
     terminal.type_in(

@@ -17,12 +17,15 @@ use crate::{LogAddress, Problem, Runs};
 const MOST_OPEN: usize = 8;
 /// How long a log is held, and followed, when no page asks for it.
 const UNWATCHED: Duration = Duration::from_secs(120);
+/// How long a log that broke off is shown before it is read anew.
+const BROKEN: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Log {
     pub(crate) text: Text,
     /// How the reading ended, once it has.
     pub(crate) end: Option<Result<(), Problem>>,
+    broke_at: Option<Instant>,
 }
 
 struct Open {
@@ -66,7 +69,10 @@ impl Logs {
     fn open(&self, address: &LogAddress) -> Arc<Mutex<Log>> {
         let mut open = lock(&self.open);
         let known = open.iter().position(|it| it.address == *address);
-        let log = known.map_or_else(|| self.start(address.clone()), |it| open.remove(it).log);
+        let is_usable =
+            |log: &Arc<_>| lock::<Log>(log).broke_at.is_none_or(|at| at.elapsed() < BROKEN);
+        let known = known.map(|it| open.remove(it).log).filter(is_usable);
+        let log = known.unwrap_or_else(|| self.start(address.clone()));
         if open.len() == MOST_OPEN {
             open.remove(0);
         }
@@ -93,6 +99,7 @@ fn copy(runs: &dyn Runs, address: &LogAddress, target: &Weak<Mutex<Log>>) {
         ControlFlow::Continue(())
     });
     if let Some(log) = target.upgrade() {
-        lock(&log).end = Some(end);
+        let mut log = lock(&log);
+        (log.broke_at, log.end) = (end.is_err().then(Instant::now), Some(end));
     }
 }

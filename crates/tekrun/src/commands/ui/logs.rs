@@ -45,7 +45,10 @@ pub(super) fn follow(
                 std::thread::sleep(wait);
                 wait = POLL.min(2 * wait);
                 if !has_ended && asked.elapsed() > ASKING {
-                    (has_ended, asked) = ask()?;
+                    (has_ended, asked) = match ask() {
+                        Err(Problem::Broken(_)) => (false, Instant::now()),
+                        answer => answer?,
+                    };
                 }
             }
         }

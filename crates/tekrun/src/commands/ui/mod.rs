@@ -41,7 +41,11 @@ pub(super) fn serve(args: &UiArgs) -> Result<()> {
 fn bind(port: Option<u16>) -> Result<Server> {
     let wanted = port.unwrap_or(PORT);
     let server = match Server::bind(wanted) {
-        Err(error) if error.kind() == ErrorKind::AddrInUse && port.is_none() => Server::bind(0),
+        Err(error) if error.kind() == ErrorKind::AddrInUse && port.is_none() => {
+            let message = format!("another program has the port {PORT}, so this takes a free one");
+            Notice::warning(message).help("if it is not yours, open no page of it").print();
+            Server::bind(0)
+        }
         server => server,
     };
     server.map_err(|error| {

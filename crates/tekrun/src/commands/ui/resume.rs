@@ -2,17 +2,15 @@
 
 use std::collections::HashSet;
 use std::io::{self, Read};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::{self, JoinHandle};
 
 use tekrun_engine::Run;
-use tekrun_engine::resume::lineage;
 use tekrun_model::Metadata;
 use tekrun_ui::Problem;
 
-use crate::commands::{POLL, cannot};
+use crate::commands::{POLL, cannot, resume};
 use crate::exit::{Exit, Result};
 use crate::records::Records;
 
@@ -53,10 +51,8 @@ impl Resumer {
 
     fn start(&self, uid: &str) -> io::Result<JoinHandle<io::Result<(ExitStatus, String)>>> {
         let mut command = Command::new(&self.program);
-        command.arg("resume").args(&self.flags).args(["--", uid]);
+        command.args(["resume", "--detached"]).args(&self.flags).args(["--", uid]);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-        // In a group of its own, the run outlives the Ctrl-C that ends the web view.
-        command.process_group(0);
         thread::Builder::new().spawn(move || reap(command.spawn()?))
     }
 }
@@ -71,9 +67,7 @@ fn reap(mut child: Child) -> io::Result<(ExitStatus, String)> {
     read.map(|_| (status, String::from_utf8_lossy(&printed).into_owned()))
 }
 
-/// The UIDs of a run and of all that resumes tie it to. Only one of those runs at a time.
+/// The UIDs of all that resumes tie a run to. Only one of those runs at a time.
 fn kin(records: &dyn Records, run: &Run) -> Result<HashSet<String>> {
-    let runs = records.list()?;
-    let kin = runs.iter().map(Run::metadata).filter(|it| lineage(it) == lineage(run.metadata()));
-    Ok(kin.map(|it| it.uid().to_owned()).collect())
+    Ok(resume::kin(run, &records.list()?).map(|it| it.metadata().uid().to_owned()).collect())
 }
