@@ -99,9 +99,9 @@ fn by_spec_alone_what_a_reference_leads_to_does_not_count() {
     };
     assert_eq!(of(STEPS.replace("image: tool", "image: other"))[0], "make: kept");
     assert_eq!(of(STEPS.replace("name: maker", "name: other"))[0], "make: its definition changed");
-    let template = "\ntaskRunTemplate: {podTemplate: {env: [{name: BASH_ENV, value: x}]}}";
+    let template = "builder, podTemplate: {env: [{name: BASH_ENV, value: x}]}";
     assert_eq!(
-        of(format!("{STEPS}{template}"))[0],
+        of(STEPS.replace("builder", template))[0],
         "make: its service account or pod template changed"
     );
 }
