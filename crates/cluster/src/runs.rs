@@ -1,5 +1,7 @@
 //! Runs of any kind, as a cluster stores them.
 
+mod tolerant;
+
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Api, Client};
 use serde::Serialize;
@@ -8,6 +10,7 @@ use tekrun_engine::Run;
 use tekrun_model::kubernetes::{ObjectMeta, OwnerReference};
 use tekrun_model::{CustomRun, GROUP, Kind, Metadata, PipelineRun, TaskRun};
 
+pub(crate) use self::tolerant::Tolerant;
 use crate::{Error, api, names};
 
 pub(crate) const KINDS: [Kind; 3] = [Kind::PipelineRun, Kind::TaskRun, Kind::CustomRun];
@@ -89,11 +92,14 @@ pub(crate) fn decode(kind: Kind, DynamicObject { metadata, data, .. }: DynamicOb
 pub(crate) struct Runs {
     kind: Kind,
     pub(crate) api: Api<DynamicObject>,
+    reader: Api<Tolerant>,
 }
 
 impl Runs {
     pub(crate) fn new(client: &Client, kind: Kind, namespace: &str) -> Self {
-        Self { kind, api: Api::namespaced_with(client.clone(), namespace, &resource(kind)) }
+        let resource = resource(kind);
+        let api = Api::namespaced_with(client.clone(), namespace, &resource);
+        Self { kind, api, reader: Api::namespaced_with(client.clone(), namespace, &resource) }
     }
 
     pub(crate) fn of(client: &Client, run: &Run) -> Self {
@@ -102,7 +108,7 @@ impl Runs {
 
     /// Reads past every cache.
     pub(crate) async fn get(&self, name: &str) -> Result<Option<Decoded>, Error> {
-        Ok(self.api.get_opt(name).await?.map(|object| decode(self.kind, object)))
+        Ok(self.reader.get_opt(name).await?.map(|it| decode(self.kind, it.0)))
     }
 
     fn object(&self, metadata: ObjectMeta, data: Value) -> DynamicObject {

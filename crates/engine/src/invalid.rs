@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use tekrun_model::variables::Room;
 use tekrun_model::{FieldPath, Kind, Problem, WorkspaceBinding};
 
 /// Why a run cannot go on, and where that is written.
@@ -57,6 +58,11 @@ impl Origin {
 
     pub(crate) fn invalid(&self, reason: &'static str, problem: Problem) -> Invalid {
         Invalid { reason, object: self.object.clone(), problems: vec![problem] }
+    }
+
+    /// Fails if the spec's variables have brought in too much.
+    pub(crate) fn check_room(&self, reason: &'static str, room: &Room) -> Result<(), Invalid> {
+        self.check(reason, room.overflow(&self.path))
     }
 
     /// Fails if there are any problems.

@@ -70,6 +70,8 @@ pub mod status {
 pub(crate) const ON_ERROR: &str = "pipeline.tekton.dev/pipeline-task-on-error";
 /// The Pipelines that a nested run is inside, separated by commas.
 pub(crate) const ANCESTORS: &str = "tekrun.dev/ancestors";
+/// How many nested runs there may be below a nested run.
+pub(crate) const ALLOWANCE: &str = "tekrun.dev/nested-runs";
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const CHAINS: &str = "chains.tekton.dev/";
@@ -92,7 +94,15 @@ pub(crate) fn fill<'a>(
 
 /// Lets labels and annotations flow down. Those that describe one object alone stay with it.
 pub(crate) fn inherit(heir: &mut ObjectMeta, from: &ObjectMeta) {
-    let own = [LAST_APPLIED, ANCESTORS, RESUMED_FROM, RESUMED_FROM_NAME, FIRST_RUN, FINGERPRINT];
+    let own = [
+        LAST_APPLIED,
+        ANCESTORS,
+        ALLOWANCE,
+        RESUMED_FROM,
+        RESUMED_FROM_NAME,
+        FIRST_RUN,
+        FINGERPRINT,
+    ];
     let flows = |key: &str| !own.contains(&key) && !key.starts_with(CHAINS);
     fill(&mut heir.labels, from.labels.iter().flatten());
     fill(&mut heir.annotations, from.annotations.iter().flatten().filter(|(key, _)| flows(key)));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tekrun_model::variables::{Subscript, Variables, references};
+use tekrun_model::variables::{Room, Subscript, Variables, references};
 use tekrun_model::{FieldPath, Param, ParamSpec, Problem, Value, ValueType};
 
 use crate::invalid::quoted;
@@ -12,11 +12,11 @@ const MAX_CHAIN: usize = 10;
 
 /// The params of a task, pipeline or step action, and the values given for them.
 #[derive(Clone, Copy)]
-pub(crate) struct Params<'a> {
+pub(crate) struct Params<'a, 'at> {
     pub(crate) declared: &'a [ParamSpec],
     pub(crate) given: &'a [Param],
     /// The list in which the values are given.
-    pub(crate) at: &'a FieldPath,
+    pub(crate) at: &'at FieldPath,
 }
 
 /// The names of the params that a value uses, each with and without its last part, which may be
@@ -30,7 +30,7 @@ fn used_params(value: &Value) -> Vec<[String; 2]> {
     .collect()
 }
 
-impl<'a> Params<'a> {
+impl<'a> Params<'a, '_> {
     fn is_given(&self, name: &str) -> bool {
         self.given.iter().any(|param| param.name == name)
     }
@@ -110,7 +110,7 @@ impl<'a> Params<'a> {
     /// Every param's value, and the defaults that cannot be worked out, which stay as written.
     ///
     /// Given values are taken as they are. A default may use other params.
-    pub(crate) fn values(&self) -> (BTreeMap<String, Value>, Vec<&'a str>) {
+    pub(crate) fn values(&self, room: &Room) -> (BTreeMap<String, Value>, Vec<&'a str>) {
         let mut values: BTreeMap<String, Value> =
             self.given.iter().map(|param| (param.name.clone(), param.value.clone())).collect();
         for (spec, value, _) in self.matched() {
@@ -128,7 +128,9 @@ impl<'a> Params<'a> {
                 break;
             }
             let known = variables(&values);
-            values.extend(ready.iter().map(|(name, it)| ((*name).to_owned(), known.in_value(it))));
+            values.extend(
+                ready.iter().map(|(name, it)| ((*name).to_owned(), known.in_value(it, room))),
+            );
         }
         values.extend(waiting.iter().map(|(name, it)| ((*name).to_owned(), (*it).clone())));
         (values, waiting.into_iter().map(|(name, _)| name).collect())

@@ -11,6 +11,9 @@ use crate::{
     convert,
 };
 
+/// A run's status holds its pipeline further in, and JSON readers give up at 128 levels.
+const DEEPEST: usize = 100;
+
 /// An object that may be stored.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Admitted {
@@ -31,12 +34,23 @@ pub fn admit(
     features: &Features,
 ) -> Result<Admitted, Refusal> {
     let kind = Kind::deserialize(&object["kind"]).map_err(|error| vec![error.to_string()])?;
+    if depth(&object["spec"]) > DEEPEST {
+        return Err(vec![format!("spec: it nests more than {DEEPEST} levels deep; flatten it")]);
+    }
     match (kind, old) {
         (Kind::TaskRun | Kind::PipelineRun, Some(old)) => {
             change_of_run(kind, object, old, defaults, features)
         }
         (Kind::CustomRun, _) => custom_run(object, defaults),
         _ => defaulted(object, defaults, features),
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }
 

@@ -190,10 +190,11 @@ mod tests {
         assert_eq!(cel(&nested(1)), Ok(true));
         for costly in [
             nested(8) + " || true",
+            nested(2).replace("true", "'a'.matches('a')").replacen(&hundred, "[1, 2]", 1),
             format!("size(['x']{}) > 0", ".map(s, s + s)".repeat(40)),
             format!("size([0]{}) > 0", ".map(v, {1: v, 2: [v]})".repeat(40)),
         ] {
-            assert!(cel(&costly).unwrap_err().to_string().contains("its loops are too costly"));
+            assert!(cel(&costly).unwrap_err().to_string().contains("are too costly"));
         }
     }
 

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use tekrun_model::variables::Room;
 use tekrun_model::yaml::{Content, Node};
 
 use super::{Field, Object};
@@ -18,6 +20,8 @@ pub(crate) struct Variables {
     values: HashMap<String, Option<Traced>>,
     /// Whether there may be more, from an object that is not in the files.
     is_open: bool,
+    /// The length of all the texts that they have been put into.
+    filled: AtomicUsize,
 }
 
 impl Variables {
@@ -31,7 +35,7 @@ impl Variables {
             let (kind, name) =
                 (from.str("kind").unwrap_or_default(), from.str("name").unwrap_or_default());
             let Some(object) = find(kind, name) else {
-                variables = Self { values: HashMap::new(), is_open: true };
+                variables = Self { is_open: true, ..Self::default() };
                 continue;
             };
             let is_readable = kind == "ConfigMap" && object.root().get("sops").is_none();
@@ -92,8 +96,10 @@ impl Variables {
 
     fn visit(&self, node: &mut Node, nowhere: &crate::Place, old: &mut HashMap<usize, Arc<str>>) {
         match &mut node.content {
+            _ if self.filled.load(Ordering::Relaxed) > Room::BYTES => {}
             Content::String(text) if text.contains("${") => {
                 let new = self.substitute(&Traced::new(text, nowhere.clone()));
+                self.filled.fetch_add(new.as_str().len(), Ordering::Relaxed);
                 old.insert(node.span.start, std::mem::replace(text, new.as_str().into()));
             }
             Content::Sequence(items) => {

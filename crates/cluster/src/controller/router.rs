@@ -7,7 +7,6 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use kube::Api;
-use kube::api::DynamicObject;
 use kube::runtime::watcher::Event;
 use tekrun_engine::labels::TASK_RUN_UID;
 use tekrun_model::kubernetes::{self, Pod, ResourceQuota};
@@ -17,7 +16,7 @@ use tokio::task::JoinSet;
 
 use super::Context;
 use super::driver::{self, News};
-use crate::runs::{self, Id};
+use crate::runs::{self, Id, Tolerant};
 use crate::{api, names, pod};
 
 /// The events in which a kubelet says why it cannot set a pod up. The pod's status does not.
@@ -25,7 +24,7 @@ const SETUP_FAILURES: [&str; 4] =
     ["FailedMount", "FailedMapVolume", "FailedAttachVolume", "FailedCreatePodSandBox"];
 
 enum Seen {
-    Run(Kind, Box<DynamicObject>, Presence),
+    Run(Kind, Box<Tolerant>, Presence),
     Pod(Box<Pod>, Presence),
     Warning(Box<kubernetes::Event>),
     Quota(String),
@@ -144,7 +143,7 @@ impl Router {
         }
     }
 
-    fn run(&mut self, kind: Kind, object: DynamicObject, presence: Presence) {
+    fn run(&mut self, kind: Kind, Tolerant(object): Tolerant, presence: Presence) {
         let run = Arc::new(runs::decode(kind, object).run);
         let (is_gone, is_ours) = (presence == Presence::Deleted, self.context.takes(&run));
         let is_live = !is_gone && !run.status().is_done();

@@ -7,8 +7,11 @@ mod tekton;
 mod tls;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::http::StatusCode;
+use axum::middleware::{self, Next};
 use axum::routing::post;
 use axum::{Json, Router};
 use kube::api::DynamicObject;
@@ -17,6 +20,8 @@ use serde_json::{Value, json};
 use tekrun_model::admission::{Admitted, Refusal};
 use tekrun_model::kubernetes::ConfigMap;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 pub(crate) use self::pods::PLACE_SECONDS;
 use crate::Error;
@@ -29,8 +34,15 @@ pub(crate) const CONVERT: &str = "/convert";
 pub(crate) const PLACE: &str = "/place";
 pub(crate) const SETTINGS: &str = "/settings";
 
+/// An API server takes 3 MiB, and sends an object along with its old self.
+const LARGEST_REVIEW: usize = 8 << 20;
 /// A list in another version comes as one request.
-const LARGEST_REQUEST: usize = 256 << 20;
+const LARGEST_CONVERSION: usize = 256 << 20;
+/// How many requests of each kind are read at once. The others cost no memory while they wait.
+const REVIEWS: usize = 32;
+const CONVERSIONS: usize = 2;
+/// By then an API server has given up.
+const LONGEST_REQUEST: Duration = Duration::from_secs(30);
 /// The API server cuts a refusal that is much longer.
 const MOST_REASONS: usize = 20;
 
@@ -40,16 +52,29 @@ type Verdict = Result<Admitted, Refusal>;
 /// Returns once there is a certificate that API servers trust, and serves from then on.
 pub(crate) async fn serve(context: Arc<Context>, listener: TcpListener) -> Result<(), Error> {
     let certificates = renewal::follow(context.client.clone(), context.options.beside_tekton).await;
-    let routes = Router::new()
+    let reviews = Router::new()
         .route(DEFAULT, post(default))
         .route(VALIDATE, post(validate))
-        .route(CONVERT, post(tekton::convert))
         .route(PLACE, post(place))
-        .route(SETTINGS, post(settings))
-        .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+        .route(SETTINGS, post(settings));
+    let conversions = Router::new().route(CONVERT, post(tekton::convert));
+    let routes = bounded(reviews, LARGEST_REVIEW, REVIEWS)
+        .merge(bounded(conversions, LARGEST_CONVERSION, CONVERSIONS))
         .with_state(context);
     tokio::spawn(axum::serve(tls::Listener::new(listener, certificates)?, routes).into_future());
     Ok(())
+}
+
+fn bounded(routes: Router<Arc<Context>>, bytes: usize, at_once: usize) -> Router<Arc<Context>> {
+    let in_turn = async |State(turns): State<Arc<Semaphore>>, request: Request, next: Next| {
+        let served = async {
+            let _turn = turns.acquire().await;
+            next.run(request).await
+        };
+        timeout(LONGEST_REQUEST, served).await.map_err(|_| StatusCode::REQUEST_TIMEOUT)
+    };
+    let turns = middleware::from_fn_with_state(Arc::new(Semaphore::new(at_once)), in_turn);
+    routes.layer(DefaultBodyLimit::max(bytes)).layer(turns)
 }
 
 /// Answers a review. The object is changed into the one that `judge` admits, if this hook `mutates`.

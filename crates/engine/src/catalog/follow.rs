@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tekrun_model::variables::Variables;
+use tekrun_model::variables::{Room, Variables};
 use tekrun_model::{
     FieldPath, Kind, Param, Pipeline, PipelineRef, PipelineRun, Problem, RefSource, Resource,
     StepAction, StepActionRef, Task, TaskRef, TaskRun,
@@ -75,22 +75,26 @@ impl Target {
     }
 
     /// A resolver's params may use variables. A plain name may not.
-    pub(crate) fn with(mut self, variables: &Variables) -> Self {
+    pub(crate) fn with(mut self, variables: &Variables, room: &Room) -> Self {
         if let Self::Remote(request) = &mut self {
-            request.params.values_mut().for_each(|value| *value = variables.in_value(value));
-            request.url = variables.in_text(&request.url);
+            request.params.values_mut().for_each(|value| *value = variables.in_value(value, room));
+            request.url = variables.in_text(&request.url, room);
         }
         self
     }
 
-    pub(crate) fn of_task_run(run: &TaskRun) -> Option<Self> {
+    pub(crate) fn of_task_run(run: &TaskRun, room: &Room) -> Option<Self> {
         let target = Self::from(run.spec.task_ref.as_ref()?);
-        Some(target.with(&given(&run.spec.params)).with(&task::context(run, "")))
+        Some(target.with(&given(&run.spec.params), room).with(&task::context(run, ""), room))
     }
 
-    pub(crate) fn of_pipeline_run(run: &PipelineRun) -> Option<Self> {
+    pub(crate) fn of_pipeline_run(run: &PipelineRun, room: &Room) -> Option<Self> {
         let target = Self::from(run.spec.pipeline_ref.as_ref()?);
-        Some(target.with(&given(&run.spec.params)).with(&pipeline::context(run, "", &[])))
+        Some(
+            target
+                .with(&given(&run.spec.params), room)
+                .with(&pipeline::context(run, "", &[]), room),
+        )
     }
 
     /// Tells it from the other references of its kind, and holds no comma.
@@ -119,12 +123,12 @@ impl Target {
 impl Catalog {
     /// The Task that a run refers to, if it is here.
     pub fn task_of(&self, run: &TaskRun) -> Option<Found<'_, Task>> {
-        self.find(&Target::of_task_run(run)?)
+        self.find(&Target::of_task_run(run, &Room::default())?)
     }
 
     /// The Pipeline that a run refers to, if it is here.
     pub fn pipeline_of(&self, run: &PipelineRun) -> Option<Found<'_, Pipeline>> {
-        self.find(&Target::of_pipeline_run(run)?)
+        self.find(&Target::of_pipeline_run(run, &Room::default())?)
     }
 
     pub(crate) fn find<T: Definition>(&self, target: &Target) -> Option<Found<'_, T>> {

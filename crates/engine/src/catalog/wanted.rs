@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use tekrun_model::kubernetes::ObjectMeta;
+use tekrun_model::variables::Room;
 use tekrun_model::{
     FieldPath, Param, PipelineRun, PipelineRunSpec, PipelineSpec, PipelineTask, Task, TaskRun,
     TaskRunSpec, TaskSpec,
@@ -37,14 +38,14 @@ impl Wanted {
     }
 }
 
-fn actions(spec: &TaskSpec, given: &[Param]) -> Vec<Target> {
+fn actions(spec: &TaskSpec, given: &[Param], room: &Room) -> Vec<Target> {
     let references = Vec::from_iter(spec.steps.iter().filter_map(|step| step.r#ref.as_ref()));
     if references.is_empty() {
         return Vec::new();
     }
-    let values = Params { declared: &spec.params, given, at: &FieldPath::spec() }.values().0;
+    let values = Params { declared: &spec.params, given, at: &FieldPath::spec() }.values(room).0;
     let variables = params::variables(&values);
-    references.into_iter().map(|it| Target::from(it).with(&variables)).collect()
+    references.into_iter().map(|it| Target::from(it).with(&variables, room)).collect()
 }
 
 fn callees(task: &PipelineTask) -> impl Iterator<Item = Target> {
@@ -53,11 +54,11 @@ fn callees(task: &PipelineTask) -> impl Iterator<Item = Target> {
 }
 
 impl Catalog {
-    fn needs_of_task(&self, run: &TaskRun) -> Vec<Target> {
-        let target = Target::of_task_run(run);
+    fn needs_of_task(&self, run: &TaskRun, room: &Room) -> Vec<Target> {
+        let target = Target::of_task_run(run, room);
         let found = target.as_ref().and_then(|it| Some(&self.find::<Task>(it)?.object.spec));
         let spec = found.or(run.spec.task_spec.as_ref());
-        spec.into_iter().flat_map(|it| actions(it, &run.spec.params)).chain(target).collect()
+        spec.into_iter().flat_map(|it| actions(it, &run.spec.params, room)).chain(target).collect()
     }
 
     /// What a TaskRun needs, as far as the objects that are here tell.
@@ -65,16 +66,19 @@ impl Catalog {
         let account = &run.spec.service_account_name;
         let secrets = self.service_accounts.get(account).and_then(|it| it.secrets.clone());
         let mut wanted = BTreeSet::from([Wanted::ServiceAccount(account.clone())]);
-        wanted.extend(self.needs_of_task(run).into_iter().filter_map(Target::wanted));
+        wanted.extend(
+            self.needs_of_task(run, &Room::default()).into_iter().filter_map(Target::wanted),
+        );
         wanted.extend(secrets.into_iter().flatten().filter_map(|it| it.name.map(Wanted::Secret)));
         wanted
     }
 
     /// What a PipelineRun needs for its graph, as far as the objects that are here tell.
     pub fn wanted_by_pipeline(&self, run: &PipelineRun) -> BTreeSet<Wanted> {
-        let own = Target::of_pipeline_run(run).filter(|_| run.status.pipeline_spec.is_none());
+        let room = &Room::default();
+        let own = Target::of_pipeline_run(run, room).filter(|_| run.status.pipeline_spec.is_none());
         // The graph follows references after params are filled in, and so must this.
-        let of_tasks = pipeline::filled_in(run, self).as_ref().map(Self::wanted_by_spec);
+        let of_tasks = pipeline::filled_in(run, self, room).as_ref().map(Self::wanted_by_spec);
         own.and_then(Target::wanted).into_iter().chain(of_tasks.into_iter().flatten()).collect()
     }
 
@@ -96,15 +100,18 @@ impl Catalog {
     /// as the objects that are here tell without any result.
     pub fn wanted_ahead(&self, run: &Run) -> BTreeSet<Wanted> {
         let (mut wanted, mut unread, mut nested) = (BTreeSet::new(), vec![run.clone()], 0);
+        let room = &Room::default();
         while let Some(run) = unread.pop() {
             match run {
                 Run::Task(run) => {
-                    wanted.extend(self.needs_of_task(&run).into_iter().filter_map(Target::wanted));
+                    wanted.extend(
+                        self.needs_of_task(&run, room).into_iter().filter_map(Target::wanted),
+                    );
                 }
                 Run::Pipeline(run) if nested < MAX_NESTED => {
                     nested += 1;
-                    wanted.extend(Target::of_pipeline_run(&run).and_then(Target::wanted));
-                    let spec = pipeline::filled_in(&run, self).unwrap_or_default();
+                    wanted.extend(Target::of_pipeline_run(&run, room).and_then(Target::wanted));
+                    let spec = pipeline::filled_in(&run, self, room).unwrap_or_default();
                     let pipeline::Skips(skipped) = pipeline::Skips::of(&run);
                     let runs =
                         |it: &&PipelineTask| !it.is_custom() && !skipped.contains_key(&it.name);
@@ -129,8 +136,8 @@ impl Catalog {
     /// What a run's own `taskRef` or `pipelineRef` asks of a resolver.
     pub fn own_request(run: &Run) -> Option<Request> {
         let target = match run {
-            Run::Task(run) => Target::of_task_run(run),
-            Run::Pipeline(run) => Target::of_pipeline_run(run),
+            Run::Task(run) => Target::of_task_run(run, &Room::default()),
+            Run::Pipeline(run) => Target::of_pipeline_run(run, &Room::default()),
             Run::Custom(_) => None,
         };
         target?.wanted()?.request().cloned()

@@ -17,7 +17,7 @@ pub(super) fn run_fits_pipeline(
     run: &PipelineRun,
     name: &str,
     spec: &PipelineSpec,
-    given: Params<'_>,
+    given: Params<'_, '_>,
     variables: &Variables,
 ) -> Result<(), Invalid> {
     let origin = Origin::run();

@@ -1,7 +1,7 @@
 //! The runs that carry out a pipeline's tasks.
 
 use tekrun_model::kubernetes::ObjectMeta;
-use tekrun_model::variables::{Template, references};
+use tekrun_model::variables::{Room, Template, references};
 use tekrun_model::{
     CONTINUE, ChildReference, CustomRun, CustomRunSpec, Kind, Metadata, Param, PipelineRun,
     PipelineRunSpec, PipelineTask, PipelineTaskRunSpec, Problem, TaskRun, TaskRunSpec,
@@ -9,8 +9,7 @@ use tekrun_model::{
 };
 
 use super::state::Board;
-use super::{Graph, Node, checks, clock, inputs};
-use crate::catalog::Target;
+use super::{Graph, Node, checks, clock, inputs, nesting};
 use crate::params::{self, Params};
 use crate::reason::pipeline as reason;
 use crate::{Invalid, Run, labels, names};
@@ -32,13 +31,13 @@ pub(super) fn runs(
         settings: settings(parent, task),
         workspaces: workspaces(board, node, task)?,
     };
-    let all = param_sets(graph, node, task)?;
+    let all = param_sets(board, node, task)?;
     let count = all.len();
     let make = |(index, params): (usize, Vec<Param>)| {
         let name = names::child_run(parent.metadata.name(), &task.name, index, count);
-        let display_name = display_name(task, &params);
+        let display_name = display_name(task, &params, &board.room);
         let run = match node.kind {
-            Kind::PipelineRun => maker.pipeline_run(name.clone(), params)?,
+            Kind::PipelineRun => maker.pipeline_run(name.clone(), params, count)?,
             Kind::CustomRun => maker.custom_run(name.clone(), params),
             _ => maker.task_run(name.clone(), params)?,
         };
@@ -52,13 +51,18 @@ pub(super) fn runs(
         };
         Ok((reference, run))
     };
-    all.into_iter().enumerate().map(make).collect()
+    let runs = all.into_iter().enumerate().map(make).collect();
+    board.check_room().and(runs)
 }
 
 /// The params of each run: one set, or one for each combination of the matrix.
-fn param_sets(graph: &Graph, node: &Node, task: &PipelineTask) -> Result<Vec<Vec<Param>>, Invalid> {
+fn param_sets(
+    board: &Board<'_>,
+    node: &Node,
+    task: &PipelineTask,
+) -> Result<Vec<Vec<Param>>, Invalid> {
     let Some(matrix) = task.fan_out() else { return Ok(vec![task.params.clone()]) };
-    let at = node.at.field("matrix");
+    let (graph, at) = (board.graph, node.at.field("matrix"));
     let no_arrays = matrix.params.iter().filter(|param| !matches!(param.value, Value::Array(_)));
     let problems = no_arrays.map(|param| {
         Problem::new(at.clone(), format!("the matrix param `{}` is not an array", param.name))
@@ -70,6 +74,13 @@ fn param_sets(graph: &Graph, node: &Node, task: &PipelineTask) -> Result<Vec<Vec
         let problem = problem.help(format!("split it, as the most is {most}"));
         return Err(graph.origin.invalid(reason::VALIDATION_FAILED, problem));
     }
+    // Each run gets a copy of all but the matrix's own arrays.
+    let copied =
+        serde_json::json!([task.params, task.task_spec, task.pipeline_spec, matrix.include]);
+    let widest = |it: &Param| it.value.strings().into_iter().map(str::len).max();
+    let each = copied.to_string().len() + matrix.params.iter().filter_map(widest).sum::<usize>();
+    board.room.take(each.saturating_mul(count.saturating_sub(1)));
+    board.check_room()?;
     let sets = matrix.combinations().into_iter().map(|combination| {
         let own =
             combination.into_iter().map(|(name, it)| Param { name, value: Value::String(it) });
@@ -79,12 +90,12 @@ fn param_sets(graph: &Graph, node: &Node, task: &PipelineTask) -> Result<Vec<Vec
 }
 
 /// The names of the `include` entries that a run matches, or else the task's own display name.
-fn display_name(task: &PipelineTask, params: &[Param]) -> String {
+fn display_name(task: &PipelineTask, params: &[Param], room: &Room) -> String {
     let includes = task.matrix.iter().flat_map(|matrix| &matrix.include);
     let matching = includes.filter(|it| it.params.iter().all(|param| params.contains(param)));
     let names: Vec<&str> = matching.map(|it| &*it.name).filter(|name| !name.is_empty()).collect();
     let name = if names.is_empty() { task.display_name.clone() } else { names.join(" ") };
-    params::variables(params.iter().map(|param| (&param.name, &param.value))).in_text(&name)
+    params::variables(params.iter().map(|param| (&param.name, &param.value))).in_text(&name, room)
 }
 
 /// The run's `taskRunSpecs` entry for a task, over its `taskRunTemplate`.
@@ -136,7 +147,7 @@ fn workspaces(
             return Err(board.graph.origin.invalid(reason::CREATE_RUN_FAILED, problem));
         };
         let mut binding = WorkspaceBinding { name: mapping.name.clone(), ..binding.clone() };
-        binding.substitute(&inputs::variables(board, &binding.texts()));
+        binding.substitute(&inputs::variables(board, &binding.texts()), &board.room);
         binding.sub_path = match (binding.sub_path.trim_end_matches('/'), &*mapping.sub_path) {
             ("", only) | (only, "") => only.to_owned(),
             (outer, inner) => format!("{outer}/{}", inner.trim_start_matches('/')),
@@ -241,9 +252,15 @@ impl Maker<'_> {
         CustomRun::new(self.metadata(name), spec).into()
     }
 
-    fn pipeline_run(&self, name: String, params: Vec<Param>) -> Result<Run, Invalid> {
+    /// One of `count` runs.
+    fn pipeline_run(&self, name: String, params: Vec<Param>, count: usize) -> Result<Run, Invalid> {
         let mut metadata = self.metadata(name);
-        labels::set(&mut metadata.annotations, labels::ANCESTORS, &self.ancestors()?);
+        nesting::mark(&mut metadata, self.parent, self.graph, (self.task, count)).map_err(
+            |(message, help)| {
+                let problem = Problem::new(self.node.at.clone(), message).help(help);
+                self.graph.origin.invalid(reason::CREATE_RUN_FAILED, problem)
+            },
+        )?;
         let spec = PipelineRunSpec {
             params,
             pipeline_ref: self.task.pipeline_ref.clone(),
@@ -261,22 +278,5 @@ impl Maker<'_> {
         run.set_defaults(&self.graph.settings.defaults);
         self.admit(run.validate())?;
         Ok(run.into())
-    }
-
-    /// The Pipelines that a nested run would be inside, which must not include its own.
-    fn ancestors(&self) -> Result<String, Invalid> {
-        let outer = self.parent.metadata.annotation(labels::ANCESTORS).unwrap_or_default();
-        let mut all: Vec<&str> = outer.split(',').filter(|name| !name.is_empty()).collect();
-        let own = self.parent.spec.pipeline_ref.as_ref().map(|it| Target::from(it).identity());
-        all.extend(own.as_deref());
-        match self.task.pipeline_ref.as_ref().map(|it| Target::from(it).identity()) {
-            Some(name) if all.contains(&&*name) => {
-                let path = all.join(" > ");
-                let message = format!("the pipelines run each other in a cycle: {path} > {name}");
-                let problem = Problem::new(self.node.at.field("pipelineRef"), message);
-                Err(self.graph.origin.invalid(reason::CREATE_RUN_FAILED, problem))
-            }
-            _ => Ok(all.join(",")),
-        }
     }
 }

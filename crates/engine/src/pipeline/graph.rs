@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use tekrun_model::kubernetes::ObjectMeta;
-use tekrun_model::variables::{ResultRef, Template};
+use tekrun_model::variables::{ResultRef, Room, Template};
 use tekrun_model::{
     FieldPath, Kind, Metadata, Pipeline, PipelineRun, PipelineSpec, PipelineTask, Problem,
     RefSource, Task, TaskSpec, Value, WorkspaceBinding,
 };
 
 use super::kept::Kept;
-use super::source::{context, find_pipeline, with_params};
+use super::source::{Known, find_pipeline};
 use super::{Skips, checks};
 use crate::invalid::{Origin, quoted};
 use crate::params::{self, Params};
@@ -81,25 +81,26 @@ impl Graph {
         settings: &Settings,
         absent: Absent,
     ) -> Result<Self, Invalid> {
-        let pipeline = find_pipeline(run, catalog)?;
+        let room = &Room::default();
+        let pipeline = find_pipeline(run, catalog, room)?;
         let (written, name, origin) = (pipeline.spec, pipeline.name, pipeline.origin.clone());
-        let has_started = run.status.pipeline_spec.is_some();
-        let at = FieldPath::spec().field("params");
-        let given = Params { declared: &written.params, given: &run.spec.params, at: &at };
-        let (values, unresolved) = given.values();
-        let variables = params::variables(&values);
+        let (has_started, known) =
+            (run.status.pipeline_spec.is_some(), Known::new(run, &pipeline, room));
         if !has_started {
             origin.check(reason::VALIDATION_FAILED, written.validate(&origin.path))?;
-            checks::run_fits_pipeline(run, name, written, given, &variables)?;
-            let unresolved = params::unresolved_defaults(&unresolved, origin.path.field("params"));
+            let at = FieldPath::spec().field("params");
+            let given = Params { declared: &written.params, given: &run.spec.params, at: &at };
+            checks::run_fits_pipeline(run, name, written, given, &known.params)?;
+            let unresolved =
+                params::unresolved_defaults(&known.unresolved, origin.path.field("params"));
             origin.check(reason::VALIDATION_FAILED, unresolved)?;
         }
 
-        let (context, spec) =
-            (context(run, name, &written.workspaces), with_params(run, &pipeline));
-        let mut bindings = run.spec.workspaces.clone();
-        bindings.substitute(&variables);
-        bindings.substitute(&context);
+        let (spec, mut bindings) =
+            (known.pipeline(run, &pipeline, room), run.spec.workspaces.clone());
+        bindings.substitute(&known.params, room);
+        bindings.substitute(&known.context, room);
+        origin.check_room(reason::VALIDATION_FAILED, room)?;
         bindings.iter_mut().for_each(|binding| names::bind_claim(binding, &run.metadata));
 
         let named = pipeline.found.as_ref().map(|it| it.object.metadata.clone());

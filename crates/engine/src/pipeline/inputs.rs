@@ -29,12 +29,12 @@ pub(super) fn gather<'a>(board: &Board<'_>, node: &'a Node) -> Inputs<'a> {
         variables.get(&name).inspect(|value| needed.set(&name, (*value).clone()));
     }
     let (mut matrix, mut workspaces) = (task.matrix.take(), std::mem::take(&mut task.workspaces));
-    matrix.substitute(&needed);
-    workspaces.substitute(&needed);
-    task.substitute(&variables);
+    matrix.substitute(&needed, &board.room);
+    workspaces.substitute(&needed, &board.room);
+    task.substitute(&variables, &board.room);
     (task.matrix, task.workspaces) = (matrix, workspaces);
-    task.task_spec.substitute(&outputs(board, &task.task_spec.texts()));
-    task.display_name.substitute(&variables);
+    task.task_spec.substitute(&outputs(board, &task.task_spec.texts()), &board.room);
+    task.display_name.substitute(&variables, &board.room);
     Inputs {
         task,
         missing: node.needs.iter().filter(|it| variables.get(&it.variable()).is_none()).collect(),

@@ -7,6 +7,7 @@ mod foresight;
 mod graph;
 mod inputs;
 mod kept;
+mod nesting;
 mod outcome;
 mod pins;
 mod record;
@@ -199,6 +200,7 @@ fn proceed(
     let (mut verdict, mut reason, mut message) = outcome::condition(run, &board, &clock);
     if verdict != Verdict::Open {
         let (results, missing) = results::collect(&board);
+        board.check_room()?;
         run.status.results = results;
         // A run that has failed keeps its own reason if it has children to stop.
         if let Some(missing) = missing.filter(|_| !ends_now) {

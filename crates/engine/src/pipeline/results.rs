@@ -15,7 +15,7 @@ pub(super) fn collect(board: &Board<'_>) -> (Vec<Param>, Option<String>) {
         let variables = inputs::variables(board, &texts);
         let unresolved = unresolved(&texts, &variables);
         if unresolved.is_empty() {
-            let value = variables.in_value(&declared.value);
+            let value = variables.in_value(&declared.value, &board.room);
             results.push(Param { name: declared.name.clone(), value });
         }
         for (written, task) in unresolved {
@@ -32,7 +32,7 @@ pub(super) fn collect(board: &Board<'_>) -> (Vec<Param>, Option<String>) {
 fn unresolved<'a>(texts: &[&'a str], variables: &Variables) -> Vec<(&'a str, String)> {
     let all =
         texts.iter().flat_map(|text| references(text).map(move |it| (&text[it.span.clone()], it)));
-    all.filter(|(written, _)| variables.in_value(&(*written).into()).as_str() == Some(written))
+    all.filter(|(_, reference)| !variables.knows(reference))
         .filter_map(|(written, reference)| Some((written, ResultRef::parse(&reference)?.name)))
         .collect()
 }

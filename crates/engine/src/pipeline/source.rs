@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tekrun_model::variables::{Template, Variables};
+use tekrun_model::variables::{Room, Template, Variables};
 use tekrun_model::{
     FieldPath, Kind, Metadata, Pipeline, PipelineRef, PipelineRun, PipelineSpec, PipelineTask,
     PipelineWorkspace, Value,
@@ -27,6 +27,7 @@ pub(super) struct Written<'a> {
 pub(super) fn find_pipeline<'a>(
     run: &'a PipelineRun,
     catalog: &'a Catalog,
+    room: &Room,
 ) -> Result<Written<'a>, Invalid> {
     let stored = run.status.pipeline_spec.as_ref();
     if let Some(embedded) = &run.spec.pipeline_spec {
@@ -44,7 +45,8 @@ pub(super) fn find_pipeline<'a>(
             found: None,
         });
     }
-    let target = Target::of_pipeline_run(run).unwrap_or(Target::from(&PipelineRef::default()));
+    let target =
+        Target::of_pipeline_run(run, room).unwrap_or(Target::from(&PipelineRef::default()));
     let found = (catalog.follow::<Pipeline>(&target, &FieldPath::spec().field("pipelineRef")))
         .map_err(|problem| Origin::run().invalid(reason::NO_PIPELINE, problem))?;
     let (pipeline, origin) = (found.object, Origin::named(Kind::Pipeline, found.title));
@@ -52,24 +54,54 @@ pub(super) fn find_pipeline<'a>(
 }
 
 /// The run's pipeline with its params filled in, if it can be found.
-pub(crate) fn filled_in(run: &PipelineRun, catalog: &Catalog) -> Option<PipelineSpec> {
-    find_pipeline(run, catalog).ok().map(|written| with_params(run, &written))
+pub(crate) fn filled_in(run: &PipelineRun, catalog: &Catalog, room: &Room) -> Option<PipelineSpec> {
+    let written = find_pipeline(run, catalog, room).ok()?;
+    Some(Known::new(run, &written, room).pipeline(run, &written, room))
 }
 
-pub(super) fn with_params(run: &PipelineRun, written: &Written<'_>) -> PipelineSpec {
-    let mut spec = written.spec.clone();
-    // A value is not searched for params, as it would be if the stored spec were filled in again.
-    if run.status.pipeline_spec.is_none() {
-        let at = FieldPath::spec();
-        let (values, _) =
-            Params { declared: &spec.params, given: &run.spec.params, at: &at }.values();
-        let variables = params::variables(&values);
+/// The variables that have their values before any task runs.
+pub(super) struct Known<'a> {
+    values: BTreeMap<String, Value>,
+    /// The params whose defaults cannot be worked out.
+    pub(super) unresolved: Vec<&'a str>,
+    pub(super) params: Variables,
+    pub(super) context: Variables,
+}
+
+impl<'a> Known<'a> {
+    pub(super) fn new(run: &'a PipelineRun, written: &Written<'a>, room: &Room) -> Self {
+        let (declared, at) = (&written.spec.params, FieldPath::spec());
+        let (values, unresolved) =
+            Params { declared, given: &run.spec.params, at: &at }.values(room);
         let context = context(run, written.name, &written.spec.workspaces);
-        for task in spec.tasks.iter_mut().chain(&mut spec.finally) {
-            fill_in(task, &values, &variables, &context);
-        }
+        Self { params: params::variables(&values), values, unresolved, context }
     }
-    spec
+
+    pub(super) fn pipeline(
+        &self,
+        run: &PipelineRun,
+        written: &Written<'_>,
+        room: &Room,
+    ) -> PipelineSpec {
+        let mut spec = written.spec.clone();
+        // A value is not searched for params, as it would be if the stored spec were filled in again.
+        if run.status.pipeline_spec.is_none() {
+            spec.tasks.iter_mut().chain(&mut spec.finally).for_each(|it| self.fill_in(it, room));
+        }
+        spec
+    }
+
+    fn fill_in(&self, task: &mut PipelineTask, room: &Room) {
+        let Self { values, params, context, .. } = self;
+        task.substitute(params, room);
+        task.substitute(context, room);
+        let propagated = propagated(task, values);
+        let in_name = if task.fan_out().is_some() { &propagated } else { params };
+        task.display_name.substitute(in_name, room);
+        task.display_name.substitute(context, room);
+        task.task_spec.substitute(&propagated, room);
+        task.task_spec.substitute(context, room);
+    }
 }
 
 pub(crate) fn context(run: &PipelineRun, name: &str, declared: &[PipelineWorkspace]) -> Variables {
@@ -87,22 +119,6 @@ pub(crate) fn context(run: &PipelineRun, name: &str, declared: &[PipelineWorkspa
         context.set_text(format!("workspaces.{name}.bound"), is_bound);
     }
     context
-}
-
-/// Replaces the pipeline's variables in one of its tasks.
-fn fill_in(
-    task: &mut PipelineTask,
-    values: &BTreeMap<String, Value>,
-    params: &Variables,
-    context: &Variables,
-) {
-    task.substitute(params);
-    task.substitute(context);
-    let propagated = propagated(task, values);
-    task.display_name.substitute(if task.fan_out().is_some() { &propagated } else { params });
-    task.display_name.substitute(context);
-    task.task_spec.substitute(&propagated);
-    task.task_spec.substitute(context);
 }
 
 /// The pipeline's params that an embedded task sees. One that the task is given hides the

@@ -1,6 +1,6 @@
 //! Where each task of a pipeline stands. This is worked out anew every time, from the children.
 
-use tekrun_model::variables::ResultRef;
+use tekrun_model::variables::{ResultRef, Room};
 use tekrun_model::{
     CONTINUE, Matrix, PipelineRun, PipelineRunRequest, PipelineTask, SkippedTask, Verdict,
     WhenExpression,
@@ -109,6 +109,8 @@ impl State<'_> {
 pub(super) struct Board<'a> {
     pub(super) graph: &'a Graph,
     states: Vec<State<'a>>,
+    /// For all that one decision fills in.
+    pub(super) room: Room,
 }
 
 impl<'a> Board<'a> {
@@ -144,7 +146,7 @@ impl<'a> Board<'a> {
             }
         }
         let states = all.into_iter().map(|runs| runs.map_or(State::Waiting, State::Started));
-        Self { graph, states: states.collect() }
+        Self { graph, states: states.collect(), room: Room::default() }
     }
 
     /// Goes through the graph with no children, and lets `settle` say where each task stands, given
@@ -155,7 +157,7 @@ impl<'a> Board<'a> {
         mut settle: impl FnMut(&Self, usize, State<'a>) -> State<'a>,
     ) {
         let states = graph.nodes().iter().map(|_| State::Waiting).collect();
-        let mut board = Self { graph, states };
+        let mut board = Self { graph, states, room: Room::default() };
         for position in graph.order.iter().copied() {
             let node = &graph.nodes()[position];
             let is_due = !node.is_finally || board.tasks_are_settled();
@@ -183,6 +185,10 @@ impl<'a> Board<'a> {
     pub(super) fn get(&self, name: &str) -> Option<(&'a Node, &State<'a>)> {
         let position = self.graph.position(name)?;
         Some((&self.graph.nodes()[position], &self.states[position]))
+    }
+
+    pub(super) fn check_room(&self) -> Result<(), Invalid> {
+        self.graph.origin.check_room(reason::VALIDATION_FAILED, &self.room)
     }
 
     pub(super) fn tasks_are_settled(&self) -> bool {
@@ -263,6 +269,7 @@ impl<'a> Board<'a> {
         }
 
         let inputs::Inputs { task, missing, out_of_range } = inputs::gather(self, node);
+        self.check_room()?;
         self.graph.origin.check(reason::VALIDATION_FAILED, out_of_range)?;
         let skip = match missing.first() {
             Some(_) if node.is_finally => Skip::MissingResults,

@@ -7,7 +7,6 @@ mod resources;
 use tekrun_model::kubernetes::{
     Container, ObjectMeta, PersistentVolumeClaim, ResourceRequirements, Volume,
 };
-use tekrun_model::variables::Variables;
 use tekrun_model::{Kind, Metadata, PodTemplate, Task, TaskRun};
 use tekrun_step::{Ending, File, Instructions};
 
@@ -98,7 +97,8 @@ pub(super) fn plan(
     Origin::run()
         .check(reason::POD_CREATION_FAILED, Task::new(name, resolved.spec.clone()).validate())?;
 
-    let mut template = pod_template(run, &resolved.params);
+    let mut template = pod_template(run, &resolved);
+    Origin::run().check_room(reason::POD_CREATION_FAILED, &resolved.room)?;
     let account = catalog.service_accounts.get(&run.spec.service_account_name);
     let credentials = credentials::for_steps(account, catalog, &settings.features)?;
     let builder = container::Builder {
@@ -136,16 +136,17 @@ pub(super) fn plan(
 }
 
 /// The run's pod template, in which params may stand in any string or key.
-fn pod_template(run: &TaskRun, params: &Variables) -> PodTemplate {
+fn pod_template(run: &TaskRun, task: &Resolved<'_>) -> PodTemplate {
     use serde_json::Value;
 
-    fn substitute(value: Value, params: &Variables) -> Value {
+    fn substitute(value: Value, task: &Resolved<'_>) -> Value {
+        let in_text = |text: &str| task.params.in_text(text, &task.room);
         match value {
-            Value::String(text) => params.in_text(&text).into(),
-            Value::Array(items) => items.into_iter().map(|item| substitute(item, params)).collect(),
+            Value::String(text) => in_text(&text).into(),
+            Value::Array(items) => items.into_iter().map(|item| substitute(item, task)).collect(),
             Value::Object(entries) => entries
                 .into_iter()
-                .map(|(key, value)| (params.in_text(&key), substitute(value, params)))
+                .map(|(key, value)| (in_text(&key), substitute(value, task)))
                 .collect(),
             other => other,
         }
@@ -153,6 +154,6 @@ fn pod_template(run: &TaskRun, params: &Variables) -> PodTemplate {
 
     let Some(template) = &run.spec.pod_template else { return PodTemplate::default() };
     serde_json::to_value(template)
-        .and_then(|tree| serde_json::from_value(substitute(tree, params)))
+        .and_then(|tree| serde_json::from_value(substitute(tree, task)))
         .unwrap_or_else(|_| template.clone())
 }

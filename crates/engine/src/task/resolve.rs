@@ -1,7 +1,7 @@
 //! From a TaskRun to the task it runs, with every variable filled in.
 
 use tekrun_model::kubernetes::ObjectMeta;
-use tekrun_model::variables::{Template, Variables};
+use tekrun_model::variables::{Room, Template, Variables};
 use tekrun_model::{
     ContainerOverride, Defaults, FieldPath, Kind, Metadata, Problem, RefSource, Step, Task,
     TaskRun, TaskSpec,
@@ -22,6 +22,8 @@ pub(super) struct Resolved<'a> {
     pub(super) origin: Origin,
     pub(super) workspaces: Workspaces,
     pub(super) params: Variables,
+    /// What is left for the pod template.
+    pub(super) room: Room,
     /// The Task, if the run refers to one.
     pub(super) found: Option<Found<'a, Task>>,
     /// For each step, where its StepAction was fetched from.
@@ -53,8 +55,8 @@ pub(super) fn resolve<'a>(
     catalog: &'a Catalog,
     defaults: &Defaults,
 ) -> Result<Resolved<'a>, Invalid> {
-    let at = FieldPath::spec().field("taskRef");
-    let found = Target::of_task_run(run).map(|target| catalog.follow::<Task>(&target, &at));
+    let (at, room) = (FieldPath::spec().field("taskRef"), Room::default());
+    let found = Target::of_task_run(run, &room).map(|target| catalog.follow::<Task>(&target, &at));
     let found = (found.transpose())
         .map_err(|problem| Origin::run().invalid(reason::RESOLUTION_FAILED, problem))?;
     let (mut spec, origin) = match &found {
@@ -65,14 +67,13 @@ pub(super) fn resolve<'a>(
 
     let (declared, at) = (spec.params.clone(), FieldPath::spec().field("params"));
     let given = Params { declared: &declared, given: &run.spec.params, at: &at };
-    let params = params::variables(&given.values().0);
+    let params = params::variables(&given.values(&room).0);
     let mut step_sources = Vec::new();
     for (index, step) in spec.steps.iter_mut().enumerate() {
         let at = origin.path.field("steps").index(index);
-        step_sources.push(
-            step_action::expand(step, &params, catalog, &at)
-                .map_err(|problem| origin.invalid(reason::RESOLUTION_FAILED, problem))?,
-        );
+        let expanded = step_action::expand(step, (&params, &room), catalog, &at);
+        origin.check_room(reason::VALIDATION_FAILED, &room)?;
+        step_sources.push(expanded.map_err(|it| origin.invalid(reason::RESOLUTION_FAILED, it))?);
     }
     origin
         .check(reason::VALIDATION_FAILED, pod_rules::requests_over_limits(&spec, &origin.path))?;
@@ -82,15 +83,17 @@ pub(super) fn resolve<'a>(
     Origin::run().check(reason::INVALID_PARAM_VALUE, given.unlisted())?;
     let past_the_end = params::out_of_range(&spec.texts(), &params, &at);
     Origin::run().check(reason::VALIDATION_FAILED, past_the_end)?;
-    let workspaces = Workspaces::bind(run, &mut spec, &params, defaults.workspace.as_ref())?;
+    let workspaces =
+        Workspaces::bind(run, &mut spec, (&params, &room), defaults.workspace.as_ref())?;
     Origin::run().check(reason::VALIDATION_FAILED, stray_overrides(run, &spec))?;
 
     // Each pass sees what those before it brought in, but not what it brings in itself.
-    spec.substitute(&params);
-    spec.substitute(&context(run, task_name));
-    fill_in_paths(&mut spec);
-    workspaces.fill_in(&mut spec);
-    Ok(Resolved { spec, origin, workspaces, params, found, step_sources })
+    spec.substitute(&params, &room);
+    spec.substitute(&context(run, task_name), &room);
+    fill_in_paths(&mut spec, &room);
+    workspaces.fill_in(&mut spec, &room);
+    origin.check_room(reason::VALIDATION_FAILED, &room)?;
+    Ok(Resolved { spec, origin, workspaces, params, room, found, step_sources })
 }
 
 pub(crate) fn context(run: &TaskRun, task_name: &str) -> Variables {
@@ -104,7 +107,7 @@ pub(crate) fn context(run: &TaskRun, task_name: &str) -> Variables {
 }
 
 /// Replaces the variables that name files under `/tekton`.
-fn fill_in_paths(spec: &mut TaskSpec) {
+fn fill_in_paths(spec: &mut TaskSpec, room: &Room) {
     let mut shared = Variables::from_iter([("credentials.path", layout::CREDENTIALS)]);
     for result in &spec.results {
         shared.set_text(format!("results.{}.path", result.name), layout::task_result(&result.name));
@@ -120,9 +123,9 @@ fn fill_in_paths(spec: &mut TaskSpec) {
             let path = layout::step_result(&name, &result.name);
             own.set_text(format!("step.results.{}.path", result.name), path);
         }
-        step.substitute(&own);
+        step.substitute(&own, room);
     }
-    spec.substitute(&shared);
+    spec.substitute(&shared, room);
 }
 
 /// Entries of `stepSpecs` and `sidecarSpecs` for containers that the task does not have.

@@ -1,7 +1,7 @@
 //! From a TaskRun's workspace bindings to volumes, mounts and variables.
 
 use tekrun_model::kubernetes::{PersistentVolumeClaim, Volume, VolumeMount};
-use tekrun_model::variables::{Template, Variables};
+use tekrun_model::variables::{Room, Template, Variables};
 use tekrun_model::{
     FieldPath, Kind, Problem, TaskRun, TaskSpec, WorkspaceBinding, WorkspaceDeclaration,
     WorkspaceUsage,
@@ -30,7 +30,7 @@ impl Workspaces {
     pub(super) fn bind(
         run: &TaskRun,
         spec: &mut TaskSpec,
-        params: &Variables,
+        (params, room): (&Variables, &Room),
         default: Option<&WorkspaceBinding>,
     ) -> Result<Self, Invalid> {
         let mut bound = Self { all: Vec::new(), claims: Vec::new() };
@@ -40,7 +40,7 @@ impl Workspaces {
                 spec.workspaces.push(WorkspaceDeclaration { name, ..Default::default() });
             }
             bound.claim(&mut binding, run);
-            binding.substitute(params);
+            binding.substitute(params, room);
             bound.add(binding);
         }
         for declared in spec.workspaces.iter().filter(|declared| !declared.optional) {
@@ -105,7 +105,7 @@ impl Workspaces {
     }
 
     /// Replaces `$(workspaces.NAME.*)`. A container that mounts one elsewhere sees its own path.
-    pub(super) fn fill_in(&self, spec: &mut TaskSpec) {
+    pub(super) fn fill_in(&self, spec: &mut TaskSpec, room: &Room) {
         let own_paths = |usages: &[WorkspaceUsage]| -> Variables {
             let moved = usages.iter().filter(|it| !it.mount_path.is_empty());
             let moved = moved.filter(|usage| self.get(&usage.name).is_some());
@@ -114,10 +114,10 @@ impl Workspaces {
                 .collect()
         };
         for step in &mut spec.steps {
-            step.substitute(&own_paths(&step.workspaces));
+            step.substitute(&own_paths(&step.workspaces), room);
         }
         for sidecar in &mut spec.sidecars {
-            sidecar.substitute(&own_paths(&sidecar.workspaces));
+            sidecar.substitute(&own_paths(&sidecar.workspaces), room);
         }
         let mut variables = Variables::default();
         for declaration in &spec.workspaces {
@@ -132,7 +132,7 @@ impl Workspaces {
                 set("claim", bound.claim().unwrap_or_default());
             }
         }
-        spec.substitute(&variables);
+        spec.substitute(&variables, room);
     }
 
     /// Each volume once.

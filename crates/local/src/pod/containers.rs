@@ -1,8 +1,10 @@
 //! From a Kubernetes container to the sandbox's.
 
 use tekrun_diagnosis::Cause;
-use tekrun_engine::task::{PlannedStep, sidecar_command};
+use tekrun_engine::task::{Obstacle, PlannedStep, sidecar_command};
+use tekrun_model::FieldPath;
 use tekrun_model::kubernetes::{Container, SecurityContext, VolumeMount};
+use tekrun_model::variables::Room;
 use tekrun_sandbox::{ContainerSpec, Env, Mount, Privileges, User};
 use tekrun_step::Instructions;
 
@@ -12,15 +14,28 @@ use super::settings::id;
 use super::{Blueprint, volumes};
 use crate::admission::PRIVILEGED;
 
+/// Those of the steps, and then of the sidecars. As in a pod, a container that cannot be configured
+/// keeps all from starting.
+pub(super) fn specs(pod: &Blueprint, roots: &[Rootfs]) -> Result<Vec<ContainerSpec>, Obstacle> {
+    let room = Room::default();
+    let of_each = pod.plan.containers().zip(roots).enumerate().map(|(index, (container, root))| {
+        spec(pod, container, pod.plan.steps.get(index), root, &room)
+            .map_err(|cause| Obstacle { container: Some(container.name.clone()), cause })
+    });
+    of_each.collect()
+}
+
 /// The spec of a step's container, or with no `step` of a sidecar's.
-pub(super) fn spec(
+fn spec(
     pod: &Blueprint,
     container: &Container,
     step: Option<&PlannedStep>,
     root: &Rootfs,
+    room: &Room,
 ) -> Result<ContainerSpec, Cause> {
-    let (config, environment) = (root.config.clone(), Environment::of(pod, container)?);
-    let expand = |words: &Vec<String>| words.iter().map(|it| environment.expand(it)).collect();
+    let (config, environment) = (root.config.clone(), Environment::of(pod, container, room)?);
+    let expand_one = |text: &str| environment.expand(text, room);
+    let expand = |words: &Vec<String>| environment.expand_all(words, room);
     let mut argv: Vec<String> = match (&container.command, step) {
         (Some(command), _) => expand(command),
         (None, Some(step)) => step.image_command(&config.entrypoint, &config.cmd),
@@ -30,14 +45,18 @@ pub(super) fn spec(
 
     let instructions = step.map(|step| Instructions {
         emulated: root.emulated.clone(),
-        ..expanded(step.instructions.clone(), &environment)
+        ..expanded(step.instructions.clone(), expand_one)
     });
     let security = container.security_context.clone().unwrap_or_default();
-    let mounts = container.volume_mounts.iter().flatten();
+    let mounts = container.volume_mounts.iter().flatten().map(|it| mount(pod, it, expand_one));
+    let mounts = mounts.collect();
+    if let Some(problem) = room.overflow(&FieldPath::default()) {
+        return Err(Cause::configuration(problem.message, "pass large values in a workspace"));
+    }
     Ok(ContainerSpec {
         root: root.root(),
         daemon_image: root.daemon_image.clone(),
-        mounts: mounts.map(|it| mount(pod, it, &environment)).collect(),
+        mounts,
         user: user(pod, &security, config.user)?,
         privileges: privileges(pod, security)?,
         working_dir: container.working_dir.clone().unwrap_or(config.working_dir).into(),
@@ -48,8 +67,8 @@ pub(super) fn spec(
     })
 }
 
-fn mount(pod: &Blueprint, mount: &VolumeMount, environment: &Environment) -> Mount {
-    let expanded = mount.sub_path_expr.as_ref().map(|path| environment.expand(path));
+fn mount(pod: &Blueprint, mount: &VolumeMount, expand: impl Fn(&str) -> String) -> Mount {
+    let expanded = mount.sub_path_expr.as_deref().map(expand);
     let volume = pod.plan.volumes.iter().find(|volume| volume.name == mount.name);
     Mount {
         volume: mount.name.clone(),
@@ -79,8 +98,8 @@ fn user(pod: &Blueprint, own: &SecurityContext, image: String) -> Result<User, C
     Ok(user)
 }
 
-fn expanded(mut instructions: Instructions, environment: &Environment) -> Instructions {
-    instructions.expandable().for_each(|text| *text = environment.expand(text));
+fn expanded(mut instructions: Instructions, expand: impl Fn(&str) -> String) -> Instructions {
+    instructions.expandable().for_each(|text| *text = expand(text));
     instructions
 }
 

@@ -174,12 +174,7 @@ impl Life {
             let emulated = self.roots.iter().find_map(|root| root.emulated.clone());
             observed.site.platform = Some(emulated.unwrap_or_else(|| context.runtime.platform()));
         });
-        // As in a pod, a container that cannot be configured keeps all from starting.
-        let mut steps = Vec::new();
-        for (index, (container, root)) in plan.containers().zip(&self.roots).enumerate() {
-            let spec = containers::spec(&blueprint, container, plan.steps.get(index), root);
-            steps.push(spec.map_err(obstacle_of(container))?);
-        }
+        let mut steps = containers::specs(&blueprint, &self.roots)?;
         pod_spec.early_folders = early_folders::of(&pod_spec, &steps);
         super::termination::provide(plan, &mut pod_spec, &mut steps);
         let sidecars = steps.split_off(plan.steps.len());

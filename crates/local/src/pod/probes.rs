@@ -5,6 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use tekrun_model::kubernetes::{self, HTTPGetAction, IntOrString, Probe};
+use tekrun_model::variables::Room;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::env::Environment;
@@ -83,9 +84,9 @@ impl Sidecar<'_> {
         let limit = seconds(probe.timeout_seconds, 1);
         let port = match probe {
             Probe { exec: Some(exec), .. } => {
-                let environment = Environment::written(self.spec);
-                let command = exec.command.iter().flatten().map(|word| environment.expand(word));
-                return Ok(self.container.passes(&Vec::from_iter(command), limit).await);
+                let words = exec.command.as_deref().unwrap_or_default();
+                let command = Environment::written(self.spec).expand_all(words, &Room::default());
+                return Ok(self.container.passes(&command, limit).await);
             }
             Probe { http_get: Some(get), .. } if !is_https(get) => {
                 return self.get(get, limit).await;

@@ -5,12 +5,14 @@
 
 mod reference;
 mod result;
+mod room;
 mod template;
 
 use std::collections::HashMap;
 
 pub use reference::{Reference, Subscript, references};
 pub use result::{ResultOwner, ResultRef};
+pub use room::Room;
 pub use template::{Field, Template};
 
 use crate::Value;
@@ -58,20 +60,27 @@ impl Variables {
         }
     }
 
+    /// Whether a reference gives anything.
+    pub fn knows(&self, reference: &Reference<'_>) -> bool {
+        self.find(reference).is_some()
+    }
+
     /// The array or object that `text` stands for, if it is one reference and nothing else.
-    fn whole(&self, text: &str) -> Option<&Value> {
+    fn whole(&self, text: &str, room: &Room) -> Option<&Value> {
         match self.find(&Reference::alone(text)?)? {
-            Found::Whole(value) => Some(value),
+            Found::Whole(value) => room.take_for(value).then_some(value),
             Found::Text(_) => None,
         }
     }
 
     /// Replaces the references that give strings.
-    pub fn in_text(&self, text: &str) -> String {
+    pub fn in_text(&self, text: &str, room: &Room) -> String {
         let mut replaced = String::with_capacity(text.len());
         let mut copied = 0;
         for reference in references(text) {
-            if let Some(Found::Text(value)) = self.find(&reference) {
+            if let Some(Found::Text(value)) = self.find(&reference)
+                && room.take(value.len())
+            {
                 replaced.push_str(&text[copied..reference.span.start]);
                 replaced.push_str(value);
                 copied = reference.span.end;
@@ -81,32 +90,31 @@ impl Variables {
     }
 
     /// Replaces in each item, and spreads an item that stands for an array.
-    pub fn in_list(&self, items: &[String]) -> Vec<String> {
-        let replace = |item: &String| match self.whole(item) {
+    pub fn in_list(&self, items: &[String], room: &Room) -> Vec<String> {
+        let replace = |item: &String| match self.whole(item, room) {
             Some(Value::Array(spread)) => spread.clone(),
-            _ => vec![self.in_text(item)],
+            _ => vec![self.in_text(item, room)],
         };
         items.iter().flat_map(replace).collect()
     }
 
     /// Replaces in a value. A string that stands for an array or object becomes it.
-    pub fn in_value(&self, value: &Value) -> Value {
+    pub fn in_value(&self, value: &Value, room: &Room) -> Value {
         match value {
-            Value::String(text) => {
-                self.whole(text).cloned().unwrap_or_else(|| Value::String(self.in_text(text)))
-            }
-            Value::Array(items) => Value::Array(self.in_list(items)),
+            Value::String(text) => (self.whole(text, room).cloned())
+                .unwrap_or_else(|| Value::String(self.in_text(text, room))),
+            Value::Array(items) => Value::Array(self.in_list(items, room)),
             Value::Object(entries) => Value::Object(
-                entries.iter().map(|(key, text)| (key.clone(), self.in_text(text))).collect(),
+                entries.iter().map(|(key, text)| (key.clone(), self.in_text(text, room))).collect(),
             ),
         }
     }
 
     /// Replaces in the input of a `when` expression, where an array becomes its JSON.
-    fn in_when_input(&self, text: &str) -> String {
-        match self.whole(text) {
+    fn in_when_input(&self, text: &str, room: &Room) -> String {
+        match self.whole(text, room) {
             Some(Value::Array(items)) => serde_json::Value::from(items.clone()).to_string(),
-            _ => self.in_text(text),
+            _ => self.in_text(text, room),
         }
     }
 }
@@ -143,21 +151,24 @@ mod tests {
             ("$(params.repo.url) $(params['repo.url'])", "keyed dotted"),
             ("$(params.list[*]) $(params.word[0]) $(", "$(params.list[*]) $(params.word[0]) $("),
         ] {
-            assert_eq!(variables().in_text(text), replaced);
+            assert_eq!(variables().in_text(text, &Room::default()), replaced);
         }
     }
 
     #[test]
     fn spreads_an_array_only_where_it_stands_alone() {
         let items = ["$(params.list[*])", "$(params['list'])", "-$(params.list)"].map(String::from);
-        assert_eq!(variables().in_list(&items), ["a", "b", "a", "b", "-$(params.list)"]);
+        assert_eq!(
+            variables().in_list(&items, &Room::default()),
+            ["a", "b", "a", "b", "-$(params.list)"]
+        );
     }
 
     #[test]
     fn a_whole_reference_takes_the_type_of_its_value() {
         let variables = variables();
-        let object = variables.in_value(&"$(params.repo[*])".into());
+        let object = variables.in_value(&"$(params.repo[*])".into(), &Room::default());
         assert_eq!(Some(&object), variables.get("params.repo"));
-        assert_eq!(variables.in_when_input("$(params.list[*])"), r#"["a","b"]"#);
+        assert_eq!(variables.in_when_input("$(params.list[*])", &Room::default()), r#"["a","b"]"#);
     }
 }

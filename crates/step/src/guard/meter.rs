@@ -1,7 +1,8 @@
 //! Bounds the work of a CEL expression, which the library does not.
 //!
-//! Without loops, time and memory follow the expression's length. So only loops pay: for each turn,
-//! and for each use of the loop's variable, through which a value could double again and again.
+//! Without loops, time and memory follow the expression's length. So loops pay: for each turn,
+//! and for each use of the loop's variable, through which a value could double again and again. So
+//! does `matches`, which compiles its pattern every time.
 
 use std::mem;
 use std::sync::Arc;
@@ -16,10 +17,13 @@ const BUDGET: usize = 4 << 20;
 
 /// What any one value costs, beside its text.
 const VALUE_COST: usize = 16;
+/// A short pattern can compile to megabytes.
+const PATTERN_COST: usize = BUDGET / 128;
 
 // No expression can spell these names.
 const PAY_FOR_TURNS: &str = "@turns";
 const PAY_FOR_USE: &str = "@use";
+const PAY_FOR_PATTERN: &str = "@pattern";
 
 /// The value of `expression`, which is `length` bytes long, or why it has none.
 pub(super) fn evaluate(
@@ -29,17 +33,19 @@ pub(super) fn evaluate(
 ) -> Result<Value, String> {
     insert_payments(&mut expression, &mut Vec::new());
     let meter = Arc::new(Meter::default());
-    let (turns, uses) = (Arc::clone(&meter), Arc::clone(&meter));
+    let [turns, uses, patterns] = [(); 3].map(|()| Arc::clone(&meter));
     let pay_for_turns = move |range: Value| turns.pay(items(&range).saturating_mul(length), range);
     let pay_for_use = move |value: Value| uses.pay(size(&value), value);
+    let pay_for_pattern = move |value: Value| patterns.pay(PATTERN_COST, value);
     (context.add_function(PAY_FOR_TURNS, pay_for_turns))
         .and_then(|()| context.add_function(PAY_FOR_USE, pay_for_use))
+        .and_then(|()| context.add_function(PAY_FOR_PATTERN, pay_for_pattern))
         .map_err(|error| error.to_string())?;
 
     let value = context.resolve(&expression);
     // CEL lets `||` and `&&` swallow errors, so the meter has the last word.
     if meter.spent.load(Relaxed) > BUDGET {
-        return Err("its loops are too costly; work the answer out in a step".into());
+        return Err("its loops or patterns are too costly; work the answer out in a step".into());
     }
     value.map_err(|error| error.to_string())
 }
@@ -72,6 +78,10 @@ fn insert_payments(node: &mut IdedExpr, variables: &mut Vec<String>) {
             insert_payments(&mut each.loop_step, variables);
             variables.pop();
             return;
+        }
+        Expr::Call(call) if call.func_name == "matches" => {
+            call.args.last_mut().into_iter().for_each(|it| pass_through(it, PAY_FOR_PATTERN));
+            call.target.as_deref_mut().into_iter().chain(&mut call.args).collect()
         }
         Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
         Expr::Select(select) => vec![&mut select.operand],

@@ -31,6 +31,13 @@ pub(super) fn name(path: &Path) -> String {
     if path.as_os_str() == "-" { "<stdin>".to_owned() } else { path.to_string_lossy().into_owned() }
 }
 
+/// How far the links in a folder are followed: through its git checkout, or else itself. A stranger's
+/// link could otherwise bring in the user's own Secrets.
+fn territory(folder: &Path) -> PathBuf {
+    let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    folder.ancestors().find(|it| it.join(".git").exists()).unwrap_or(&folder).to_owned()
+}
+
 /// This goes by the bytes, as other tools' files need not even parse.
 fn may_be_manifest(bytes: &[u8]) -> bool {
     let is_utf16 = matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
@@ -58,7 +65,7 @@ impl<'a> Reader<'a> {
             if path.as_os_str() == "-" {
                 self.add(path, Ok(io::stdin().lock()), true);
             } else if path.is_dir() {
-                self.folder(path);
+                self.folder(path, &territory(path));
             } else {
                 self.file(path, true);
             }
@@ -101,7 +108,7 @@ impl<'a> Reader<'a> {
         self.seen.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
     }
 
-    fn folder(&mut self, folder: &Path) {
+    fn folder(&mut self, folder: &Path, territory: &Path) {
         if !self.is_new(folder) {
             return;
         }
@@ -116,9 +123,16 @@ impl<'a> Reader<'a> {
                 path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
             let is_manifest =
                 path.extension().is_some_and(|it| EXTENSIONS.iter().any(|e| it == *e));
-            if path.is_dir() && !is_hidden {
-                self.folder(&path);
-            } else if path.is_file() && is_manifest {
+            let (is_folder, is_file) = (path.is_dir() && !is_hidden, path.is_file() && is_manifest);
+            if !is_folder && !is_file {
+                continue;
+            }
+            if !path.canonicalize().is_ok_and(|it| it.starts_with(territory)) {
+                let message = format!("{} leads out of {}", path.display(), territory.display());
+                self.report(Notice::warning(message).help("to have it read, name it as a PATH"));
+            } else if is_folder {
+                self.folder(&path, territory);
+            } else {
                 self.file(&path, false);
             }
         }
