@@ -61,7 +61,7 @@ fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
 impl Ledger {
     /// The ledger of one daemon among those in `ledgers`, which is begun if there is none.
     pub(crate) fn open(ledgers: &Path, endpoint: &Endpoint) -> io::Result<Self> {
-        let key = Digest::of(format!("{endpoint:?}").as_bytes());
+        let key = Digest::of(&serde_json::to_vec(endpoint)?);
         let folder = ledgers.join(format!("{:.12}", key.hex()));
         if !folder.join(HEAD).exists() {
             for part in [SESSIONS, IMAGES] {

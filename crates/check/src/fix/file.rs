@@ -1,6 +1,6 @@
 //! A file that `fix` changes.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -12,6 +12,7 @@ use crate::Error;
 use crate::text::may_be_secret;
 
 const CONTEXT_LINES: usize = 3;
+const DRAFT: &str = ".tekrun-fix";
 
 /// A file's text, before and after.
 #[derive(Clone, Debug)]
@@ -71,6 +72,10 @@ impl Rewrite {
 
     fn replace(&self) -> io::Result<()> {
         let path = self.path.canonicalize()?;
+        let folder = path.parent().unwrap_or(&path);
+        // For the draft, whose name is fixed so that the next `fix` removes one that a kill has left.
+        let _turn = File::open(folder).inspect(|folder| drop(folder.lock()));
+        let _ = fs::remove_file(folder.join(DRAFT));
         let (old, metadata) = (fs::read(&path)?, fs::metadata(&path)?);
         let units = || "\u{feff}".encode_utf16().chain(self.after.encode_utf16());
         let new: Vec<u8> = match old[..] {
@@ -84,9 +89,7 @@ impl Rewrite {
         if !Source::new("", old).is_ok_and(|now| now.text() == self.before.text()) {
             return Err(io::Error::other("it has changed since it was read"));
         }
-        let mut file = tempfile::Builder::new()
-            .prefix(".tekrun-")
-            .tempfile_in(path.parent().unwrap_or(&path))?;
+        let mut file = tempfile::Builder::new().prefix(DRAFT).rand_bytes(0).tempfile_in(folder)?;
         file.write_all(&new)?;
         // Only root may give a file away, and anyone else's copy is theirs, as with any editor.
         let _ =

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
+
+use super::inventory::Inventory;
 use super::session::{LEASE, Scratch};
 use super::{Cache, DOCUMENTS, LAYERS, Lock, NAMES};
 use crate::error::{At, Fault, if_present};
@@ -40,6 +43,12 @@ impl LayerKey {
     fn entry(&self) -> String {
         format!("{LAYERS}/{}", self.0)
     }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    inventory: Inventory,
+    loose_ends: LooseEnds,
 }
 
 /// A list, on disk, of the entries that one image uses. All its methods block.
@@ -94,7 +103,8 @@ impl Lease {
     pub(crate) fn layer(&self, key: &LayerKey) -> Result<Option<LooseEnds>, CacheError> {
         let folder = self.hold(&key.entry())?;
         let record = read_and_touch(&folder.with_extension("json"))?.filter(|_| folder.is_dir());
-        Ok(record.and_then(|json| serde_json::from_slice(&json).ok()))
+        let record = record.and_then(|json| serde_json::from_slice::<Record>(&json).ok());
+        Ok(record.filter(|it| it.inventory == Inventory::of(&folder)).map(|it| it.loose_ends))
     }
 
     /// The sole right to download a layer, unless another has it.
@@ -112,14 +122,21 @@ impl Lease {
         let (folder, draft) = (self.hold(&key.entry())?, self.list.session.scratch("layer"));
         fs::create_dir(&draft.path).at(&draft.path)?;
         let loose_ends = fill(&draft.path)?;
+        let record = Record { inventory: Inventory::of(&draft.path), loose_ends };
+        let damaged = self.list.session.scratch("damaged");
         match fs::rename(&draft.path, &folder) {
-            // A folder that is there came by the same rename, so it is whole, and may be in use.
-            Err(error) if is_occupied(&error) => {}
+            Err(error) if is_occupied(&error) => {
+                // One that is whole stays, as it may be in use.
+                if !folder.is_dir() || Inventory::of(&folder) != record.inventory {
+                    let swap = fs::rename(&folder, &damaged.path);
+                    swap.and_then(|()| fs::rename(&draft.path, &folder)).at(&folder)?;
+                }
+            }
             renamed => renamed.at(&folder)?,
         }
-        let record = folder.with_extension("json");
-        self.write(&record, &serde_json::to_vec(&loose_ends).at(&record)?)?;
-        Ok(loose_ends)
+        let path = folder.with_extension("json");
+        self.write(&path, &serde_json::to_vec(&record).at(&path)?)?;
+        Ok(record.loose_ends)
     }
 
     /// Adds an entry to the list and returns its path. From then on, what is there stays there.
@@ -150,5 +167,6 @@ fn read_and_touch(path: &Path) -> Result<Option<Vec<u8>>, CacheError> {
 }
 
 fn is_occupied(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::DirectoryNotEmpty | io::ErrorKind::AlreadyExists)
+    use io::ErrorKind::{AlreadyExists, DirectoryNotEmpty, NotADirectory};
+    matches!(error.kind(), DirectoryNotEmpty | AlreadyExists | NotADirectory)
 }

@@ -6,7 +6,7 @@
 //! names/KEY              the digest that a reference pointed at when it was last pulled
 //! documents/HASH         an index, a manifest or a config
 //! layers/KEY/            an unpacked layer, or a folder with its archive
-//! layers/KEY.json        its loose ends; written last, so it says that the layer is whole
+//! layers/KEY.json        its inventory and loose ends; written last
 //! layers/KEY.lock        held by the process that downloads the layer
 //! sessions/NAME/         one process's leases and unfinished work, locked while it lives
 //! bin/NAME/              a layer that is being removed
@@ -15,6 +15,7 @@
 //! Entries are made in a session and renamed into place. Each use sets an entry's modification
 //! time, so pruning needs to know nothing of which image has which parts.
 
+mod inventory;
 mod lease;
 mod prune;
 mod remove;

@@ -16,6 +16,8 @@ const HEAD: u64 = 256;
 /// Linkers put an ELF file's table of segments, and its loader's path, in its first page.
 const ELF_HEAD: u64 = 4096;
 const MAX_ITEMS: usize = 2_000_000;
+/// For all the paths, heads and targets of links.
+const MAX_BYTES: usize = 256 << 20;
 
 /// Paths have no slash at either end.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -51,7 +53,7 @@ pub(crate) fn list(mut blob: impl BufRead, layer: &Layer) -> Result<Listing, Fau
 
 fn read(blob: &mut dyn BufRead) -> io::Result<Listing> {
     let mut archive = Archive::new(BufReader::with_capacity(BUFFER, decompress(blob)?));
-    let mut listing = Listing::default();
+    let (mut listing, mut bytes) = (Listing::default(), 0);
     while let Some(member) = archive.next()? {
         if listing.items.len() + listing.deleted.len() + listing.emptied.len() > MAX_ITEMS {
             return Err(io::Error::other(format!("it holds more than {MAX_ITEMS} files")));
@@ -69,6 +71,15 @@ fn read(blob: &mut dyn BufRead) -> io::Result<Listing> {
             }
             Kind::Pipe | Kind::Device => Item::Special,
         };
+        bytes += member.path.as_os_str().len();
+        bytes += match &item {
+            Item::File { head, .. } => head.len(),
+            Item::Symlink(target) => target.len(),
+            _ => 0,
+        };
+        if bytes > MAX_BYTES {
+            return Err(io::Error::other(format!("its list takes over {} MiB", MAX_BYTES >> 20)));
+        }
         listing.add(clean(&member.path), item);
     }
     archive.finish()?;

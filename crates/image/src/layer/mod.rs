@@ -28,6 +28,8 @@ use crate::error::{At, Fault};
 use crate::manifest::Layer;
 
 const BUFFER: usize = 256 << 10;
+/// Several times the largest layers that registries take, once unpacked.
+const LARGEST_LAYER: u64 = 128 << 30;
 /// The file in which [`keep`] puts a layer.
 pub(crate) const ARCHIVE: &str = "layer.tar";
 
@@ -124,18 +126,35 @@ fn extract(
 
 /// Goes by the first bytes, as other runtimes do, since media types are often wrong about this.
 /// Each reader ends only where `blob` ends.
-fn decompress<'a>(blob: &'a mut dyn BufRead) -> io::Result<Box<dyn Read + 'a>> {
+fn decompress<'a>(blob: &'a mut dyn BufRead) -> io::Result<Capped<Box<dyn Read + 'a>>> {
     let mut magic = Vec::new();
     blob.take(4).read_to_end(&mut magic)?;
     let whole = io::Cursor::new(magic.clone()).chain(blob);
-    Ok(match magic[..] {
+    let source: Box<dyn Read> = match magic[..] {
         [0x1f, 0x8b, 0x08, _] => Box::new(flate2::bufread::MultiGzDecoder::new(whole)),
         // The second form is a skippable frame, which may come first.
         [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
             Box::new(zstd::Decoder::with_buffer(whole)?)
         }
         _ => Box::new(whole),
-    })
+    };
+    Ok(Capped { source, left: LARGEST_LAYER })
+}
+
+/// Fails past a length, where `take` would seem to end well.
+struct Capped<R> {
+    source: R,
+    left: u64,
+}
+
+impl<R: Read> Read for Capped<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.read(buffer)?;
+        let too_large = || format!("it unpacks to more than {} GiB", LARGEST_LAYER >> 30);
+        self.left =
+            (self.left.checked_sub(count as u64)).ok_or_else(|| io::Error::other(too_large()))?;
+        Ok(count)
+    }
 }
 
 /// Shows all that is read to a verifier.
@@ -149,5 +168,18 @@ impl<R: Read> Read for Verified<'_, R> {
         let count = self.source.read(buffer)?;
         self.verifier.update(&buffer[..count]);
         Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_layer_fails() {
+        let copy =
+            |source: &mut dyn Read| io::copy(&mut Capped { source, left: 9 }, &mut io::sink());
+        assert_eq!(copy(&mut io::repeat(0).take(9)).unwrap(), 9);
+        assert!(copy(&mut io::repeat(0)).unwrap_err().to_string().contains("unpacks to more"));
     }
 }

@@ -115,7 +115,16 @@ async fn a_damaged_entry_is_fetched_again() {
         paths.filter(|path| path.is_file()).for_each(|file| fs::write(file, "{").unwrap());
         mend().await;
     }
-    fs::remove_dir_all(&machine.folders_in("layers")[0]).unwrap();
+    let layer = &machine.folders_in("layers")[0];
+    for content in ["", "b"] {
+        fs::write(layer.join("name"), content).unwrap();
+        mend().await;
+    }
+    fs::remove_file(layer.join("name")).unwrap();
+    mend().await;
+    fs::remove_dir_all(layer).unwrap();
+    mend().await;
+    fs::remove_dir_all(layer).and_then(|()| fs::write(layer, "")).unwrap();
     mend().await;
 }
 

@@ -33,6 +33,10 @@ pub(super) fn prune(
         return on_cluster(&super::remote(place)?, keep, before);
     }
     let home = super::home()?;
+    // The store's version is also that of the folders which have none.
+    if let Err(newer @ Error::NewerFormat { .. }) = Store::open(&home) {
+        return Err(newer.into());
+    }
     // Files of a container's users can be removed only from inside the sandbox.
     let sandbox = Runtime::native().inspect_err(|cause| {
         if *cause != Unavailable::NotLinux && !home.daemons().exists() {
