@@ -47,6 +47,10 @@ fn build(target: &str, out: &Path) -> Result<Option<PathBuf>> {
     for source in [&library, "../step", "../mirror", "../diagnosis", "../../Cargo.lock"] {
         println!("cargo::rerun-if-changed={source}");
     }
+    if !Path::new("../step").exists() {
+        println!("cargo::warning=to run containers in Docker, install tekrun from its repository");
+        return Ok(None);
+    }
     if !Path::new(&library).exists() {
         println!(
             "cargo::warning=to run containers in Docker: `rustup target add {target}`, and build again"

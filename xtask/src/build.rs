@@ -25,7 +25,7 @@ pub(crate) const ARCHITECTURES: [Architecture; 4] = [
 #[derive(Clone, Copy)]
 pub(crate) enum Program {
     Step,
-    Controller { debug: bool },
+    Tekrun { debug: bool },
 }
 
 pub(crate) fn cargo() -> Command {
@@ -69,8 +69,8 @@ impl Architecture {
     pub(crate) fn build(&self, program: Program) -> Result<PathBuf> {
         let (name, profile) = match program {
             Program::Step => ("tekrun-step", "step"),
-            Program::Controller { debug: true } => ("tekrun", "dev"),
-            Program::Controller { debug: false } => ("tekrun", "release"),
+            Program::Tekrun { debug: true } => ("tekrun", "dev"),
+            Program::Tekrun { debug: false } => ("tekrun", "release"),
         };
         eprintln!("building {name} for {}", self.name);
         let mut cargo = cargo();

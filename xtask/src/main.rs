@@ -2,17 +2,17 @@
 
 #![expect(clippy::print_stderr, reason = "it tells its progress as cargo does")]
 
+mod archive;
 mod build;
+mod dist;
 mod layout;
 mod macos;
 
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-
-use self::build::{ARCHITECTURES, Program};
-use self::layout::Layout;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -26,6 +26,12 @@ enum Task {
         #[arg(long)]
         debug: bool,
     },
+    /// Build a release in target/dist: an archive for each architecture, the image, and checksums
+    Dist {
+        /// Leave the programs unoptimised
+        #[arg(long)]
+        debug: bool,
+    },
     /// Lint the command line's Rust code as it is compiled for macOS, on any machine
     CheckMacos,
 }
@@ -33,25 +39,27 @@ enum Task {
 fn main() -> Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask has no workspace")?;
     std::env::set_current_dir(root)?;
-    match Task::parse() {
-        Task::Image { all, debug } => image(root, all, debug),
-        Task::CheckMacos => macos::check(),
-    }
+    let written = match Task::parse() {
+        Task::Image { all, debug } => {
+            let (image, file) =
+                (layout::image(|it| all || it.is_host(), debug)?, "target/tekrun-image.tar");
+            replace(Path::new(file), &image).with_context(|| format!("cannot write {file}"))?;
+            file
+        }
+        Task::Dist { debug } => {
+            let folder = "target/dist";
+            dist::write(Path::new(folder), debug)?;
+            folder
+        }
+        Task::CheckMacos => return macos::check(),
+    };
+    eprintln!("wrote {}", root.join(written).display());
+    Ok(())
 }
 
-fn image(root: &Path, all: bool, debug: bool) -> Result<()> {
-    ARCHITECTURES.iter().try_for_each(build::Architecture::check_compiler)?;
-
-    let mut layout = Layout::default();
-    for architecture in &ARCHITECTURES {
-        let step = architecture.build(Program::Step)?;
-        let controller = (all || architecture.is_host())
-            .then(|| architecture.build(Program::Controller { debug }))
-            .transpose()?;
-        layout.add_image(architecture.name, &step, controller.as_deref())?;
-    }
-    let file = root.join("target/tekrun-image.tar");
-    layout.write(&file).with_context(|| format!("cannot write {}", file.display()))?;
-    eprintln!("wrote {}", file.display());
-    Ok(())
+fn replace(file: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let draft = file.with_extension("new");
+    file.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::write(&draft, bytes)?;
+    fs::rename(draft, file)
 }

@@ -47,3 +47,4 @@ pub use finding::{Finding, ImageUse, Report, Rule, Unchecked};
 pub use fix::{Repair, Replacement, Rewrite};
 pub use fleet::Architecture;
 pub use text::Place;
+pub use units::findings_in_units;

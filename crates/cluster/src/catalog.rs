@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 
 use futures_util::future::try_join_all;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client};
 use serde::de::DeserializeOwned;
@@ -16,9 +16,6 @@ use tekrun_model::kubernetes::{LimitRange, ObjectMeta};
 use crate::error::Fault;
 use crate::references::Ledger;
 use crate::{Error, api};
-
-/// `kubectl apply -f DIR` may create a run just before what it refers to.
-const NEWBORN: SignedDuration = SignedDuration::from_secs(3);
 
 /// A [`Catalog`] of one namespace, filled on demand.
 pub(crate) struct Shelf<'a> {
@@ -45,9 +42,7 @@ impl<'a> Shelf<'a> {
 
     /// Whether something is missing that may be on its way, since the run has only just come.
     pub(crate) fn is_worth_a_wait(&self, run: &ObjectMeta, now: Timestamp) -> bool {
-        let created = run.creation_timestamp.as_ref();
-        self.lacks_something
-            && created.is_some_and(|time| now.duration_since(time.0).abs() < NEWBORN)
+        self.lacks_something && tekrun_engine::is_newborn(run, now)
     }
 
     /// A request that has been made, and has no answer yet.

@@ -133,7 +133,7 @@ impl Metrics {
                 tags.push(("pipeline", label(labels::PIPELINE)))
             }
             Run::Task(run) => {
-                let attempts = run.status.retries_status.iter().chain([&run.status]);
+                let attempts = run.status.attempts();
                 let lost = attempts.filter(|it| it.annotations.contains_key(labels::status::LOSS));
                 self.lost_attempts.inc_by(lost.count() as u64);
                 let task = metadata.label(labels::TASK).map(str::to_owned);

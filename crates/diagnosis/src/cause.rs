@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterPull, Loss, Misplacement, Platform, PullCause, PullFailure, StartFailure};
+use crate::{ClusterPull, Loss, Misplacement, Platform, PullFailure, StartFailure};
 
 /// Why work did not start, or did not end by itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,15 +85,6 @@ impl Cause {
         Self::Configuration { problem: problem.into(), remedy: remedy.into() }
     }
 
-    /// What stood between a reference and its image, wherever it was tried.
-    pub fn of_pull(&self) -> Option<&PullCause> {
-        match self {
-            Self::Pull(failure) => Some(&failure.cause),
-            Self::ClusterPull(pull) => Some(&pull.failure.cause),
-            _ => None,
-        }
-    }
-
     /// What the user can do about it.
     pub fn remedy(&self) -> String {
         match self {
@@ -142,7 +133,7 @@ impl Cause {
                 "set `computeResources.requests.memory`, so that it gets a node with room"
                     .to_owned()
             }
-            Self::Interrupted => "start the run again".to_owned(),
+            Self::Interrupted => "go on with `tekrun resume`, or start the run again".to_owned(),
         }
     }
 }

@@ -11,6 +11,7 @@ mod misplacement;
 mod platform;
 mod program;
 mod pull;
+pub mod words;
 
 pub use cause::Cause;
 pub use cluster_pull::ClusterPull;

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::Platform;
+use crate::words::listed;
 
 /// An image, and what it is built for.
 pub type Offer = (String, Vec<Platform>);
@@ -30,10 +31,6 @@ pub enum Misplacement {
         /// The node.
         node: String,
     },
-}
-
-fn listed(platforms: &[Platform]) -> String {
-    platforms.iter().map(Platform::to_string).collect::<Vec<_>>().join(", ")
 }
 
 fn offers(images: &[Offer]) -> String {

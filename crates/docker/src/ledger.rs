@@ -70,6 +70,7 @@ impl Ledger {
             let (endpoint, repository) = (endpoint.clone(), format!("tekrun.local/{}", new_id()));
             let draft = tempfile::NamedTempFile::new_in(&folder)?;
             serde_json::to_writer(&draft, &Self { folder: PathBuf::new(), endpoint, repository })?;
+            draft.as_file().sync_all()?;
             // If another process has been quicker, its name counts.
             let _ = draft.persist_noclobber(folder.join(HEAD));
         }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+pub(crate) use tekrun_diagnosis::words::quoted;
 use tekrun_model::variables::Room;
 use tekrun_model::{FieldPath, Kind, Problem, WorkspaceBinding};
 
@@ -85,9 +86,4 @@ pub(crate) fn check_claim_templates(bindings: &[WorkspaceBinding]) -> Result<(),
     let problems =
         bindings.iter().enumerate().flat_map(|(index, it)| it.validate_claim(&at.index(index)));
     Origin::run().check(crate::reason::CLAIM_NOT_CREATED, problems)
-}
-
-/// Writes names as `` `a`, `b` ``.
-pub(crate) fn quoted<T: fmt::Display>(names: impl IntoIterator<Item = T>) -> String {
-    names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
 }

@@ -20,7 +20,7 @@ mod run;
 mod settings;
 pub mod task;
 
-pub use catalog::{Answer, Catalog, Fetched, Found, Pin, Request, Unresolved, Wanted};
+pub use catalog::{Answer, Catalog, Fetched, Found, Pin, Request, Unresolved, Wanted, is_newborn};
 pub use invalid::Invalid;
 pub use run::{Run, Status};
 pub use settings::Settings;

@@ -1,7 +1,5 @@
 //! The names of what a run makes. Other tools and users' scripts work them out too.
 
-use std::fmt::Write;
-
 use md5::{Digest, Md5};
 use tekrun_model::kubernetes::{
     ObjectMeta, PersistentVolumeClaim, PersistentVolumeClaimVolumeSource,
@@ -13,10 +11,7 @@ const LONGEST: usize = 63;
 const BESIDE_HASH: usize = LONGEST - 32;
 
 pub(crate) fn md5(text: &str) -> String {
-    Md5::digest(text).iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    hex::encode(Md5::digest(text))
 }
 
 fn head(text: &str, length: usize) -> &str {

@@ -260,6 +260,13 @@ impl Run {
             Self::Custom(run) => run.status.mark(Verdict::Failed, reason, message, now),
         }
     }
+
+    /// Fails a run that is being deleted, for a driver that would otherwise have to make something.
+    pub fn end_if_deleted(&mut self, now: Timestamp) {
+        if self.metadata().deletion_timestamp.is_some() {
+            self.fail(reason::DELETED, "the run is being deleted".to_owned(), now);
+        }
+    }
 }
 
 impl From<CustomRun> for Run {

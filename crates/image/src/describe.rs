@@ -19,8 +19,6 @@ pub struct Description {
     pub reference: Reference,
     /// What the reference points at: the index, or the manifest if there is no index.
     pub digest: Digest,
-    /// The manifest of this platform.
-    pub manifest_digest: Digest,
     /// The platform that was chosen.
     pub platform: Platform,
     /// Every platform that the reference offers.
@@ -96,7 +94,6 @@ pub(crate) async fn describe<D: Documents>(
     let description = Description {
         reference: reference.clone(),
         digest: root.clone(),
-        manifest_digest: chosen.digest,
         platform: chosen.platform.unwrap_or_else(|| wanted.clone()),
         platforms,
         config: contents.config,

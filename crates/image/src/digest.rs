@@ -1,6 +1,6 @@
 //! Content addresses, and checking content against them.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -25,11 +25,7 @@ impl Digest {
     }
 
     fn new(algorithm: &str, hash: &[u8]) -> Self {
-        let mut text = format!("{algorithm}:");
-        for byte in hash {
-            let _infallible = write!(text, "{byte:02x}");
-        }
-        Self(text.into())
+        Self(format!("{algorithm}:{}", hex::encode(hash)).into())
     }
 
     /// The hash, without its algorithm.

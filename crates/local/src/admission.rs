@@ -1,16 +1,14 @@
-//! What the API server does to a new run, and what this machine refuses before anything starts.
+//! What this machine refuses before anything starts.
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use tekrun_engine::pipeline::Skips;
-use tekrun_engine::{Catalog, Fetched, Invalid, Run, Settings, Wanted, reason, resume};
-use tekrun_model::kubernetes::{SecurityContext, Time, Volume};
+use tekrun_engine::{Catalog, Fetched, Invalid, Run, Settings, Wanted, reason};
+use tekrun_model::kubernetes::{SecurityContext, Volume};
 use tekrun_model::{
     FieldPath, Kind, Metadata, PipelineRef, PipelineRunRequest, PipelineSpec, PodTemplate, Problem,
     Resource, TaskRef, TaskRunRequest, TaskSpec,
 };
-use uuid::Uuid;
 
 /// What a pipeline may do to this machine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,23 +17,6 @@ pub struct Allow {
     pub host_path: bool,
     /// Run `privileged` containers.
     pub privileged: bool,
-}
-
-/// Gives a new run its UID, namespace and creation time, and a name if it has `generateName`.
-pub fn identify(run: &mut Run) {
-    /// Kubernetes' own: no vowels, so that no word comes out.
-    const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-    let metadata = run.metadata_mut();
-    if metadata.name().is_empty() {
-        let prefix = metadata.generate_name.iter().flat_map(|prefix| prefix.chars()).take(58);
-        let random = Uuid::new_v4().into_bytes().into_iter().take(5);
-        let suffix = random.map(|byte| char::from(LETTERS[usize::from(byte) % LETTERS.len()]));
-        metadata.name = Some(prefix.chain(suffix).collect());
-    }
-    resume::unlink(metadata);
-    metadata.namespace = Some(metadata.namespace().to_owned());
-    metadata.uid = Some(Uuid::new_v4().to_string());
-    metadata.creation_timestamp = Some(Time(Timestamp::now()));
 }
 
 /// What is known of a run before it starts.
@@ -109,7 +90,7 @@ impl Review<'_> {
                     self.pod_template(own.pod_template.as_ref(), &at);
                 }
                 self.skips = Skips::of(run);
-                self.pipeline(None, spec.pipeline_ref.as_ref(), spec.pipeline_spec.as_ref(), &at);
+                self.pipeline(None, spec.pipeline_ref.as_ref(), spec.pipeline_spec.as_deref(), &at);
                 spec.status == Some(PipelineRunRequest::Pending)
             }
             Run::Custom(_) => false,
@@ -171,7 +152,12 @@ impl Review<'_> {
                 }
                 let embedded = task.task_spec.as_ref().map(|embedded| &embedded.task);
                 self.task(object, task.task_ref.as_ref(), embedded, &at);
-                self.pipeline(object, task.pipeline_ref.as_ref(), task.pipeline_spec.as_ref(), &at);
+                self.pipeline(
+                    object,
+                    task.pipeline_ref.as_ref(),
+                    task.pipeline_spec.as_deref(),
+                    &at,
+                );
             }
         }
     }

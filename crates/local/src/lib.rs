@@ -7,6 +7,7 @@
 mod admission;
 mod error;
 mod home;
+mod identity;
 mod logs;
 mod pod;
 mod report;
@@ -14,9 +15,10 @@ mod runtime;
 mod session;
 mod store;
 
-pub use admission::{Admission, Allow, admit, identify};
+pub use admission::{Admission, Allow, admit};
 pub use error::Error;
 pub use home::Home;
+pub use identity::identify;
 pub use pod::HOST_IMAGE;
 pub use report::{LogSource, Reporter};
 pub use runtime::Runtime;

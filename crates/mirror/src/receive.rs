@@ -20,6 +20,8 @@ impl Draft {
     fn beside(place: &Place<'_>) -> io::Result<Self> {
         static NAME: std::sync::LazyLock<OsString> =
             std::sync::LazyLock::new(|| format!(".tekrun-{}.part", std::process::id()).into());
+        // One that was killed may have had this id.
+        let _ = rustix::fs::unlinkat(&place.parent, &**NAME, AtFlags::empty());
         Ok(Self(Place { parent: place.parent.try_clone()?, name: &NAME }))
     }
 

@@ -146,7 +146,7 @@ impl PipelineSpec {
         for task in self.tasks.iter_mut().chain(&mut self.finally) {
             fill_kind(&mut task.task_ref);
             task.task_spec.iter_mut().for_each(|embedded| embedded.task.set_defaults());
-            task.pipeline_spec.iter_mut().for_each(Self::set_defaults);
+            task.pipeline_spec.iter_mut().for_each(|nested| nested.set_defaults());
         }
     }
 }
@@ -192,6 +192,6 @@ impl PipelineRun {
             let template = &mut spec.task_run_template;
             defaults.fill_pod(&mut template.service_account_name, &mut template.pod_template);
         }
-        spec.pipeline_spec.iter_mut().for_each(PipelineSpec::set_defaults);
+        spec.pipeline_spec.iter_mut().for_each(|pipeline| pipeline.set_defaults());
     }
 }

@@ -58,7 +58,9 @@ impl Matrix {
     ///
     /// Check [`count`](Self::count) first, as this makes them all.
     pub fn combinations(&self) -> Vec<Combination> {
-        let mut all = if self.params.is_empty() { vec![] } else { vec![Combination::new()] };
+        // An empty param makes the count zero, however many the params before it would give.
+        let is_void = self.params.is_empty() || self.params.iter().any(|it| values(it).is_empty());
+        let mut all = if is_void { vec![] } else { vec![Combination::new()] };
         for param in &self.params {
             let extend = |value: &str, mut combination: Combination| {
                 combination.insert(param.name.clone(), value.to_owned());
@@ -117,6 +119,12 @@ mod tests {
             ],
         });
         assert_eq!(shown(matrix), ["1x+", "2x+!", "1y+", "2y+!", "3"]);
+    }
+
+    #[test]
+    fn an_empty_param_leaves_nothing_of_the_others() {
+        let param = |n: usize| json!({"name": n.to_string(), "value": vec!["x"; 40 - n]});
+        assert!(shown(json!({"params": Vec::from_iter((0..=40).map(param))})).is_empty());
     }
 
     #[test]

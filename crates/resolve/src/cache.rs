@@ -3,15 +3,12 @@
 //! On disk an entry is `1/KEY`: a digest on a line of its own, and the JSON that has that digest.
 
 use std::collections::VecDeque;
-use std::fs::{DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use tekrun_image::Digest;
+use tekrun_image::{Digest, Shelf};
 
 use crate::Content;
 
@@ -35,7 +32,7 @@ impl Entry {
 
 #[derive(Debug)]
 pub(crate) enum Cache {
-    Disk(PathBuf),
+    Disk(Shelf),
     /// The oldest first.
     Memory(Mutex<VecDeque<(Digest, Entry)>>),
 }
@@ -46,12 +43,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Cache {
     pub(crate) fn in_folder(folder: &Path) -> Self {
-        Self::Disk(folder.join(FORMAT))
+        Self::Disk(Shelf::new(folder.join(FORMAT)))
     }
 
     pub(crate) fn get(&self, key: &Digest) -> Option<Entry> {
         match self {
-            Self::Disk(folder) => read(&folder.join(key.hex())),
+            Self::Disk(shelf) => decode(&shelf.get(key.hex())?),
             Self::Memory(entries) => {
                 let mut entries = lock(entries);
                 entries.retain(|(_, entry)| entry.age() < MEMORY_LIFETIME);
@@ -63,7 +60,9 @@ impl Cache {
     pub(crate) fn put(&self, key: Digest, content: Content) {
         let entry = Entry { content, fetched_at: SystemTime::now() };
         match self {
-            Self::Disk(folder) => drop(write(folder, key.hex(), &entry)),
+            Self::Disk(shelf) => {
+                encode(&entry).iter().for_each(|it| shelf.put(key.hex(), it.as_bytes()))
+            }
             Self::Memory(entries) => {
                 let mut entries = lock(entries);
                 entries.push_back((key, entry));
@@ -76,25 +75,17 @@ impl Cache {
     }
 }
 
-/// Each use sets the modification time, which pruning goes by.
-fn read(path: &Path) -> Option<Entry> {
-    let file = File::open(path).ok()?;
-    let _ = file.set_modified(SystemTime::now());
-    let text = io::read_to_string(file).ok()?;
-    let (digest, json) = text.split_once('\n')?;
+fn decode(bytes: &[u8]) -> Option<Entry> {
+    let (digest, json) = str::from_utf8(bytes).ok()?.split_once('\n')?;
     (Digest::of(json.as_bytes()).hex() == digest).then(|| serde_json::from_str(json).ok())?
 }
 
-fn write(folder: &Path, name: &str, entry: &Entry) -> io::Result<()> {
-    // Private repositories' files are kept here.
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let (mut file, json) =
-        (tempfile::NamedTempFile::new_in(folder)?, serde_json::to_string(entry)?);
-    write!(file, "{}\n{json}", Digest::of(json.as_bytes()).hex())?;
-    Ok(file.persist(folder.join(name)).map(drop)?)
+fn encode(entry: &Entry) -> Option<String> {
+    let json = serde_json::to_string(entry).ok()?;
+    Some(format!("{}\n{json}", Digest::of(json.as_bytes()).hex()))
 }
 
 /// Removes from a cache's folder what has not been used for a time, and gives the bytes freed.
 pub fn prune(folder: &Path, unused_for: Duration) -> u64 {
-    tekrun_image::remove_unused(&folder.join(FORMAT), unused_for)
+    Shelf::new(folder.join(FORMAT)).prune(unused_for)
 }

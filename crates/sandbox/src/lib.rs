@@ -11,6 +11,7 @@ mod error;
 pub mod host;
 #[cfg(target_os = "linux")]
 mod linux;
+pub mod names;
 mod spec;
 pub mod trial;
 

@@ -203,6 +203,32 @@ pub struct Privileges {
     pub privileged: bool,
 }
 
+impl Privileges {
+    /// The capabilities that containerd gives a pod that asks for nothing.
+    pub const DEFAULT: [&str; 14] = [
+        "AUDIT_WRITE",
+        "CHOWN",
+        "DAC_OVERRIDE",
+        "FOWNER",
+        "FSETID",
+        "KILL",
+        "MKNOD",
+        "NET_BIND_SERVICE",
+        "NET_RAW",
+        "SETFCAP",
+        "SETGID",
+        "SETPCAP",
+        "SETUID",
+        "SYS_CHROOT",
+    ];
+
+    /// A capability's name in capitals, and without `CAP_`.
+    pub fn canonical(capability: &str) -> String {
+        let upper = capability.to_ascii_uppercase();
+        upper.strip_prefix("CAP_").unwrap_or(&upper).to_owned()
+    }
+}
+
 /// The network that a pod got.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Network {

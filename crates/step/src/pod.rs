@@ -21,3 +21,5 @@ pub const TERMINATION: &str = "/tekton/termination";
 pub const DOWNWARD: &str = "/tekton/downward";
 /// The file in [`DOWNWARD`], which is empty until then.
 pub const READY_FILE: &str = "ready";
+/// Real pipelines lean on Tekton's slow start to give a sidecar with no probe a head start.
+pub const HEAD_START: std::time::Duration = std::time::Duration::from_secs(1);

@@ -5,6 +5,8 @@ mod place;
 mod scalar;
 mod traced;
 
+pub(crate) use tekrun_diagnosis::words::{listed, quoted};
+
 pub use self::place::Place;
 pub(crate) use self::place::{line_at, may_be_secret};
 pub(crate) use self::traced::{Traced, Via};
@@ -15,14 +17,4 @@ pub(crate) const UNKNOWN: char = '\u{e000}';
 /// Whether some tool has yet to fill a part of this in.
 pub(crate) fn holds_variable(text: &str) -> bool {
     text.contains(['$', UNKNOWN]) || text.contains("{{")
-}
-
-/// Writes names as `` `a`, `b` ``.
-pub(crate) fn quoted<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
-    listed(names.into_iter().map(|name| format!("`{}`", name.as_ref())))
-}
-
-/// Writes items as `a, b`.
-pub(crate) fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

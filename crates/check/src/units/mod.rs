@@ -12,9 +12,11 @@ mod syntax;
 mod template;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use tekrun_model::Source;
 
 use self::faults::Fragment;
 pub(crate) use self::name::Name;
@@ -25,13 +27,21 @@ pub(crate) use self::template::Template;
 use crate::finding::Entry;
 use crate::load::{File, Format, Object};
 use crate::text::Traced;
-use crate::{Place, Unchecked};
+use crate::{Finding, Place, Unchecked};
 
 /// The units of a file, under one set of choices if it is a template.
 struct Variant {
     choices: Choices,
     /// There are none if the rendering does not parse.
     fragments: Option<Vec<Fragment>>,
+}
+
+/// The `systemd-unit` findings in one file on its own, whose name says what it is. This reads nothing.
+pub fn findings_in_units(source: Source) -> Vec<Finding> {
+    let path: Arc<Path> = Path::new(source.name()).into();
+    let file = Format::of(&path).map(|format| Arc::new(File::new(path, source, format)));
+    let finding = |entry| if let Entry::Finding(it) = entry { Some(it) } else { None };
+    judge(file.as_slice()).0.into_iter().filter_map(finding).collect()
 }
 
 /// The faults of the units in `files`, and how many units and drop-ins there are.

@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
@@ -14,8 +15,11 @@ use tekrun_engine::{Run, labels};
 use tekrun_model::{Kind, Metadata};
 
 use super::Cluster;
+use crate::error::Fault;
 use crate::runs::{self, Id, Runs};
 use crate::{Error, api};
+
+const PATIENCE: Duration = Duration::from_mins(5);
 
 /// A run and its descendants, kept up to date by watches.
 pub struct Family {
@@ -80,6 +84,23 @@ impl Family {
             watched: HashMap::new(),
             watches: SelectAll::new(),
         })
+    }
+
+    /// The same, but for some minutes it waits out what may pass, such as an API server's restart.
+    ///
+    /// # Errors
+    ///
+    /// If the cluster refuses, or stays out of reach.
+    pub async fn read_patiently(cluster: &Cluster, root: &Run) -> Result<Self, Error> {
+        let (start, mut backoff) = (Instant::now(), api::Backoff::default());
+        loop {
+            match Self::read(cluster, root).await {
+                Err(error) if error.fault() == Fault::Passing && start.elapsed() < PATIENCE => {
+                    tokio::time::sleep(backoff.next()).await;
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Each run after the one that started it. Nothing, if the first has been deleted.

@@ -45,8 +45,7 @@ impl LogAddress {
     /// A container of one of a TaskRun's attempts, counted from zero.
     pub fn of(run: &Run, attempt: usize, container: &str) -> Option<Self> {
         let Run::Task(run) = run else { return None };
-        let pod =
-            run.status.retries_status.iter().chain([&run.status]).nth(attempt)?.pod_name.clone();
+        let pod = run.status.attempts().nth(attempt)?.pod_name.clone();
         Some(Self {
             namespace: run.metadata.namespace().to_owned(),
             pod,

@@ -2,7 +2,6 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use jiff::Timestamp;
@@ -15,7 +14,6 @@ use tekrun_model::kubernetes::{
     PersistentVolume, PersistentVolumeClaim, PodSpec, is_dns_subdomain,
 };
 use tekrun_model::{Metadata, PipelineRun, WorkspaceBinding};
-use tokio::time::timeout;
 
 use super::Context;
 use crate::catalog::Shelf;
@@ -25,8 +23,6 @@ use crate::{Error, api, pod};
 
 /// Nested pipelines and matrices multiply, and these are plenty to choose an architecture by.
 const MOST_PREVIEWS: usize = 256;
-/// An image that takes longer to read has no say.
-const LOOKUPS: Duration = Duration::from_secs(15);
 
 /// Their names hold the run's UID, so one that exists is the run's own.
 pub(super) async fn make(context: &Context, claims: &[PersistentVolumeClaim]) -> Result<(), Error> {
@@ -96,8 +92,8 @@ pub(super) async fn share(
     // All at once, so that a registry which does not answer costs its patience only once.
     let wanted = BTreeSet::from_iter(pods.iter().flat_map(|(plan, _)| images(plan)));
     let read = async |key @ (image, secrets)| {
-        let found = timeout(LOOKUPS, context.images.read(image, logins.get(secrets)?)).await;
-        Some((key, found.ok()?.ok()?.platforms))
+        let found = context.images.read(image, logins.get(secrets)?).await;
+        Some((key, found.ok()?.platforms))
     };
     let platforms = BTreeMap::from_iter(
         join_all(Vec::from_iter(wanted.into_iter().map(read))).await.into_iter().flatten(),

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use kube::{Api, Client};
-use tekrun_engine::Run;
 use tekrun_engine::labels::status::REPLACED_PODS;
+use tekrun_engine::{Run, task};
 use tekrun_model::Verdict;
 use tekrun_model::kubernetes::{Event, EventSource, ObjectMeta, ObjectReference, Time};
 use tokio::sync::mpsc;
@@ -56,6 +56,8 @@ impl Events {
         let message = after.message().to_owned();
         match after.verdict() {
             _ if (before.verdict(), before.reason()) == (after.verdict(), after.reason()) => {}
+            // Tekton documents no event for these, which every task would have.
+            Verdict::Open if task::is_on_its_way(new) => {}
             Verdict::Open => self.send(&id, "Normal", after.reason(), message),
             Verdict::Succeeded => self.send(&id, "Normal", "Succeeded", message),
             Verdict::Failed => self.warn(&id, "Failed", message),

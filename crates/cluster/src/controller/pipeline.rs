@@ -85,8 +85,8 @@ impl PipelineState {
             pipeline::note_made(&mut run, &self.children);
         }
         let mut run = Run::from(run);
-        if !start.is_empty() && run.metadata().deletion_timestamp.is_some() {
-            run.fail(reason::DELETED, "the run is being deleted".to_owned(), now);
+        if !start.is_empty() {
+            run.end_if_deleted(now);
         }
         store::save(context, stored, run, now).await?;
 

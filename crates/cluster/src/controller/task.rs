@@ -9,7 +9,7 @@ use tekrun_diagnosis::{Cause, Loss};
 use tekrun_engine::labels::status::POD_UID;
 use tekrun_engine::placement::Node;
 use tekrun_engine::task::{self, Disposal, Observed, Setback};
-use tekrun_engine::{Run, Settings, Status, reason};
+use tekrun_engine::{Run, Settings, Status};
 use tekrun_model::kubernetes::{self, Pod, Time};
 use tekrun_model::{Metadata, TaskRun};
 
@@ -77,9 +77,13 @@ impl TaskState {
         {
             let mut run = (**before).clone();
             next = self.decide(context, id, before, &mut run, &settings.engine, now).await?;
+            if let Some(until) = task::deferral(&before.status, &run.status, now) {
+                run.status.clone_from(&before.status);
+                next.wake_at = next.wake_at.into_iter().chain([until]).min();
+            }
             let mut run = Run::from(run);
-            if next.is_blocked && run.metadata().deletion_timestamp.is_some() {
-                run.fail(reason::DELETED, "the run is being deleted".to_owned(), now);
+            if next.is_blocked {
+                run.end_if_deleted(now);
             }
             store::save(context, stored, run, now).await?;
         }

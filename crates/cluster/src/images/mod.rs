@@ -19,6 +19,8 @@ const PATIENCE: Patience = Patience {
     first_wait: Duration::from_millis(250),
     total: Duration::from_secs(4),
 };
+/// A registry that sends a byte now and then never stalls, and would hold a worker for ever.
+const LONGEST_READ: Duration = Duration::from_secs(20);
 /// How long a registry that did not answer is left alone. Without this, a controller that cannot
 /// reach it would hold up every pod.
 const OUTAGE: Duration = Duration::from_secs(15);
@@ -105,7 +107,7 @@ impl Images {
                 self.platforms.get_or(&(source.clone(), access.fingerprint), fetch).await;
             platforms.map(|platforms| Image { source, digest, platforms })
         };
-        read.await.inspect_err(|failure: &PullFailure| {
+        in_time(&source, read).await.inspect_err(|failure: &PullFailure| {
             if matches!(failure.cause, PullCause::Unreachable { .. } | PullCause::Throttled { .. })
             {
                 self.outages.put(asked, failure.cause.clone());
@@ -128,6 +130,18 @@ impl Images {
         let fetch =
             async { Ok(client.describe(&image.source, wanted, &access.logins).await?.config) };
         let key = ((image.source.clone(), access.fingerprint), platform.clone());
-        self.configs.get_or(&key, fetch).await
+        in_time(&image.source, self.configs.get_or(&key, fetch)).await
     }
+}
+
+async fn in_time<T>(
+    source: &Reference,
+    read: impl Future<Output = Result<T, PullFailure>>,
+) -> Result<T, PullFailure> {
+    tokio::time::timeout(LONGEST_READ, read).await.unwrap_or_else(|_| {
+        let reason = format!("its answer takes over {} s", LONGEST_READ.as_secs());
+        let cause =
+            PullCause::Unreachable { registry: source.registry().into(), reason, cached: false };
+        Err(PullFailure { image: source.to_string(), cause })
+    })
 }

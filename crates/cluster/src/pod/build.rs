@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tekrun_engine::task::{INIT_CONTAINER, Plan, PlannedStep};
+use tekrun_engine::task::{INIT_CONTAINER, Plan, PlannedStep, needs_head_start};
 use tekrun_model::TaskRun;
 use tekrun_model::kubernetes::{
     Capabilities, Container, LocalObjectReference, ObjectMeta, PodSchedulingGate, PodSpec,
@@ -114,8 +114,7 @@ pub(crate) fn containers(pod: &mut PodSpec, plan: Plan, mut wiring: Wiring<'_>) 
     let count = steps.len();
     let room =
         MESSAGE_BYTES.min(POD_MESSAGE_BYTES / (count + sidecars.len() + 1 + INJECTED_CONTAINERS));
-    let is_unprobed = |it: &Container| it.readiness_probe.is_none() && it.startup_probe.is_none();
-    let head_start = wiring.awaits_sidecars && sidecars.iter().any(is_unprobed);
+    let head_start = wiring.awaits_sidecars && sidecars.iter().any(needs_head_start);
     for (index, PlannedStep { mut container, instructions }) in steps.into_iter().enumerate() {
         let mut turn =
             Turn { index, steps: count, head_start, room, instructions, ..Turn::default() };

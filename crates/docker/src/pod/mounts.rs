@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use tekrun_sandbox::{ContainerSpec, Error, Mount};
+use tekrun_sandbox::{ContainerSpec, Error, Mount, names};
 use tekrun_step::agent::Expected;
 
 use super::volumes::Source;
-use super::{PROGRAMS, Parts, names};
+use super::{PROGRAMS, Parts};
 use crate::error::{Result, refused};
 use crate::launch::bind;
 

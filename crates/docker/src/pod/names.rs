@@ -3,16 +3,14 @@
 //! The daemon's own would not do: it adds no name server to its list, and for a container with no
 //! network it may not even name `localhost`.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 
-use tekrun_sandbox::{Dns, Entry, PodSpec};
+use tekrun_sandbox::names::{self, FILES, is_reached_from_a_pod, resolv_conf};
+use tekrun_sandbox::{Entry, PodSpec};
 use tekrun_step::agent::{Reply, Request};
 
 use super::Parts;
 use crate::error::{Result, cannot};
-
-pub(super) const FILES: [&str; 3] = ["hostname", "hosts", "resolv.conf"];
 
 impl Parts {
     /// The folder with the [`FILES`].
@@ -21,11 +19,12 @@ impl Parts {
     }
 
     pub(super) async fn write_names(&self) -> Result<()> {
+        names::check(&self.spec)?;
         let ours = tokio::fs::read_to_string("/etc/hosts").await.unwrap_or_default();
         let texts = [
             format!("{}\n", self.spec.hostname),
             hosts(&self.spec, &self.keeper.read("/etc/hosts").await?, &ours),
-            resolv_conf(&self.spec.dns, &self.keeper.read("/etc/resolv.conf").await?),
+            resolv_conf(&self.spec.dns, &self.keeper.read("/etc/resolv.conf").await?, |_| {}),
         ];
         let file = |text: String| Entry::File { bytes: text.into_bytes(), mode: 0o644 };
         let entries = FILES.into_iter().map(PathBuf::from).zip(texts.map(file)).collect();
@@ -42,45 +41,13 @@ fn hosts(spec: &PodSpec, daemons: &str, ours: &str) -> String {
     if !daemons.split_whitespace().any(|name| name == spec.hostname) {
         lines.push(format!("127.0.0.1\t{}", spec.hostname));
     }
-    let is_elsewhere = |line: &&str| {
-        let address = line.split_whitespace().next().and_then(|it| it.parse::<IpAddr>().ok());
-        address.is_some_and(|it| it.is_ipv4() && !it.is_loopback() && !it.is_unspecified())
-    };
-    lines.extend(ours.lines().filter(is_elsewhere).map(str::to_owned));
+    lines.extend(ours.lines().filter(|line| is_reached_from_a_pod(line)).map(str::to_owned));
     lines.join("\n") + "\n"
-}
-
-fn resolv_conf(dns: &Dns, daemons: &str) -> String {
-    let inherited = |key: &'static str| {
-        let lines = daemons.lines().filter(|_| !dns.replace).map(str::split_whitespace);
-        lines.filter_map(move |mut words| (words.next()? == key).then_some(words)).flatten()
-    };
-    let servers = inherited("nameserver").map(str::to_owned);
-    let servers = servers.chain(dns.servers.iter().map(IpAddr::to_string));
-    let mut text: String = servers.map(|server| format!("nameserver {server}\n")).collect();
-    for (key, added) in [("search", &dns.searches), ("options", &dns.options)] {
-        let words = Vec::from_iter(inherited(key).chain(added.iter().map(String::as_str)));
-        if !words.is_empty() {
-            text += &format!("{key} {}\n", words.join(" "));
-        }
-    }
-    text
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn settings_add_to_the_daemons_or_replace_them() {
-        let servers = vec!["192.0.2.1".parse().unwrap()];
-        let mut dns = Dns { servers, searches: vec!["b.test".into()], ..Dns::default() };
-        let daemons = "# made\nnameserver 192.0.2.9\nsearch a.test\n";
-        let added = "nameserver 192.0.2.9\nnameserver 192.0.2.1\nsearch a.test b.test\n";
-        assert_eq!(resolv_conf(&dns, daemons), added);
-        dns.replace = true;
-        assert_eq!(resolv_conf(&dns, daemons), "nameserver 192.0.2.1\nsearch b.test\n");
-    }
 
     #[test]
     fn a_pod_knows_its_own_name_and_none_of_this_machines_loopback() {

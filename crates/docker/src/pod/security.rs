@@ -3,46 +3,24 @@
 use serde_json::{Value, json};
 use tekrun_sandbox::{ContainerSpec, Privileges, User};
 
-/// What containerd gives a pod that asks for nothing. Podman would give less.
-const DEFAULT: [&str; 14] = [
-    "AUDIT_WRITE",
-    "CHOWN",
-    "DAC_OVERRIDE",
-    "FOWNER",
-    "FSETID",
-    "KILL",
-    "MKNOD",
-    "NET_BIND_SERVICE",
-    "NET_RAW",
-    "SETFCAP",
-    "SETGID",
-    "SETPCAP",
-    "SETUID",
-    "SYS_CHROOT",
-];
-
-/// Further ones that bear on the container's own processes alone.
+/// The capabilities, beyond the default, that bear on the container's own processes alone.
 const HARMLESS: [&str; 3] = ["IPC_LOCK", "SYS_NICE", "SYS_PTRACE"];
-
-fn canonical(capability: &str) -> String {
-    let upper = capability.to_ascii_uppercase();
-    upper.strip_prefix("CAP_").unwrap_or(&upper).to_owned()
-}
 
 /// Whether a container that adds this capability gains power over the daemon's machine.
 pub fn reaches_outside(capability: &str) -> bool {
-    let name = canonical(capability);
-    !DEFAULT.contains(&&*name) && !HARMLESS.contains(&&*name)
+    let name = Privileges::canonical(capability);
+    !Privileges::DEFAULT.contains(&&*name) && !HARMLESS.contains(&&*name)
 }
 
 /// Those to add and those to drop. As in containerd, `ALL` is applied before single names, and
 /// adding before dropping.
 fn capabilities(privileges: &Privileges) -> (Vec<String>, Vec<String>) {
     let [mut add, drop] = [&privileges.add, &privileges.drop]
-        .map(|all| Vec::from_iter(all.iter().map(|it| canonical(it))));
+        .map(|all| Vec::from_iter(all.iter().map(|it| Privileges::canonical(it))));
     let is_all = |name: &String| name == "ALL";
     if !add.iter().chain(&drop).any(is_all) {
-        add.extend(DEFAULT.map(str::to_owned));
+        // Podman would give less.
+        add.extend(Privileges::DEFAULT.map(str::to_owned));
     }
     add.retain(|name| !drop.contains(name));
     (add, drop)

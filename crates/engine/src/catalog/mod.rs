@@ -6,7 +6,8 @@ mod wanted;
 
 use std::collections::BTreeMap;
 
-use tekrun_model::kubernetes::{ConfigMap, LimitRange, Secret, ServiceAccount};
+use jiff::{SignedDuration, Timestamp};
+use tekrun_model::kubernetes::{ConfigMap, LimitRange, ObjectMeta, Secret, ServiceAccount};
 use tekrun_model::{Document, Kind, Pipeline, Resource, StepAction, Task};
 
 pub use self::follow::Found;
@@ -59,4 +60,11 @@ impl Catalog {
         let is_it = |it: &&Fetched| it.title() == title && it.kind() == Some(kind);
         self.remote.values().filter_map(|it| it.as_deref().ok()).find(is_it).map(|it| &it.document)
     }
+}
+
+/// Whether a run still waits for what its catalog lacks. `kubectl apply -f DIR` may create a run just
+/// before what it refers to.
+pub fn is_newborn(run: &ObjectMeta, now: Timestamp) -> bool {
+    const PATIENCE: SignedDuration = SignedDuration::from_secs(3);
+    run.creation_timestamp.as_ref().is_some_and(|time| now.duration_since(time.0).abs() < PATIENCE)
 }

@@ -161,7 +161,7 @@ fn proceed(
 ) -> Result<Decision, Invalid> {
     if run.status.pipeline_spec.is_none() {
         graph.label(&mut run.metadata);
-        run.status.pipeline_spec = Some(graph.spec().clone());
+        run.status.pipeline_spec = Some(graph.spec().clone().into());
         run.status.provenance = graph.settings.features.provenance();
         record_source(&mut run.status.provenance, graph.source.as_ref());
         checks::written_guards(graph)?;

@@ -45,7 +45,10 @@ fn ancestors(parent: &PipelineRun, task: &PipelineTask) -> Result<String, Refusa
     match task.pipeline_ref.as_ref().map(|it| Target::from(it).identity()) {
         Some(name) if all.contains(&&*name) => {
             let path = all.join(" > ");
-            Err((format!("the pipelines run each other in a cycle: {path} > {name}"), "break it"))
+            Err((
+                format!("the pipelines run each other in a cycle: {path} > {name}"),
+                "remove one of those references",
+            ))
         }
         Some(_) if all.len() >= DEEPEST => {
             Err((format!("the pipelines are more than {DEEPEST} deep"), "nest them less deeply"))

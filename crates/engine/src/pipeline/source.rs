@@ -29,7 +29,7 @@ pub(super) fn find_pipeline<'a>(
     catalog: &'a Catalog,
     room: &Room,
 ) -> Result<Written<'a>, Invalid> {
-    let stored = run.status.pipeline_spec.as_ref();
+    let stored = run.status.pipeline_spec.as_deref();
     if let Some(embedded) = &run.spec.pipeline_spec {
         let (spec, origin) = (stored.unwrap_or(embedded), Origin::embedded("pipelineSpec"));
         return Ok(Written { spec, name: run.metadata.name(), origin, found: None });

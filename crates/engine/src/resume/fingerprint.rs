@@ -130,7 +130,7 @@ impl Fingerprint {
     fn set(&mut self, part: Part, mut value: Value) {
         normalise(&mut value);
         let hash = Sha256::digest(value.to_string());
-        self.0.insert(part, hash.iter().take(16).map(|byte| format!("{byte:02x}")).collect());
+        self.0.insert(part, hex::encode(&hash[..16]));
     }
 }
 

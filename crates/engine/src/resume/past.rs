@@ -25,7 +25,7 @@ pub fn used_claims(family: &[Run]) -> BTreeSet<String> {
                 claims.extend(Ledger::of(run).into_iter().flat_map(|it| it.claims))
             }
             Run::Task(task) => {
-                let attempts = task.status.retries_status.iter().chain([&task.status]);
+                let attempts = task.status.attempts();
                 let mut steps = attempts.flat_map(|attempt| &attempt.steps);
                 if steps.any(|step| HAS_RUN.contains(&&*step.termination_reason)) {
                     claims.extend(bound_claims(run).into_values().map(|it| it.claim_name));

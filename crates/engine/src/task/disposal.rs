@@ -24,7 +24,7 @@ pub enum Disposal {
 
 /// What to do with a pod that the run owns.
 pub fn disposal(run: &TaskRun, pod: &str, uid: &str, settings: &Settings) -> Disposal {
-    let mut attempts = run.status.retries_status.iter().chain([&run.status]);
+    let mut attempts = run.status.attempts();
     let attempt = attempts.find(|attempt| {
         attempt.pod_name == pod
             && attempt.annotations.get(recorded::POD_UID).is_some_and(|it| it == uid)

@@ -1,6 +1,7 @@
 //! The life of a TaskRun: one pod for each attempt, until one succeeds or none is left.
 
 mod credentials;
+mod deferral;
 mod disposal;
 mod guarantees;
 mod observed;
@@ -18,14 +19,19 @@ mod workspaces;
 use jiff::Timestamp;
 use tekrun_model::{Metadata, TaskRun, TaskRunRequest, Verdict};
 
+pub use deferral::deferral;
 pub use disposal::{Disposal, disposal};
 pub use observed::{Observed, Obstacle, Progress, Setback, Site};
 pub(crate) use outputs::merge as merge_artifacts;
-pub use plan::{INIT_CONTAINER, INTERNAL_VOLUME, Plan, PlannedStep, script_file, sidecar_command};
+pub use plan::{
+    INIT_CONTAINER, INTERNAL_VOLUME, Plan, PlannedStep, needs_head_start, script_file,
+    sidecar_command,
+};
 pub use resolve::check;
 pub(crate) use resolve::context;
 pub use setback::{await_reference, hold_back};
 pub(crate) use status::cut_short;
+pub use status::is_on_its_way;
 pub use visit::{Earlier, stopping_step, visit};
 
 use crate::invalid::Origin;

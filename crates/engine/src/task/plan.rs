@@ -83,6 +83,11 @@ pub fn sidecar_command(sidecar: &Container, entrypoint: &[String], cmd: &[String
     if has_args { entrypoint.to_vec() } else { [entrypoint, cmd].concat() }
 }
 
+/// Whether a sidecar has no probe to say when it is ready, and so gets a moment before the steps.
+pub fn needs_head_start(sidecar: &Container) -> bool {
+    sidecar.readiness_probe.is_none() && sidecar.startup_probe.is_none()
+}
+
 pub(super) fn plan(
     run: &TaskRun,
     resolved: Resolved<'_>,

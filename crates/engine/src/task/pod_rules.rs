@@ -80,5 +80,6 @@ impl Rules {
 }
 
 fn repeated<'a>(names: &[&'a str]) -> impl Iterator<Item = &'a str> {
-    names.iter().enumerate().filter(|(index, it)| names[..*index].contains(it)).map(|(_, it)| *it)
+    let mut seen = std::collections::BTreeSet::new();
+    names.iter().copied().filter(move |name| !seen.insert(*name))
 }

@@ -32,13 +32,17 @@ pub(super) fn infra_retries(run: &TaskRun) -> Result<usize, Problem> {
 pub(super) fn begin_next(run: &mut TaskRun) {
     let was_lost = |attempt: &&TaskRunStatus| attempt.annotations.contains_key(recorded::LOSS);
     let earlier = &run.status.retries_status;
-    let losses = earlier.iter().chain([&run.status]).filter(was_lost).count();
+    let losses = run.status.attempts().filter(was_lost).count();
     let excused = losses.min(infra_retries(run).unwrap_or(0));
     if run.status.verdict() == Verdict::Failed
         && run.spec.status != Some(TaskRunRequest::Cancelled)
         && earlier.len() < usize::try_from(run.spec.retries).unwrap_or(0) + excused
         && (earlier.len() < MAX_FUTILE_RETRIES || !run.status.pod_name.is_empty())
     {
+        // Each copy may be as large as variables can make it, and such attempts come all at once.
+        if !earlier.is_empty() && run.status.pod_name.is_empty() {
+            run.status.task_spec = None;
+        }
         let mut attempts = mem::take(&mut run.status.retries_status);
         attempts.push(mem::take(&mut run.status));
         run.status = TaskRunStatus { retries_status: attempts, ..TaskRunStatus::default() };
@@ -60,7 +64,7 @@ fn record_node(status: &mut TaskRunStatus, loss: &Loss) {
 }
 
 pub(crate) fn lost_nodes(status: &TaskRunStatus) -> BTreeSet<&str> {
-    let attempts = status.retries_status.iter().chain([status]);
+    let attempts = status.attempts();
     let lists = attempts.filter_map(|attempt| attempt.annotations.get(recorded::LOST_NODES));
     lists.flat_map(|list| list.split(',')).collect()
 }

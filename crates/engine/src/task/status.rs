@@ -11,7 +11,7 @@ use tekrun_step::Ending;
 use super::{Observed, Obstacle, Plan, Progress, Site, outputs, retry};
 use crate::reason::{self, step, task};
 use crate::run::{Mark, explain};
-use crate::{Status, labels};
+use crate::{Run, Status, labels};
 
 const STARTING: &str = "The pod is starting";
 
@@ -40,6 +40,13 @@ pub(super) fn begin(status: &mut TaskRunStatus, plan: &Plan, now: Timestamp) {
         })
         .collect();
     status.mark(Verdict::Open, task::POD_PENDING, STARTING.to_owned(), now);
+}
+
+/// Whether this is a TaskRun whose pod is starting or running, with nothing in its way.
+pub fn is_on_its_way(run: &Run) -> bool {
+    let status = run.status();
+    matches!(run, Run::Task(_))
+        && (status.reason() == reason::RUNNING || status.message() == STARTING)
 }
 
 /// Undoes [`begin`], for a pod in which nothing has happened.

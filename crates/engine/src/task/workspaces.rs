@@ -62,8 +62,13 @@ impl Workspaces {
 
     fn add(&mut self, binding: WorkspaceBinding) {
         let mut name = names::volume("ws", &binding.name, 5);
-        while self.all.iter().any(|other| other.volume.name == name) {
+        let is_taken = |name: &str| self.all.iter().any(|other| other.volume.name == name);
+        if is_taken(&name) {
             name = names::volume("ws", &format!("{name}$"), 5);
+        }
+        // Tekton hashes on, but some hashes lead back to themselves.
+        if is_taken(&name) {
+            name = format!("{name}-{}", self.all.len());
         }
         // A pod that names one claim in two volumes may never start.
         let claim = binding.persistent_volume_claim.as_ref().map(|claim| &*claim.claim_name);

@@ -228,7 +228,7 @@ fn a_pipeline_that_runs_itself_is_stopped() {
     let spec = format!("pipelineRef: {{name: a}}\n{}{}", pipeline("a", "b"), pipeline("b", "a"));
     let world = crate::world::run("PipelineRun", &spec);
     assert_eq!(world.outcome(), ["run Failed", "run-in CreateRunFailed"]);
-    assert!(world.runs["run-in"].status().message().ends_with("cycle: a > b > a"));
+    assert!(world.runs["run-in"].status().message().contains("cycle: a > b > a; "));
 }
 
 #[test]

@@ -152,3 +152,12 @@ fn steps_share_a_tasks_requests_and_each_has_its_limits() {
         assert_eq!(json!(plan.steps[2].container.resources), expected);
     }
 }
+
+#[test]
+fn workspaces_whose_hashes_collide_for_ever_get_volumes_of_their_own() {
+    let plan = plan(
+        "{workspaces: [{name: w56576, emptyDir: {}}, {name: w533376, emptyDir: {}}], taskSpec: {steps: [{image: t}]}}",
+    );
+    let names = plan.volumes.iter().map(|it| &*it.name).filter(|it| it.starts_with("ws-"));
+    assert_eq!(Vec::from_iter(names), ["ws-3604a", "ws-3604a-1"]);
+}

@@ -6,10 +6,10 @@ use jiff::SignedDuration;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use tekrun_engine::Status;
 use tekrun_engine::pipeline::Children;
 use tekrun_engine::resume::{Ledger, Scrutiny};
-use tekrun_model::{Metadata, Verdict};
+use tekrun_engine::{Run, Status};
+use tekrun_model::{Metadata, PipelineRunRequest, Verdict};
 
 use crate::world::{World, load};
 
@@ -20,6 +20,8 @@ struct Task {
     /// Whether it uses the result of the task before it.
     needs_result: bool,
     order: &'static str,
+    /// Whether it is a pipeline, with a `finally` of its own.
+    is_nested: bool,
     /// Merged into the task as it is.
     extra: Value,
 }
@@ -31,13 +33,17 @@ enum Event {
     Advance(usize),
     /// Advance the pipeline with its children as they were one look ago.
     Stale,
-    Crash,
+    /// Store what is decided of the pipeline at this position, and die before acting on it.
+    Crash(usize),
     Cancel {
         graceful: bool,
     },
+    /// Let what runs end, and start nothing more but `finally`.
+    Stop,
 }
 
-fn task() -> impl Strategy<Value = Task> {
+/// `nested` is the share of tasks that are pipelines.
+fn task(nested: f64) -> impl Strategy<Value = Task> {
     let orders = ["word:w", "word:w", "word:w", "", "exit=1", "fails-until=1", "takes=6"];
     let extras = vec![
         json!({}),
@@ -48,8 +54,15 @@ fn task() -> impl Strategy<Value = Task> {
         json!({"matrix": {"params": [{"name": "cell", "value": ["x", "y"]}]}}),
     ];
     let (order, extra) = (prop::sample::select(orders.to_vec()), prop::sample::select(extras));
-    (any::<u8>(), prop::bool::weighted(0.3), order, extra)
-        .prop_map(|(after, needs_result, order, extra)| Task { after, needs_result, order, extra })
+    (any::<u8>(), prop::bool::weighted(0.3), order, prop::bool::weighted(nested), extra).prop_map(
+        |(after, needs_result, order, is_nested, extra)| Task {
+            after,
+            needs_result,
+            order,
+            is_nested,
+            extra,
+        },
+    )
 }
 
 fn event() -> impl Strategy<Value = Event> {
@@ -57,8 +70,9 @@ fn event() -> impl Strategy<Value = Event> {
         20 => Just(Event::Second),
         60 => any::<usize>().prop_map(Event::Advance),
         10 => Just(Event::Stale),
-        10 => Just(Event::Crash),
+        10 => any::<usize>().prop_map(Event::Crash),
         1 => any::<bool>().prop_map(|graceful| Event::Cancel { graceful }),
+        1 => Just(Event::Stop),
     ]
 }
 
@@ -66,7 +80,9 @@ fn spec(tasks: &[Task], timeouts: &Value) -> Value {
     let write = |(index, task): (usize, &Task)| {
         let after = (0..index).filter(|it| task.after >> it & 1 == 1).map(|it| format!("t{it}"));
         let note = match index.checked_sub(1).filter(|_| task.needs_result) {
-            Some(earlier) if tasks[earlier].extra.get("matrix").is_none() => {
+            Some(earlier)
+                if tasks[earlier].extra.get("matrix").is_none() && !tasks[earlier].is_nested =>
+            {
                 format!("$(tasks.t{earlier}.results.word)")
             }
             _ => String::new(),
@@ -76,6 +92,15 @@ fn spec(tasks: &[Task], timeouts: &Value) -> Value {
             "params": [{"name": "do", "value": [task.order]}, {"name": "note", "value": note}],
         });
         written.as_object_mut().unwrap().extend(task.extra.as_object().unwrap().clone());
+        if task.is_nested && task.extra.get("retries").is_none() {
+            let inner = json!({"name": "in", "taskRef": {"name": "obey"}, "params": [{"name": "do", "value": [task.order]}]});
+            let params =
+                json!([{"name": "do", "type": "array"}, {"name": "note", "type": "string"}]);
+            let last = json!({"name": "last", "taskRef": {"name": "obey"}});
+            written["pipelineSpec"] =
+                json!({"params": params, "tasks": [inner], "finally": [last]});
+            written.as_object_mut().unwrap().remove("taskRef");
+        }
         written
     };
     let tasks = Vec::from_iter(tasks.iter().enumerate().map(write));
@@ -96,8 +121,17 @@ fn play(world: &mut World, events: &[Event]) {
                 let stale = std::mem::replace(&mut earlier, world.children("run"));
                 world.advance("run", &stale, false);
             }
-            Event::Crash => world.advance("run", &world.children("run"), true),
+            Event::Crash(position) => {
+                let pipelines = world.runs.iter().filter(|(_, it)| matches!(it, Run::Pipeline(_)));
+                let names = Vec::from_iter(pipelines.map(|(name, _)| name.clone()));
+                let name = &names[position % names.len()];
+                world.advance(name, &world.children(name), true);
+            }
             Event::Cancel { graceful } => world.runs.get_mut("run").unwrap().cancel(*graceful),
+            Event::Stop => {
+                let Some(Run::Pipeline(run)) = world.runs.get_mut("run") else { unreachable!() };
+                run.spec.status.get_or_insert(PipelineRunRequest::StoppedRunFinally);
+            }
         }
     }
     world.finish();
@@ -143,7 +177,7 @@ proptest! {
     /// That no attempt starts twice is checked by the world itself.
     #[test]
     fn every_run_ends_in_order_and_runs_finally_once(
-        tasks in prop::collection::vec(task(), 1..7),
+        tasks in prop::collection::vec(task(0.2), 1..7),
         timeouts in prop::sample::select(vec![json!({}), json!({"pipeline": "9s"}), json!({"pipeline": "5m", "tasks": "5s"})]),
         events in prop::collection::vec(event(), 0..80),
     ) {
@@ -159,7 +193,7 @@ proptest! {
     /// However a run ends, and however its resume does.
     #[test]
     fn a_resume_runs_no_task_that_has_succeeded_and_keeps_none_that_has_not(
-        tasks in prop::collection::vec(task(), 1..7),
+        tasks in prop::collection::vec(task(0.0), 1..7),
         plays in prop::collection::vec(prop::collection::vec(event(), 0..40), 3),
     ) {
         let spec = spec(&tasks, &json!({})).to_string();

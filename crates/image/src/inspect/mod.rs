@@ -1,7 +1,7 @@
 //! Looks into images without pulling them, and remembers what it saw.
 
 mod files;
-mod shelf;
+mod notes;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,8 +12,7 @@ use tekrun_diagnosis::{Platform, PullCause, PullFailure};
 use tokio::sync::Semaphore;
 
 pub use self::files::{ImageFiles, View};
-use self::shelf::Shelf;
-pub use self::shelf::remove_unused;
+use self::notes::Notes;
 use crate::describe::{self, Document, Documents};
 use crate::error::{Fault, bad_image};
 use crate::layer::{self, Listing};
@@ -43,14 +42,14 @@ pub struct Survey {
 pub struct Inspector {
     /// There is none offline.
     client: Option<Client>,
-    shelf: Shelf,
+    notes: Notes,
     turns: Turns,
     downloads: Semaphore,
 }
 
-/// The documents of one image: from the shelf, or else from its repository.
+/// The documents of one image: from the notes, or else from its repository.
 struct Library<'a> {
-    shelf: &'a Shelf,
+    notes: &'a Notes,
     repository: Option<Repository<'a>>,
 }
 
@@ -68,11 +67,11 @@ impl Documents for Library<'_> {
     type Error = PullCause;
 
     async fn read(&self, kind: Document, digest: &Digest) -> Result<Vec<u8>, PullCause> {
-        if let Some(content) = self.shelf.document(digest) {
+        if let Some(content) = self.notes.document(digest) {
             return Ok(content);
         }
         let content = self.repository()?.read(kind, digest).await?;
-        self.shelf.put_document(digest, &content);
+        self.notes.put_document(digest, &content);
         Ok(content)
     }
 }
@@ -83,7 +82,7 @@ impl Inspector {
     pub fn new(folder: &Path, options: Options) -> Self {
         Self {
             client: (!options.offline).then(|| Client::new(options.patience)),
-            shelf: Shelf::new(folder),
+            notes: Notes::new(folder),
             turns: Turns::default(),
             downloads: Semaphore::new(DOWNLOADS),
         }
@@ -98,7 +97,7 @@ impl Inspector {
             Some(client) => Some(client.repository(reference, logins, &|_| {}).await?),
             None => None,
         };
-        Ok(Library { shelf: &self.shelf, repository })
+        Ok(Library { notes: &self.notes, repository })
     }
 
     /// What a reference points at, for these logins or for anyone.
@@ -112,10 +111,10 @@ impl Inspector {
         let nobody = Logins::default();
         let look_up = async {
             let library = self.library(reference, logins.unwrap_or(&nobody)).await?;
-            let digest = match (&library.repository, self.shelf.name(reference)) {
+            let digest = match (&library.repository, self.notes.name(reference)) {
                 (Some(repository), _) => {
                     let digest = repository.resolve().await?;
-                    self.shelf.put_name(reference, &digest, logins.is_some());
+                    self.notes.put_name(reference, &digest, logins.is_some());
                     digest
                 }
                 (None, Some((_, true))) if logins.is_none() => {
@@ -130,7 +129,7 @@ impl Inspector {
         };
         look_up.await.map_err(|cause| {
             if matches!(cause, PullCause::NotFound { .. }) {
-                self.shelf.forget_name(reference);
+                self.notes.forget_name(reference);
             }
             reference.failure(cause)
         })
@@ -175,14 +174,14 @@ impl Inspector {
     ) -> Result<Arc<Listing>, PullCause> {
         let _turn = self.turns.take(&layer.digest).await;
         let _slot = self.downloads.acquire().await;
-        let (shelf, digest) = (self.shelf.clone(), layer.digest.clone());
-        if let Some(listing) = blocking(move || shelf.listing(&digest)).await {
+        let (notes, digest) = (self.notes.clone(), layer.digest.clone());
+        if let Some(listing) = blocking(move || notes.listing(&digest)).await {
             return Ok(Arc::new(listing));
         }
         let blob = Blob::open(library.repository()?, layer).await?;
-        let (shelf, layer) = (self.shelf.clone(), layer.clone());
+        let (notes, layer) = (self.notes.clone(), layer.clone());
         let list = move |blob| {
-            layer::list(blob, &layer).inspect(|listing| shelf.put_listing(&layer.digest, listing))
+            layer::list(blob, &layer).inspect(|listing| notes.put_listing(&layer.digest, listing))
         };
         match feed(blob, |_| {}, |blob| blocking(move || list(blob))).await {
             Ok(listing) => Ok(Arc::new(listing)),
@@ -193,6 +192,6 @@ impl Inspector {
 
     /// Forgets what no lookup has used for a time, and gives the bytes that this freed.
     pub fn prune(&self, unused_for: Duration) -> u64 {
-        self.shelf.prune(unused_for)
+        self.notes.prune(unused_for)
     }
 }

@@ -53,7 +53,7 @@ pub(crate) fn list(mut blob: impl BufRead, layer: &Layer) -> Result<Listing, Fau
 
 fn read(blob: &mut dyn BufRead) -> io::Result<Listing> {
     let mut archive = Archive::new(BufReader::with_capacity(BUFFER, decompress(blob)?));
-    let (mut listing, mut bytes) = (Listing::default(), 0);
+    let (mut listing, mut bytes) = (Listing::default(), 0_usize);
     while let Some(member) = archive.next()? {
         if listing.items.len() + listing.deleted.len() + listing.emptied.len() > MAX_ITEMS {
             return Err(io::Error::other(format!("it holds more than {MAX_ITEMS} files")));
@@ -71,16 +71,20 @@ fn read(blob: &mut dyn BufRead) -> io::Result<Listing> {
             }
             Kind::Pipe | Kind::Device => Item::Special,
         };
-        bytes += member.path.as_os_str().len();
-        bytes += match &item {
+        let path = clean(&member.path);
+        let own = match &item {
             Item::File { head, .. } => head.len(),
             Item::Symlink(target) => target.len(),
             _ => 0,
         };
+        bytes = listing
+            .unlisted_above(&path)
+            .map(str::len)
+            .fold(bytes + path.len() + own, usize::saturating_add);
         if bytes > MAX_BYTES {
             return Err(io::Error::other(format!("its list takes over {} MiB", MAX_BYTES >> 20)));
         }
-        listing.add(clean(&member.path), item);
+        listing.add(path, item);
     }
     archive.finish()?;
     Ok(listing)
@@ -108,18 +112,36 @@ fn clean(path: &Path) -> String {
 }
 
 impl Listing {
+    /// The folders that hold a path and have no item yet, the innermost first.
+    fn unlisted_above<'a>(&self, path: &'a str) -> impl Iterator<Item = &'a str> {
+        let above = path.rmatch_indices('/').map(|(end, _)| &path[..end]);
+        above.take_while(|folder| !self.items.contains_key(*folder))
+    }
+
     fn add(&mut self, path: String, item: Item) {
-        for (end, _) in path.rmatch_indices('/') {
-            if self.items.contains_key(&path[..end]) {
-                break;
-            }
-            self.items.insert(path[..end].to_owned(), Item::Implied);
-        }
+        let implied = Vec::from_iter(self.unlisted_above(&path));
+        self.items.extend(implied.into_iter().map(|folder| (folder.to_owned(), Item::Implied)));
         let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
         match name.strip_prefix(".wh.") {
             Some(".wh..opq") => drop(self.emptied.insert(folder.trim_end_matches('/').to_owned())),
             Some(name) => drop(self.deleted.insert(format!("{folder}{name}"))),
             None => drop(self.items.insert(path, item)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_folders_that_a_path_implies_count_against_the_limit() {
+        let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+        header.set_size(0);
+        header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(0);
+        archive.append_data(&mut header, "a/".repeat(20_000) + "a", std::io::empty()).unwrap();
+        let error = super::read(&mut &archive.into_inner().unwrap()[..]).err().unwrap();
+        assert_eq!(error.to_string(), "its list takes over 256 MiB");
     }
 }

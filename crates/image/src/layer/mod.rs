@@ -49,7 +49,7 @@ enum LayerError {
 
 impl LayerError {
     fn unreadable(error: io::Error) -> Self {
-        Self::Bad(format!("its archive is damaged: {error}"))
+        Self::Bad(format!("its archive cannot be read: {error}"))
     }
 
     fn of(self, layer: &Layer) -> Fault {

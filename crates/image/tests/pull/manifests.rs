@@ -17,11 +17,11 @@ async fn an_index_gives_each_machine_its_own_image() {
     let index = registry.index(&[&[attestation, unknown], &entries[..]].concat());
     let reference = registry.tag("1", &index);
 
-    for (wanted, entry) in ["arm/v7", "amd64", "arm64"].into_iter().zip(&entries) {
+    for (wanted, chosen) in [("arm/v7", "armel"), ("amd64", "amd64"), ("arm64", "arm64")] {
         machine.platform = platform(&format!("linux/{wanted}"));
         let image = machine.pull(&reference).await;
         let description = image.description();
-        assert_eq!(description.manifest_digest, digest_of(entry));
+        assert_eq!(description.platform, platform(chosen));
         assert_eq!(description.config.cmd, [text(&image, "name")]);
         assert_eq!(description.platforms, ["armel", "amd64", "arm64"].map(platform));
         assert_eq!(image.image_id(), format!("{}@{}", reference.name(), digest_of(&index)));

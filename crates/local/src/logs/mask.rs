@@ -122,8 +122,12 @@ pub(super) struct Stream<'a> {
 
 impl Stream<'_> {
     pub(super) fn push<'a>(&'a mut self, bytes: &'a [u8]) -> &'a [u8] {
-        if self.mask.searcher.is_none() {
-            return bytes;
+        let Some(searcher) = &self.mask.searcher else { return bytes };
+        // Most pieces hold no value, and need not be copied.
+        if self.held.is_empty() && !searcher.is_match(bytes) {
+            let (clear, undecided) = bytes.split_at(self.mask.undecided(bytes));
+            self.held.extend_from_slice(undecided);
+            return clear;
         }
         self.held.extend_from_slice(bytes);
         self.release(self.mask.undecided(&self.held))

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use tekrun_model::kubernetes::{self, HTTPGetAction, IntOrString, Probe};
 use tekrun_model::variables::Room;
+use tekrun_step::pod::HEAD_START;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::env::Environment;
 use crate::runtime::{Container, Pod};
 
-/// Real pipelines lean on Tekton's slow start to give a sidecar with no probe a head start.
-const HEAD_START: Duration = Duration::from_secs(1);
 /// A probe is tried this often until it first passes, so that no step waits out a long period.
 const EAGER_PERIOD: Duration = Duration::from_millis(200);
 
@@ -46,7 +45,7 @@ impl Sidecar<'_> {
             self.container.stop(Duration::ZERO).await;
         } else if let Some(probe) = &self.spec.readiness_probe {
             self.until_passing(probe, started).await;
-        } else if self.spec.startup_probe.is_none() {
+        } else if tekrun_engine::task::needs_head_start(self.spec) {
             tokio::time::sleep_until(started + HEAD_START).await;
         }
     }

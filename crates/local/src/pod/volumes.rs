@@ -68,12 +68,12 @@ fn claim(pod: &Blueprint, name: &str) -> Result<Volume, Cause> {
     if let Some(folder) = pod.context.options.folders.get(name) {
         return Ok(Volume::Folder { path: folder.clone(), kind: FolderKind::Caller });
     }
-    let is_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.';
-    if !name.starts_with(char::is_alphanumeric) || !name.chars().all(is_name) || name.len() > 253 {
+    if !tekrun_model::kubernetes::is_dns_subdomain(name) {
         let problem = format!("`{name}` is not the name of a claim");
         return Err(Cause::configuration(problem, "use lower-case letters, digits, `-` and `.`"));
     }
-    let claims = pod.context.folder().join("claims").join(pod.plan.metadata.namespace());
+    let claims =
+        pod.context.folder().join(crate::store::CLAIMS).join(pod.plan.metadata.namespace());
     make_private(&claims).map_err(|error| pod.trouble(&error))?;
     Ok(Volume::Folder { path: claims.join(name), kind: FolderKind::Claim })
 }

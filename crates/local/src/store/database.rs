@@ -1,4 +1,4 @@
-//! The table of runs. Each row holds a whole object as JSON, and what it is looked up by.
+//! The tables of runs. Each row holds an object as JSON, and what it is looked up by.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,11 +9,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior, params};
 use tekrun_engine::Run;
-use tekrun_model::{Kind, Metadata, PipelineRun, TaskRun};
 
+use super::row::{self, Row};
 use crate::Error;
 
-/// The version of the table, and of the folders beside it.
+/// The version of the tables, and of the folders beside them.
 const FORMAT: u32 = 1;
 
 const SCHEMA: &str = "
@@ -32,6 +32,15 @@ const SCHEMA: &str = "
     CREATE INDEX runs_by_name ON runs (name);
     CREATE INDEX runs_by_session ON runs (session);
     CREATE INDEX unfinished_runs ON runs (session) WHERE NOT done;
+    CREATE TABLE pipelines (
+        run TEXT NOT NULL,
+        part INTEGER NOT NULL, -- 0 for that of the spec, 1 for that of the status
+        pipeline TEXT NOT NULL,
+        PRIMARY KEY (run, part)
+    ) STRICT;
+    CREATE TRIGGER pipelines_go_with_their_run AFTER DELETE ON runs BEGIN
+        DELETE FROM pipelines WHERE run = old.uid;
+    END;
 ";
 
 /// Selects the UID in `?1` and those of all its descendants.
@@ -41,34 +50,6 @@ pub(super) const FAMILY: &str = "
     ) SELECT uid FROM family";
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
-
-/// A run, ready to be written from another thread.
-#[derive(Debug)]
-pub(crate) struct Row {
-    uid: String,
-    parent: Option<String>,
-    session: String,
-    kind: Kind,
-    name: String,
-    done: bool,
-    object: Result<String, String>,
-}
-
-impl Row {
-    pub(crate) fn new(session: &str, run: &Run) -> Self {
-        let metadata = run.metadata();
-        let owner = metadata.owner_references.iter().flatten().next();
-        Self {
-            uid: metadata.uid().to_owned(),
-            parent: owner.map(|owner| owner.uid.clone()),
-            session: session.to_owned(),
-            kind: run.kind(),
-            name: metadata.name().to_owned(),
-            done: run.status().is_done(),
-            object: serde_json::to_string(run).map_err(|error| error.to_string()),
-        }
-    }
-}
 
 /// A run that no other started, as far as pruning needs it.
 pub(super) struct Root {
@@ -114,13 +95,6 @@ fn connect(path: &PathBuf, access: Access) -> Result<(Connection, u32), Failure>
     Ok((connection, format))
 }
 
-fn parse(kind: &str, object: &str) -> Result<Run, Failure> {
-    Ok(match kind {
-        "TaskRun" => serde_json::from_str::<TaskRun>(object)?.into(),
-        _ => serde_json::from_str::<PipelineRun>(object)?.into(),
-    })
-}
-
 impl Database {
     pub(super) fn open(path: PathBuf, access: Access) -> Result<Self, Error> {
         match connect(&path, access) {
@@ -153,14 +127,21 @@ impl Database {
             INSERT INTO runs (uid, parent, session, kind, name, done, changed, object)
             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
             ON CONFLICT (uid) DO UPDATE SET done = ?6, changed = ?7, object = ?8";
+        const HAS_PIPELINE: &str = "SELECT 1 FROM pipelines WHERE run = ?1 AND part = ?2";
         self.with(|connection| {
             let now = Timestamp::now().as_millisecond();
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            for Row { uid, parent, session, kind, name, done, object } in rows {
+            for Row { uid, parent, session, kind, name, done, object, pipelines } in rows {
                 let (kind, object) = (kind.to_string(), object.as_ref().map_err(String::as_str)?);
                 let values = params![uid, parent, session, kind, name, done, now, object];
                 transaction.prepare_cached(UPSERT)?.execute(values)?;
+                for (part, pipeline) in (0..).zip(pipelines).filter(|(_, it)| it.is_some()) {
+                    if !transaction.prepare_cached(HAS_PIPELINE)?.exists(params![uid, part])? {
+                        let values = params![uid, part, serde_json::to_string(pipeline)?];
+                        transaction.execute("INSERT INTO pipelines VALUES (?1, ?2, ?3)", values)?;
+                    }
+                }
             }
             Ok(transaction.commit()?)
         })
@@ -168,9 +149,15 @@ impl Database {
 
     /// `filter` is what follows `WHERE`; users' text goes in `params`.
     pub(super) fn runs(&self, filter: &str, params: impl Params) -> Result<Vec<Run>, Error> {
-        let query = format!("SELECT kind, object FROM runs WHERE {filter}");
-        self.select(&query, params, |row| {
-            parse(row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_str()?)
+        let [written, resolved] = [0, 1].map(|part| {
+            format!("SELECT pipeline FROM pipelines WHERE run = uid AND part = {part}")
+        });
+        let query =
+            format!("SELECT kind, object, ({written}), ({resolved}) FROM runs WHERE {filter}");
+        self.select(&query, params, |found| {
+            let pipelines =
+                [found.get_ref(2)?.as_str_or_null()?, found.get_ref(3)?.as_str_or_null()?];
+            Ok(row::read(found.get_ref(0)?.as_str()?, found.get_ref(1)?.as_str()?, pipelines)?)
         })
     }
 

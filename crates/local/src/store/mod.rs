@@ -4,6 +4,7 @@ mod database;
 pub(crate) mod door;
 mod prune;
 mod recall;
+mod row;
 
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
@@ -13,12 +14,12 @@ use std::sync::Arc;
 use tekrun_engine::Run;
 use tekrun_model::Metadata;
 
-pub(crate) use self::database::Row;
 use self::database::{Access, Database};
 pub use self::prune::Pruned;
 pub(crate) use self::prune::remove;
 pub use self::recall::Claims;
-pub(crate) use self::recall::record_command;
+pub(crate) use self::recall::{CLAIMS, record_command};
+pub(crate) use self::row::Row;
 use crate::{Error, Home, LogSource};
 
 /// The stored runs. Calls block. Cheap to clone.

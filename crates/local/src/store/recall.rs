@@ -18,7 +18,7 @@ use crate::Error;
 use crate::home::make_private;
 
 const COMMAND: &str = "command";
-const CLAIMS: &str = "claims";
+pub(crate) const CLAIMS: &str = "claims";
 
 /// The claims of an earlier command. `prune` spares them for as long as this lives.
 #[derive(Debug)]

@@ -1,6 +1,6 @@
 //! Pipelines and their tasks.
 
-use super::{EmbeddedTask, Param, ParamSpec, PipelineResult, TaskRef, WhenExpression};
+use super::{EmbeddedTask, Param, ParamSpec, PipelineResult, Shared, TaskRef, WhenExpression};
 use crate::Duration;
 
 records! {
@@ -30,7 +30,7 @@ records! {
         pub workspaces: Vec<WorkspaceMapping>,
         pub timeout: Option<Duration>,
         pub pipeline_ref: Option<PipelineRef>,
-        pub pipeline_spec: Option<PipelineSpec>,
+        pub pipeline_spec: Option<Shared<PipelineSpec>>,
         /// [`CONTINUE`](super::CONTINUE), `stopAndFail`, or a variable that gives one of them.
         pub on_error: String,
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Param, PipelineRef, PipelineSpec, TaskMetadata, TaskRef, TaskSpec};
+use super::{Param, PipelineRef, PipelineSpec, Shared, TaskMetadata, TaskRef, TaskSpec};
 use crate::Duration;
 use crate::kubernetes::{
     Affinity, CSIVolumeSource, ConfigMapVolumeSource, EmptyDirVolumeSource, EnvVar, HostAlias,
@@ -80,7 +80,7 @@ records! {
     /// The body of a [`PipelineRun`](super::PipelineRun).
     pub struct PipelineRunSpec {
         pub pipeline_ref: Option<PipelineRef>,
-        pub pipeline_spec: Option<PipelineSpec>,
+        pub pipeline_spec: Option<Shared<PipelineSpec>>,
         pub params: Vec<Param>,
         #[serde(deserialize_with = "super::lenient::unset_if_empty")]
         pub status: Option<PipelineRunRequest>,

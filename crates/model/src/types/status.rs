@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Param, PipelineSpec, TaskSpec, Value, ValueType, WhenExpression};
+use super::{Kind, Param, PipelineSpec, Shared, TaskSpec, Value, ValueType, WhenExpression};
 
 /// Whether a run has succeeded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -165,7 +165,7 @@ records! {
         pub completion_time: Option<Timestamp>,
         pub results: Vec<Param>,
         /// The pipeline with its params filled in.
-        pub pipeline_spec: Option<PipelineSpec>,
+        pub pipeline_spec: Option<Shared<PipelineSpec>>,
         pub skipped_tasks: Vec<SkippedTask>,
         pub child_references: Vec<ChildReference>,
         pub finally_start_time: Option<Timestamp>,
@@ -187,5 +187,12 @@ records! {
         pub display_name: String,
         pub pipeline_task_name: String,
         pub when_expressions: Vec<WhenExpression>,
+    }
+}
+
+impl TaskRunStatus {
+    /// Every attempt, oldest first. The last is the present one.
+    pub fn attempts(&self) -> impl Iterator<Item = &Self> {
+        self.retries_status.iter().chain([self])
     }
 }

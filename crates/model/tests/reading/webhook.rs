@@ -124,3 +124,14 @@ fn each_setting_closes_its_gate() {
         assert!(refusal.contains(field), "{key}: {refusal}");
     }
 }
+
+#[test]
+fn an_object_too_deep_for_its_status_to_be_read_is_refused() {
+    let run = |depth| {
+        let deep = (0..depth).fold(json!("x"), |inner, _| json!([inner]));
+        let custom = json!({"apiVersion": "example.test/v1", "kind": "Wait", "spec": {"a": deep}});
+        object(V1, "Pipeline", json!({"tasks": [{"name": "a", "taskSpec": custom}]}))
+    };
+    verdict(&run(90), None).unwrap();
+    assert!(verdict(&run(100), None).unwrap_err().contains("more than 100 levels"));
+}

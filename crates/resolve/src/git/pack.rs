@@ -21,16 +21,14 @@ const KINDS: [&str; 4] = ["commit", "tree", "blob", "tag"];
 pub(super) struct Id(pub(super) [u8; 20]);
 
 impl Id {
-    pub(super) fn parse(hex: &str) -> Option<Self> {
-        let byte = |pair: &[u8]| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
-        let bytes = hex.as_bytes().chunks(2).map(byte).collect::<Option<Vec<_>>>()?;
-        bytes.try_into().ok().filter(|_| hex.len() == 40).map(Self)
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        hex::FromHex::from_hex(text).ok().map(Self)
     }
 }
 
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+        f.write_str(&hex::encode(self.0))
     }
 }
 

@@ -24,7 +24,7 @@ use super::remove_tree;
 /// The copy of `layer` in which the two `owners` are exchanged, made if it is missing.
 pub(crate) fn get(copies: &Path, layer: &Path, owners: [u32; 2]) -> io::Result<PathBuf> {
     let hash = Sha256::digest(layer.as_os_str().as_bytes());
-    let folder = copies.join(hash.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
+    let folder = copies.join(hex::encode(hash));
     let copy = folder.join(format!("{}-{}", owners[0], owners[1]));
     if copy.exists() {
         return Ok(copy);

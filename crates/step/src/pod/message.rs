@@ -1,7 +1,5 @@
 //! How a step's report leaves its pod: in the termination message, or else in the log.
 
-use std::fmt::Write;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
@@ -49,10 +47,7 @@ pub struct UnreadableLog;
 
 /// The first half of a SHA-256 digest.
 pub(crate) fn digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().take(16).fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    hex::encode(&Sha256::digest(bytes)[..16])
 }
 
 impl Message {
@@ -94,7 +89,8 @@ impl Overflow {
         for part in Vec::from_iter(parts.take(self.0)).into_iter().rev() {
             STANDARD.decode_vec(part, &mut json).map_err(|_| UnreadableLog)?;
         }
-        let is_whole = digest(&json) == self.1;
+        // A step can write its own message. JSON makes a true report at most six times its results.
+        let is_whole = json.len() <= 8 * crate::MAX_RESULT_BYTES && digest(&json) == self.1;
         serde_json::from_slice(&json).ok().filter(|_| is_whole).ok_or(UnreadableLog)
     }
 }

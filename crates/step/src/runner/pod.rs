@@ -15,11 +15,9 @@ use tekrun_diagnosis::Platform;
 use self::baton::{Baton, Reported};
 use super::child::{self, Job, Signals};
 use super::{Failure, Root, Step, end_background_processes, warn};
-use crate::pod::{self, Message, Outcome, Role, Turn};
+use crate::pod::{self, HEAD_START, Message, Outcome, Role, Turn};
 use crate::{Ending, Process, Report};
 
-/// Real pipelines lean on Tekton's slow start to give a sidecar with no probe a head start.
-const HEAD_START: Duration = Duration::from_secs(1);
 /// How long a sidecar has to end by itself, as it would have if its pod were deleted.
 const SIDECAR_GRACE: Duration = Duration::from_secs(30);
 

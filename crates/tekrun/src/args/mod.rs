@@ -114,6 +114,11 @@ pub(crate) enum Command {
     },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Write a manual page for each command
+    Man {
+        /// Where to write them, such as ~/.local/share/man/man1
+        folder: PathBuf,
+    },
 }
 
 #[derive(Debug, Args)]

@@ -66,6 +66,9 @@ pub(crate) fn dispatch(command: Command) -> Result<Exit> {
             clap_complete::generate(shell, &mut Cli::command(), "tekrun", &mut script);
             term::print(&String::from_utf8_lossy(&script))?;
         }
+        Command::Man { folder } => std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+            .map_err(cannot(&format!("write to {}", folder.display())))?,
     }
     Ok(Exit::Success)
 }

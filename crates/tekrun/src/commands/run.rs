@@ -117,7 +117,7 @@ pub(super) fn dry_run(mut work: Work, args: &RunArgs) -> Result<()> {
             }
             Run::Pipeline(run) => {
                 let graph = Graph::new(run, catalog, &Settings::default());
-                run.status.pipeline_spec = graph.ok().map(|graph| graph.spec().clone());
+                run.status.pipeline_spec = graph.ok().map(|graph| graph.spec().clone().into());
             }
             Run::Custom(_) => {}
         }

@@ -17,7 +17,7 @@ use crate::args::{Output, RunArgs};
 use crate::exit::{Exit, Failure, Result};
 use crate::input::{self, Provision};
 use crate::notice::Notice;
-use crate::records::{Records, Remote};
+use crate::records::Remote;
 use crate::view::{Display, containers};
 
 /// How long the logs of a run that has ended may be silent before they are given up.
@@ -61,8 +61,8 @@ pub(super) fn start<'a>(
     let followed = remote.executor.block_on(followers.join_all());
     drop(writer);
     Failure::join(followed)?;
-    let families: Vec<Vec<Run>> =
-        roots.iter().map(|root| remote.family(root)).collect::<Result<_>>()?;
+    let families =
+        roots.iter().map(|root| remote.family_in_the_end(root)).collect::<Result<Vec<_>>>()?;
     let exit = run::conclude(&families, remote, output)?;
     Ok(if interruption.has_come() { Exit::Interrupted } else { exit })
 }
@@ -89,7 +89,7 @@ async fn follow(
     display: Arc<Display>,
     mut cancelled: watch::Receiver<bool>,
 ) -> Result<()> {
-    let mut family = Family::read(&cluster, &root).await?;
+    let mut family = Family::read_patiently(&cluster, &root).await?;
     let (progress, mut heard) = watch::channel(());
     let mut shown = Shown {
         cluster,
@@ -115,7 +115,7 @@ async fn follow(
         }
     }
     // The watch of a child may lag behind its parent's.
-    let members = Family::read(&shown.cluster, &root).await?.members();
+    let members = Family::read_patiently(&shown.cluster, &root).await?.members();
     if members.is_empty() {
         shown.display.warning(&format!("`{}` was deleted", root.metadata().name()));
     }

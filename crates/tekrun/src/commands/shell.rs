@@ -160,7 +160,7 @@ fn conclude(departure: Departure) -> Result<Exit> {
         Departure::Ended(Ending::Failed(message)) => Notice::error(message),
         Departure::Ended(_) => return Ok(Exit::Failed),
         Departure::Halted(container) => {
-            let step = container.trim_start_matches("step-");
+            let step = container.strip_prefix("step-").unwrap_or(&container);
             let notice = Notice::error(format!("the earlier step `{step}` has failed this time"));
             notice.help(format!("enter it with `--step {step}`, or leave out `--replay`")).print();
             return Ok(Exit::Failed);

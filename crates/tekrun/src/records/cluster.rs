@@ -50,6 +50,12 @@ impl Remote {
         self.families.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// As [`Records::family`], for a run that has been followed too long to give up on it now.
+    pub(crate) fn family_in_the_end(&self, run: &Run) -> Result<Vec<Run>> {
+        let family = self.wait(Family::read_patiently(&self.cluster, run))?;
+        Ok(remember(&mut self.families(), run, family))
+    }
+
     /// A member of a family that is watched.
     fn watched(&self, uid: &str) -> Option<Arc<Run>> {
         let families = self.families();
@@ -67,6 +73,14 @@ impl Remote {
         let _context = self.executor.enter();
         Some(self.cluster.log(address, extent))
     }
+}
+
+/// Keeps the family of a run watched, and gives its members.
+fn remember(families: &mut Families, run: &Run, family: Family) -> Vec<Run> {
+    let members = family.members();
+    families.retain(|_, (_, asked)| asked.elapsed() < UNASKED);
+    families.insert(run.metadata().uid().to_owned(), (family, Instant::now()));
+    members.into_iter().map(Arc::unwrap_or_clone).collect()
 }
 
 impl Records for Remote {
@@ -121,10 +135,7 @@ impl Records for Remote {
             }
             None => self.wait(Family::read(&self.cluster, run))?,
         };
-        let members = family.members();
-        families.retain(|_, (_, asked)| asked.elapsed() < UNASKED);
-        families.insert(uid.to_owned(), (family, Instant::now()));
-        Ok(members.into_iter().map(Arc::unwrap_or_clone).collect())
+        Ok(remember(&mut families, run, family))
     }
 
     fn cancel(&self, run: &Run, graceful: bool) -> Result<()> {

@@ -1,6 +1,6 @@
 //! From a container's bytes to whole lines, in bounded memory.
 
-use std::io::BufRead;
+use memchr::{memchr, memchr_iter};
 
 use super::style::RESET;
 use super::{cells, text};
@@ -49,7 +49,11 @@ impl Lines {
         while !bytes.is_empty() {
             // One more than fits, as a line of the greatest length is still whole.
             let (near, _) = bytes.split_at(bytes.len().min(LONGEST + 1 - self.partial.len()));
-            let end = line_break(near);
+            if let taken @ 1.. = self.pass_plain_lines(near, out) {
+                bytes = &bytes[taken..];
+                continue;
+            }
+            let end = memchr(b'\n', near);
             let (line, rest) = bytes.split_at(end.unwrap_or(near.len()));
             bytes = if end.is_some() { &rest[1..] } else { rest };
             if end.is_some() && self.partial.is_empty() {
@@ -63,6 +67,20 @@ impl Lines {
                 self.make_room(out);
             }
         }
+    }
+
+    /// Appends the whole lines at the front that need no cleaning, and gives their length.
+    fn pass_plain_lines(&self, bytes: &[u8], out: &mut Vec<u8>) -> usize {
+        const BLOCK: usize = 256;
+        if !self.partial.is_empty() || !self.styles.is_empty() {
+            return 0;
+        }
+        let plain = bytes.chunks(BLOCK).take_while(|block| is_plain(block)).map(<[u8]>::len).sum();
+        memchr_iter(b'\n', &bytes[..plain]).fold(0, |start, end| {
+            out.extend_from_slice(self.prefix.as_bytes());
+            out.extend_from_slice(&bytes[start..=end]);
+            end + 1
+        })
     }
 
     /// Appends the line that has not ended, if there is one.
@@ -92,9 +110,7 @@ impl Lines {
 
     fn emit(&mut self, line: &[u8], out: &mut Vec<u8>) {
         out.extend_from_slice(self.prefix.as_bytes());
-        // With no early exit, this looks at many bytes at a time.
-        let is_plain = || line.iter().fold(true, |all, byte| all & (b' '..=b'~').contains(byte));
-        if self.filter == Filter::Raw || (self.styles.is_empty() && is_plain()) {
+        if self.filter == Filter::Raw || (self.styles.is_empty() && is_plain(line)) {
             out.extend_from_slice(line);
         } else {
             out.extend_from_slice(self.clean(&String::from_utf8_lossy(line)).as_bytes());
@@ -128,10 +144,9 @@ impl Lines {
     }
 }
 
-/// Where the first line ends. `skip_until` searches by the word, unlike `position`.
-fn line_break(bytes: &[u8]) -> Option<usize> {
-    let last = { bytes }.skip_until(b'\n').ok()?.checked_sub(1)?;
-    (bytes.get(last) == Some(&b'\n')).then_some(last)
+/// With no early exit, this looks at many bytes at a time.
+fn is_plain(bytes: &[u8]) -> bool {
+    bytes.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~' | b'\t' | b'\n'))
 }
 
 /// The length of the escape sequence that starts `text`, by ECMA-48. None outlasts its line.

@@ -23,7 +23,7 @@ pub(crate) struct Container {
 pub(crate) fn of(run: &Run) -> Vec<Container> {
     let Run::Task(task) = run else { return Vec::new() };
     let mut all = Vec::new();
-    for (attempt, status) in task.status.retries_status.iter().chain([&task.status]).enumerate() {
+    for (attempt, status) in task.status.attempts().enumerate() {
         let steps =
             status.steps.iter().map(|it| (&it.container, true, &it.running, &it.terminated));
         let sidecars =

@@ -34,7 +34,7 @@ impl Patch {
         let may_match = |pattern: &str, text: &str| {
             let fixed = pattern
                 .find(['.', '*', '+', '[', '(', '?', '^', '\\'])
-                .map(|at| &pattern[..at.saturating_sub(1)]);
+                .map(|at| &pattern[..pattern.floor_char_boundary(at.saturating_sub(1))]);
             pattern.contains('|') || fixed.map_or(pattern == text, |start| text.starts_with(start))
         };
         self.kind.as_ref().is_none_or(|kind| may_match(kind, built.kind()))

@@ -5,21 +5,9 @@ use rustix::thread::CapabilitySet as Set;
 use crate::linux::failure::Result;
 use crate::{Error, Privileges};
 
-/// What containerd gives a pod that asks for nothing.
-const DEFAULT: Set = Set::CHOWN
-    .union(Set::DAC_OVERRIDE)
-    .union(Set::FOWNER)
-    .union(Set::FSETID)
-    .union(Set::KILL)
-    .union(Set::SETGID)
-    .union(Set::SETUID)
-    .union(Set::SETPCAP)
-    .union(Set::NET_BIND_SERVICE)
-    .union(Set::NET_RAW)
-    .union(Set::SYS_CHROOT)
-    .union(Set::MKNOD)
-    .union(Set::AUDIT_WRITE)
-    .union(Set::SETFCAP);
+fn usual() -> Set {
+    Privileges::DEFAULT.into_iter().filter_map(Set::from_name).collect()
+}
 
 /// As in containerd, `ALL` is applied before single names, and adding before dropping.
 pub(super) fn allowed(privileges: &Privileges) -> Result<Set> {
@@ -36,20 +24,19 @@ pub(super) fn allowed(privileges: &Privileges) -> Result<Set> {
     } else if privileges.add.iter().any(is_all) {
         Set::all()
     } else {
-        DEFAULT
+        usual()
     };
     Ok((start | added) - dropped)
 }
 
 /// Whether these would give power over the machine, and not only over the pod.
 pub(super) fn reach_outside(capabilities: Set, has_own_network: bool) -> bool {
-    let harmless = if has_own_network { DEFAULT | Set::NET_ADMIN } else { DEFAULT };
+    let harmless = if has_own_network { usual() | Set::NET_ADMIN } else { usual() };
     !harmless.contains(capabilities)
 }
 
 fn parse(name: &str) -> Result<Set> {
-    let upper = name.to_ascii_uppercase();
-    Set::from_name(upper.strip_prefix("CAP_").unwrap_or(&upper)).ok_or_else(|| {
+    Set::from_name(&Privileges::canonical(name)).ok_or_else(|| {
         Error::Config(format!("{name:?} is no capability; `man 7 capabilities` lists them"))
     })
 }
@@ -67,7 +54,12 @@ mod tests {
     fn single_names_apply_after_all() {
         assert_eq!(changed(&["chown"], &["ALL"]), Ok(Set::CHOWN));
         assert_eq!(changed(&["all"], &["CAP_KILL"]), Ok(Set::all() - Set::KILL));
-        assert_eq!(changed(&["BPF"], &["BPF"]), Ok(DEFAULT));
+        assert_eq!(changed(&["BPF"], &["BPF"]), Ok(usual()));
+    }
+
+    #[test]
+    fn each_default_is_known() {
+        assert_eq!(usual().iter().count(), Privileges::DEFAULT.len());
     }
 
     #[test]

@@ -11,7 +11,7 @@ use super::identity::Owners;
 use super::paths::{Kind, Tree};
 use super::{devices, host_image, kernel_files, volume_mounts};
 use crate::linux::failure::{Blame, Result};
-use crate::linux::pod::{NAME_FILES, Prepared};
+use crate::linux::pod::Prepared;
 use crate::linux::{layer_copies, overlay, sys};
 use crate::{ContainerSpec, Root};
 
@@ -33,7 +33,7 @@ pub(super) fn build(spec: &ContainerSpec, pod: &Prepared, folder: &Path) -> Resu
     let privileged = spec.privileges.privileged;
     devices::mount(tree, owners.root, privileged, pod).or_broken("mount /dev")?;
     kernel_files::mount_sys(tree, privileged).or_broken("mount /sys")?;
-    for name in NAME_FILES {
+    for name in crate::names::FILES {
         // The kubelet mounts `hosts` itself, so a read-only root does not cover it. All belong to
         // the pod's root, whom an exchanged user would pass for.
         let is_covered = spec.privileges.read_only_root && name != "hosts";

@@ -47,7 +47,7 @@ pub(crate) struct Prepared {
     pub(crate) has_own_network: bool,
     pub(crate) keeper: Option<Keeper>,
     pub(crate) layer_copies: PathBuf,
-    /// The pod's tmpfs, with `shm` and the [`NAME_FILES`].
+    /// The pod's tmpfs, with `shm` and the [`FILES`](crate::names::FILES).
     pub(crate) memory: PathBuf,
     pub(crate) volumes: BTreeMap<String, Source>,
 }
@@ -58,6 +58,3 @@ pub(crate) struct Source {
     /// An empty volume is the sandbox's own, and so counts as a claim.
     pub(crate) kind: FolderKind,
 }
-
-/// The files in `/etc` that a pod provides.
-pub(crate) const NAME_FILES: [&str; 3] = ["hostname", "hosts", "resolv.conf"];

@@ -1,29 +1,25 @@
 //! A pod's `/etc/hostname`, `/etc/hosts` and `/etc/resolv.conf`.
 
 use std::fs;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::Ipv4Addr;
 use std::path::Path;
 
-use super::{NAME_FILES, network};
+use super::network;
 use crate::linux::failure::{Blame, Result};
-use crate::{Dns, Error, Network, PodSpec};
+use crate::names::{self, is_reached_from_a_pod, values};
+use crate::{Dns, Network, PodSpec};
 
 const RESOLV_CONF: &str = "/etc/resolv.conf";
 
 pub(super) fn write(spec: &PodSpec, network: &Network, folder: &Path) -> Result<()> {
-    let aliases = spec.hosts.iter().flat_map(|(_, names)| names);
-    let mut words =
-        aliases.chain(&spec.dns.searches).chain(&spec.dns.options).chain([&spec.hostname]);
-    if let Some(word) = words.find(|word| word.contains(char::is_whitespace)) {
-        return Err(Error::Config(format!("the name or DNS option {word:?} must be one word")));
-    }
+    names::check(spec)?;
     let own = matches!(network, Network::Own { .. });
     let texts = [
         format!("{}\n", spec.hostname),
         hosts(spec, &read("/etc/hosts"), own),
         resolv_conf(&spec.dns, &read(RESOLV_CONF), own),
     ];
-    let mut files = NAME_FILES.iter().zip(texts);
+    let mut files = names::FILES.iter().zip(texts);
     files.try_for_each(|(name, text)| fs::write(folder.join(name), text)).or_broken("write /etc")
 }
 
@@ -36,20 +32,9 @@ fn hosts(spec: &PodSpec, machines: &str, own_network: bool) -> String {
         format!("{address}\t{}", spec.hostname),
     ];
     lines.extend(spec.hosts.iter().map(|(ip, names)| format!("{ip}\t{}", names.join("\t"))));
-    let reachable = |line: &&str| {
-        let address = line.split_whitespace().next().and_then(|word| word.parse().ok());
-        address.is_some_and(|address| !own_network || is_reached_from_a_pod(address))
-    };
+    let reachable = |line: &&str| !own_network || is_reached_from_a_pod(line);
     lines.extend(machines.lines().filter(reachable).map(str::to_owned));
     lines.join("\n") + "\n"
-}
-
-fn is_reached_from_a_pod(address: IpAddr) -> bool {
-    address.is_ipv4() && !address.is_loopback() && !address.is_unspecified()
-}
-
-fn is_direct(server: &str) -> bool {
-    server.parse().is_ok_and(is_reached_from_a_pod)
 }
 
 /// Whether a pod reaches this machine's first name server only through its helper.
@@ -58,7 +43,7 @@ pub(super) fn needs_relay() -> bool {
 }
 
 fn first_needs_relay(servers: &[String]) -> bool {
-    !servers.first().is_some_and(|server| is_direct(server))
+    !servers.first().is_some_and(|server| is_reached_from_a_pod(server))
 }
 
 /// To the C library a missing file is an empty one.
@@ -66,32 +51,14 @@ fn read(path: &str) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
 
-/// The words that follow `key`, on all its lines.
-fn values(resolv_conf: &str, key: &str) -> Vec<String> {
-    let lines = resolv_conf.lines().map(str::split_whitespace);
-    let matching = lines.filter_map(|mut words| (words.next()? == key).then_some(words));
-    let words = matching.flat_map(|words| words.take_while(|w| !w.starts_with(['#', ';'])));
-    words.map(str::to_owned).collect()
-}
-
 fn resolv_conf(dns: &Dns, machines: &str, own_network: bool) -> String {
-    let values = |key| if dns.replace { Vec::new() } else { values(machines, key) };
-    let mut servers = values("nameserver");
-    if own_network && !dns.replace {
-        let relay = first_needs_relay(&servers).then(|| network::RESOLVER.to_string());
-        servers.retain(|server| is_direct(server));
-        servers.splice(..0, relay);
-    }
-    servers.extend(dns.servers.iter().map(IpAddr::to_string));
-    let mut text: String = servers.iter().map(|server| format!("nameserver {server}\n")).collect();
-    let searches = [values("domain"), values("search"), dns.searches.clone()].concat();
-    let options = [values("options"), dns.options.clone()].concat();
-    for (key, words) in [("search", searches), ("options", options)] {
-        if !words.is_empty() {
-            text += &format!("{key} {}\n", words.join(" "));
+    names::resolv_conf(dns, machines, |servers| {
+        if own_network {
+            let relay = first_needs_relay(servers).then(|| network::RESOLVER.to_string());
+            servers.retain(|server| is_reached_from_a_pod(server));
+            servers.splice(..0, relay);
         }
-    }
-    text
+    })
 }
 
 #[cfg(test)]
@@ -105,17 +72,6 @@ mod tests {
         let text = resolv_conf(&Dns::default(), STUB, true);
         assert_eq!(text, "nameserver 10.213.77.3\nnameserver 192.0.2.9\noptions edns0\n");
         assert!(resolv_conf(&Dns::default(), STUB, false).starts_with("nameserver 127.0.0.53\n"));
-    }
-
-    #[test]
-    fn settings_add_to_the_machines_or_replace_them() {
-        let servers = vec!["192.0.2.1".parse().unwrap()];
-        let mut dns = Dns { servers, searches: vec!["b.test".into()], ..Dns::default() };
-        let machines = "nameserver 192.0.2.9\nsearch a.test\n";
-        let added = "nameserver 192.0.2.9\nnameserver 192.0.2.1\nsearch a.test b.test\n";
-        assert_eq!(resolv_conf(&dns, machines, true), added);
-        dns.replace = true;
-        assert_eq!(resolv_conf(&dns, machines, true), "nameserver 192.0.2.1\nsearch b.test\n");
     }
 
     #[test]

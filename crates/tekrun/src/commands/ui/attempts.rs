@@ -12,7 +12,7 @@ use crate::view::forest::Forest;
 use crate::view::row::{Row, Subject};
 
 pub(super) fn of(run: &TaskRun, task: Option<&PipelineTask>, now: Timestamp) -> Vec<ui::Attempt> {
-    let all = run.status.retries_status.iter().chain([&run.status]);
+    let all = run.status.attempts();
     all.map(|attempt| one(attempt, task, now)).collect()
 }
 
