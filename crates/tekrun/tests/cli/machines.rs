@@ -3,7 +3,7 @@
 use crate::support::{Finished, Project, Running, object, step, task_run};
 
 /// Runs a script that may mount things on `disk`, which holds tekrun's home.
-fn with_own_mounts(project: &Project, script: &str) -> Finished {
+pub(crate) fn with_own_mounts(project: &Project, script: &str) -> Finished {
     std::fs::create_dir_all(project.path("disk")).unwrap();
     let mut command = project.other_command("unshare".as_ref());
     command.args(["--map-root-user", "--mount", "sh", "-ec", script]);

@@ -4,15 +4,22 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod boundaries;
+mod faults;
 mod files;
 mod fixtures;
 mod flags;
+mod interface;
+mod limits;
 mod live_runs;
 mod machines;
+mod ordinary_files;
 mod output;
 mod preflight;
 mod pulls;
 mod references;
+mod registry;
+mod released_homes;
 mod resume;
 mod resume_inputs;
 mod shell;

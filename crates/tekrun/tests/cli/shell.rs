@@ -59,7 +59,8 @@ fn the_failed_step_is_there_as_it_ran_and_its_record_stays() {
             .map(|it| project.tekrun(it).stdout.replace(|it: char| it.is_ascii_digit(), ""))
     };
     let before = record();
-    project.write("run.yaml", project.read("run.yaml").replace("script for", "half: edited\n: ["));
+    let written = project.read("run.yaml");
+    project.write("run.yaml", written.replace("script for", "half: edited\n: ["));
 
     let mut terminal = enter(&project, &[]);
     terminal.type_in(
@@ -75,6 +76,7 @@ fn the_failed_step_is_there_as_it_ran_and_its_record_stays() {
     terminal.finish(0);
     assert_eq!(record(), before);
     assert_eq!(project.home().join("state/sessions").read_dir().unwrap().count(), 1);
+    project.write("run.yaml", written.replace("script for", "edited for"));
     project.tekrun(&["resume", "ci"]).exits(0).says(&["edited for plan9"]);
 }
 

@@ -1,0 +1,163 @@
+//! However a file is kept, `run`, `check` and `fix` make of it what they make of a clean one.
+
+use serde_json::{Value, json};
+
+use crate::support::Project;
+
+/// A Job that `fix` mends, and a run that gives its params back.
+const CLEAN: &str = r#"apiVersion: batch/v1
+kind: Job
+metadata:
+  name: migrate
+  annotations:
+    kustomize.toolkit.fluxcd.io/force: "sometimes"
+spec:
+  template:
+    spec:
+      containers: [{name: main, image: "${IMAGE}"}]
+---
+apiVersion: tekton.dev/v1
+kind: TaskRun
+metadata:
+  name: echo
+spec:
+  params: [{name: count, value: "8"}, {name: flag, value: "true"}]
+  taskSpec:
+    results: [{name: said}]
+    steps:
+      - name: say
+        image: tekrun.local/host
+        script: |
+          printf 'grüß 漢字 ' >$(results.said.path)
+          printf '$(params.count) $(params.flag)' >>$(results.said.path)
+"#;
+
+const SCRIPT: &str = "printf 'grüß 漢字 ' >$(results.said.path)\n\
+    printf '$(params.count) $(params.flag)' >>$(results.said.path)\n";
+
+fn objects() -> [Value; 2] {
+    let annotations = json!({"kustomize.toolkit.fluxcd.io/force": "sometimes"});
+    let pod = json!({"containers": [{"name": "main", "image": "${IMAGE}"}]});
+    let step = json!({"name": "say", "image": "tekrun.local/host", "script": SCRIPT});
+    [
+        json!({
+            "apiVersion": "batch/v1", "kind": "Job",
+            "metadata": {"name": "migrate", "annotations": annotations},
+            "spec": {"template": {"spec": pod}},
+        }),
+        json!({
+            "apiVersion": "tekton.dev/v1", "kind": "TaskRun", "metadata": {"name": "echo"},
+            "spec": {
+                "params": [{"name": "count", "value": "8"}, {"name": "flag", "value": "true"}],
+                "taskSpec": {"results": [{"name": "said"}], "steps": [step]},
+            },
+        }),
+    ]
+}
+
+fn list(items: &[Value]) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "metadata": {"resourceVersion": ""}, "items": items})
+}
+
+fn as_kubectl_gets_them() -> String {
+    let mut items = objects();
+    for item in &mut items {
+        let metadata = item["metadata"].as_object_mut().unwrap();
+        metadata.insert("uid".into(), "5d1c1b1e-8c52-4c0b-9d7a-0f6a3c1f2b10".into());
+        metadata.insert("resourceVersion".into(), "4711".into());
+        metadata.insert("creationTimestamp".into(), "2025-01-31T10:00:00Z".into());
+        metadata.insert("generation".into(), 1.into());
+        item["status"] = json!({"conditions": [{"type": "Succeeded", "status": "False"}]});
+    }
+    serde_saphyr::to_string(&list(&items)).unwrap()
+}
+
+type Encoding = fn(&str) -> Vec<u8>;
+
+fn utf8(text: &str) -> Vec<u8> {
+    text.into()
+}
+
+fn as_powershell_writes(text: &str) -> Vec<u8> {
+    let text = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+/// Each with its file's name.
+fn forms() -> Vec<(&'static str, String, Encoding)> {
+    let changed = |old: &str, new: &str| {
+        assert!(CLEAN.contains(old), "{old}");
+        CLEAN.replace(old, new)
+    };
+    let params = r#"[{name: count, value: "8"}, {name: flag, value: "true"}]"#;
+    let merged = r#"[&first {name: count, value: "8"}, {<<: *first, name: flag, value: "true"}]"#;
+    let unquoted = "[{name: count, value: 010}, {name: flag, value: yes}]";
+    let padded = changed("---\n", "---\n# nothing\n---\n\n---\n");
+    vec![
+        ("clean.yaml", CLEAN.into(), utf8),
+        ("crlf.yaml", changed("\n", "\r\n"), utf8),
+        ("bom.yaml", format!("\u{feff}{CLEAN}"), utf8),
+        ("powershell.yaml", CLEAN.into(), as_powershell_writes),
+        ("list.json", format!("{:#}", list(&objects())), utf8),
+        ("powershell.json", format!("{:#}", list(&objects())), as_powershell_writes),
+        ("got.yaml", as_kubectl_gets_them(), utf8),
+        ("empty-documents.yml", format!("---\n---\n{padded}---\n"), utf8),
+        ("anchors.yaml", changed(params, merged), utf8),
+        ("unquoted.yaml", changed(params, unquoted), utf8),
+        ("my folder/für alle.yaml", CLEAN.into(), utf8),
+    ]
+}
+
+#[test]
+fn each_form_runs() {
+    for (name, text, encode) in forms() {
+        let project = Project::new();
+        project.write(name, encode(&text));
+        let runs = project.tekrun(&["run", name, "-o", "json"]).exits(0).items();
+        assert_eq!(runs[0]["status"]["results"][0]["value"], "grüß 漢字 8 true", "{name}");
+    }
+}
+
+#[test]
+fn each_form_has_the_same_finding_and_is_mended_in_place() {
+    for (name, text, encode) in forms() {
+        // `fix` would ask a registry about any real name.
+        let (project, text) = (Project::new(), text.replace("tekrun.local/host", "${IMAGE}"));
+        let path = project.write(name, encode(&text));
+        let report = project.tekrun(&["check", "--offline", "-o", "json", name]).exits(1).stdout;
+        let report: Value = serde_json::from_str(&report).unwrap();
+        let line = text.lines().position(|line| line.contains("sometimes")).unwrap() + 1;
+        let found = report["findings"].as_array().unwrap().iter();
+        let found = Vec::from_iter(found.map(|it| json!([it["rule"], it["file"], it["line"]])));
+        assert_eq!(found, [json!(["job-immutable", name, line])]);
+        assert_eq!(report["checked"], 2, "{name}");
+
+        project.tekrun(&["fix", name]).exits(0);
+        let mended = encode(&text.replace("sometimes", "enabled"));
+        assert!(std::fs::read(path).unwrap() == mended, "{name}");
+    }
+}
+
+#[test]
+fn tabs_repeated_keys_and_letter_case_are_named() {
+    let project = Project::new();
+    let clean = CLEAN.split_once("---\n").unwrap().1;
+    // Tekton takes a repeated key, and any case within an embedded spec. Flux takes no repeated key.
+    for (old, new, words, run, check) in [
+        ("  name: echo", "\tname: echo", ["run.yaml:4", "tab"], 2, 1),
+        ("  name: echo", "  name: a\n  name: echo", ["run.yaml:5", "duplicate"], 0, 1),
+        ("  taskSpec:", "  taskspec:", ["run.yaml:7", "`taskSpec`"], 2, 1),
+        ("    results:", "    Results:", ["run.yaml:8", "`results`"], 0, 0),
+    ] {
+        let ran = project.run(&clean.replace(old, new), &["--dry-run"]).exits(run);
+        let checked = project.tekrun(&["check", "--offline", "run.yaml"]).exits(check);
+        for word in words {
+            assert!(ran.stderr.contains(word), "no {word} in:\n{}", ran.stderr);
+            assert!(
+                check == 0 || checked.stdout.contains(word),
+                "no {word} in:\n{}",
+                checked.stdout
+            );
+        }
+    }
+}
