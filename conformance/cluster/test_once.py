@@ -1,11 +1,13 @@
 """Whatever happens to the controller, every step runs exactly once and every run ends."""
 
+import json
 import random
 import signal
+import subprocess
 import time
 from collections import Counter
 
-from support import Case, condition, install, pipeline_run, step, task, task_run, until
+from support import LAB, PATIENCE, TEKRUN, Case, condition, install, lab, pipeline_run, step, task, task_run, until
 
 
 class Once(Case):
@@ -53,6 +55,27 @@ class Once(Case):
             time.sleep(dice.choice([0, 0, dice.uniform(0, 0.3), dice.uniform(0, 3)]))
             self.controller.crash()
         self.each_step_ran_once(50)
+
+    def test_the_api_server_restarts_under_runs_and_under_the_command_that_follows_one(self):
+        wait = "echo working; until [ -e /outside/go ]; do sleep 0.2; done; echo through"
+        file = self.journal / "long.json"
+        file.write_text(json.dumps(task_run("long", step(wait), task=self.volume)))
+        command = [LAB, "exec", TEKRUN, "run", "--cluster", "-n", self.ns.name, file]
+        follower = self.enterContext(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+        self.addCleanup(follower.kill)
+        self.ns.working("taskrun/long")
+        self.start(range(6))
+
+        self.addCleanup(self.controller.ready)
+        lab("apiserver", "off")
+        try:
+            (self.journal / "go").touch()
+            self.assertIn("cannot be reached", lab("exec", TEKRUN, "list", "--cluster", check=False).stderr)
+        finally:
+            lab("apiserver", "on")
+        self.each_step_ran_once(7)
+        printed = follower.communicate(timeout=PATIENCE)[1]
+        self.assertEqual((follower.returncode, printed.count("| working"), printed.count("| through")), (0, 1, 1))
 
     def two_replicas(self):
         self.addCleanup(self.controller.ready)
