@@ -52,7 +52,7 @@ class Local:
         return medians(self.rounds * QUICK, lambda: self.run(WORKLOADS / "chain.yaml"))[0]
 
     def chain(self) -> Iterator[Figure]:
-        podman = [*peers.podman(self.folder / "podman"), "run", "--rm", IMAGE, "sh", "-c", "echo done"]
+        podman = [*peers.podman(self.folder / "podman"), "run", "--rm", *peers.LIMITS, IMAGE, "sh", "-c", "echo done"]
         output(*podman)
         own, theirs = medians(
             self.rounds * 2 + 1,
@@ -86,6 +86,9 @@ class Local:
         def afresh(trial: Callable[[], float]) -> float:
             copy.unlink(missing_ok=True)
             self.settle()
+            # A virtual machine is slow to touch memory that has lain free, which would flatter tekrun.
+            seconds(["cat", workspace / "log"], stdout=copy)
+            copy.unlink()
             return trial()
 
         own, theirs, memory = medians(

@@ -10,6 +10,8 @@ from figures import Command, output
 from images import shell
 
 LAB_STATE = Path(os.environ.get("LAB_STATE", "/var/tmp/lab"))
+# By default Podman asks for more than a confined machine may grant.
+LIMITS = ["--ulimit=nofile=1024", "--ulimit=nproc=1024"]
 
 
 def mount_cgroups() -> None:

@@ -82,7 +82,7 @@ impl Mask {
     }
 
     pub(super) fn stream(&self) -> Stream<'_> {
-        Stream { mask: self, held: Vec::new(), masked: Vec::new() }
+        Stream { mask: self, held: Vec::new() }
     }
 
     /// Masks `bytes` up to `limit`, or to the end of a value that spans it, and says how far it got.
@@ -117,31 +117,26 @@ impl Mask {
 pub(super) struct Stream<'a> {
     mask: &'a Mask,
     held: Vec<u8>,
-    masked: Vec<u8>,
 }
 
 impl Stream<'_> {
-    pub(super) fn push<'a>(&'a mut self, bytes: &'a [u8]) -> &'a [u8] {
-        let Some(searcher) = &self.mask.searcher else { return bytes };
-        // Most pieces hold no value, and need not be copied.
-        if self.held.is_empty() && !searcher.is_match(bytes) {
-            let (clear, undecided) = bytes.split_at(self.mask.undecided(bytes));
-            self.held.extend_from_slice(undecided);
-            return clear;
+    /// Appends to `masked` all that is decided.
+    pub(super) fn push(&mut self, bytes: &[u8], masked: &mut Vec<u8>) {
+        let mask = self.mask;
+        // Mostly nothing is held, and a copy is spared.
+        if self.held.is_empty() {
+            let end = mask.apply(bytes, mask.undecided(bytes), masked);
+            self.held.extend_from_slice(&bytes[end..]);
+        } else {
+            self.held.extend_from_slice(bytes);
+            let end = mask.apply(&self.held, mask.undecided(&self.held), masked);
+            self.held.drain(..end);
         }
-        self.held.extend_from_slice(bytes);
-        self.release(self.mask.undecided(&self.held))
     }
 
-    pub(super) fn finish(&mut self) -> &[u8] {
-        self.release(self.held.len())
-    }
-
-    fn release(&mut self, limit: usize) -> &[u8] {
-        self.masked.clear();
-        let end = self.mask.apply(&self.held, limit, &mut self.masked);
-        self.held.drain(..end);
-        &self.masked
+    pub(super) fn finish(&mut self, masked: &mut Vec<u8>) {
+        let held = std::mem::take(&mut self.held);
+        self.mask.apply(&held, held.len(), masked);
     }
 }
 
@@ -163,15 +158,17 @@ mod tests {
         let output = "sessesame-seed, sesame-see, line two sesa";
         for size in 1..=output.len() {
             let (mut stream, mut seen) = (mask.stream(), Vec::new());
-            output.as_bytes().chunks(size).for_each(|chunk| seen.extend(stream.push(chunk)));
-            seen.extend(stream.finish());
+            output.as_bytes().chunks(size).for_each(|chunk| stream.push(chunk, &mut seen));
+            stream.finish(&mut seen);
             assert_eq!(String::from_utf8(seen).unwrap(), "ses***, ***-see, *** sesa", "{size}");
         }
     }
 
     #[test]
     fn only_the_start_of_a_value_is_held_back() {
-        assert_eq!(mask(&[("a", "sesame")]).stream().push(b"50% ses"), b"50% ");
+        let mut seen = Vec::new();
+        mask(&[("a", "sesame")]).stream().push(b"50% ses", &mut seen);
+        assert_eq!(seen, b"50% ");
     }
 
     #[test]

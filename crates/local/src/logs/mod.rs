@@ -3,21 +3,27 @@
 mod mask;
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, PipeReader, Read, Write};
 use std::path::Path;
+use std::sync::mpsc;
+use std::thread;
 
 pub(crate) use self::mask::Mask;
 use crate::home::make_private;
 use crate::{Error, LogSource, Reporter};
 
-/// A pipe's capacity, so that one read empties it.
-const CHUNK: usize = 64 << 10;
+/// A new pipe's capacity, so that one read empties it.
+const PIPE: usize = 64 << 10;
+/// The most that any user may ask for. A flood then wakes each side a sixteenth as often.
+const WIDE_PIPE: usize = 1 << 20;
+/// One is filled while one is shown. A reporter that is slower holds the container up.
+const PIECES: usize = 2;
 
 /// Copies `output` to its end, with Secrets masked. This blocks.
 ///
 /// It reads on after a failed write, since a container whose output is not read would stall.
 pub(crate) fn record(
-    mut output: impl Read,
+    output: PipeReader,
     path: &Path,
     mask: &Mask,
     source: &LogSource,
@@ -27,22 +33,61 @@ pub(crate) fn record(
     let mut file = folder.and_then(|()| File::create(path).map_err(Error::at(path)));
     // For `Store::is_recording`. Where files cannot be locked, the log is still worth having.
     let _ = file.as_ref().map(File::lock);
-    let mut emit = |bytes: &[u8]| {
-        if let Ok(Err(error)) = file.as_mut().map(|file| file.write_all(bytes)) {
-            file = Err(Error::at(path)(error));
-        }
-        reporter.output(source, bytes);
-    };
-    let (mut stream, mut buffer) = (mask.stream(), vec![0; CHUNK]);
-    let outcome = loop {
-        match output.read(&mut buffer) {
-            Ok(0) => break Ok(()),
-            Ok(length) => emit(stream.push(&buffer[..length])),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => break Err(Error::at(path)(error)),
+    let ((fill, filled), (empty, emptied)) = (mpsc::channel::<Vec<u8>>(), mpsc::channel());
+    (0..PIECES).for_each(|_| drop(empty.send(Vec::new())));
+    let report = move || {
+        for mut piece in filled {
+            reporter.output(source, &piece);
+            piece.clear();
+            let _ = empty.send(piece);
         }
     };
-    emit(stream.finish());
+    let read = thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, report)?;
+        let (mut output, mut stream, fill) = (Output::new(output), mask.stream(), fill);
+        for mut piece in emptied {
+            let bytes = output.next()?;
+            match bytes {
+                [] => stream.finish(&mut piece),
+                _ => stream.push(bytes, &mut piece),
+            }
+            if let Ok(Err(error)) = file.as_mut().map(|file| file.write_all(&piece)) {
+                file = Err(Error::at(path)(error));
+            }
+            if fill.send(piece).is_err() || bytes.is_empty() {
+                break;
+            }
+        }
+        io::Result::Ok(())
+    });
     reporter.output_ended(source);
-    file.map(drop).and(outcome)
+    file.map(drop).and(read.map_err(Error::at(path)))
+}
+
+/// A pipe that is widened once it has been full. Each user has only so much memory for pipes.
+struct Output {
+    pipe: PipeReader,
+    buffer: Vec<u8>,
+}
+
+impl Output {
+    fn new(pipe: PipeReader) -> Self {
+        Self { pipe, buffer: vec![0; PIPE] }
+    }
+
+    /// What has come since the last call, or nothing at the end.
+    fn next(&mut self) -> io::Result<&[u8]> {
+        let length = loop {
+            match self.pipe.read(&mut self.buffer) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                outcome => break outcome?,
+            }
+        };
+        if length == self.buffer.len() && length < WIDE_PIPE {
+            #[cfg(target_os = "linux")]
+            let _ = rustix::pipe::fcntl_setpipe_size(&self.pipe, WIDE_PIPE);
+            self.buffer.resize(WIDE_PIPE, 0);
+        }
+        Ok(&self.buffer[..length])
+    }
 }

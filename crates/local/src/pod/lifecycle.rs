@@ -2,7 +2,7 @@
 
 pub(super) mod visit;
 
-use std::io::Read;
+use std::io::PipeReader;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -97,7 +97,7 @@ impl Blueprint {
         report
     }
 
-    fn record(&self, container: &str, output: impl Read) {
+    fn record(&self, container: &str, output: PipeReader) {
         let (uid, container) = (self.owner.clone().unwrap_or_default(), container.to_owned());
         let (source, context) =
             (LogSource { uid, attempt: self.attempt, container }, &self.context);

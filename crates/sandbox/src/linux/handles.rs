@@ -75,7 +75,6 @@ impl Pod {
         let mut process = tokio::process::Command::new(program)
             .arg0(warden::NAME)
             .env_clear()
-            .current_dir("/")
             .stdin(theirs)
             .stdout(Stdio::null())
             .stderr(Stdio::null())

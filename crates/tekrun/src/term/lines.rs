@@ -71,16 +71,19 @@ impl Lines {
 
     /// Appends the whole lines at the front that need no cleaning, and gives their length.
     fn pass_plain_lines(&self, bytes: &[u8], out: &mut Vec<u8>) -> usize {
-        const BLOCK: usize = 256;
         if !self.partial.is_empty() || !self.styles.is_empty() {
             return 0;
         }
-        let plain = bytes.chunks(BLOCK).take_while(|block| is_plain(block)).map(<[u8]>::len).sum();
-        memchr_iter(b'\n', &bytes[..plain]).fold(0, |start, end| {
+        let mut start = 0;
+        for end in memchr_iter(b'\n', bytes) {
+            if !is_plain(&bytes[start..end]) {
+                break;
+            }
             out.extend_from_slice(self.prefix.as_bytes());
             out.extend_from_slice(&bytes[start..=end]);
-            end + 1
-        })
+            start = end + 1;
+        }
+        start
     }
 
     /// Appends the line that has not ended, if there is one.
@@ -144,9 +147,18 @@ impl Lines {
     }
 }
 
-/// With no early exit, this looks at many bytes at a time.
-fn is_plain(bytes: &[u8]) -> bool {
-    bytes.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~' | b'\t' | b'\n'))
+/// Whether all is printable ASCII. It looks at eight bytes at a time.
+fn is_plain(line: &[u8]) -> bool {
+    const EACH: u64 = u64::MAX / 0xff;
+    // A byte below a space borrows, and one above a tilde has or gets its top bit.
+    let marks = |word: &[u8; 8]| {
+        let word = u64::from_ne_bytes(*word);
+        word.wrapping_sub(EACH * u64::from(b' ')) | word.wrapping_add(EACH) | word
+    };
+    let Some(last) = line.last_chunk() else {
+        return line.iter().all(|it| (b' '..=b'~').contains(it));
+    };
+    line.as_chunks().0.iter().fold(marks(last), |all, word| all | marks(word)) & (EACH << 7) == 0
 }
 
 /// The length of the escape sequence that starts `text`, by ECMA-48. None outlasts its line.
@@ -200,6 +212,17 @@ mod tests {
             \x1b[31md\x1b[m\te\xff\n\x1b]endless\n\nlast";
         assert_eq!(text(log, Filter::Text), "> abcd\te\u{fffd}\n> \n> \n> last\n");
         assert!(text(log, Filter::Colours).starts_with("> abc\x1b[31md\x1b[m\te"));
+    }
+
+    #[test]
+    fn any_byte_in_any_place_is_judged_as_it_is_alone() {
+        for (length, byte) in (1..20).flat_map(|length| (0..=u8::MAX).map(move |it| (length, it))) {
+            for (at, filler) in (0..length).flat_map(|at| [(at, b' '), (at, b'~')]) {
+                let mut line = vec![filler; length];
+                line[at] = byte;
+                assert_eq!(is_plain(&line), (b' '..=b'~').contains(&byte), "{line:?}");
+            }
+        }
     }
 
     #[test]

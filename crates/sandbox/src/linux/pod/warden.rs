@@ -29,6 +29,8 @@ pub fn take_over() {
 
 fn serve() -> io::Result<()> {
     rustix::thread::set_name(c"tekrun-pod")?;
+    // Were the caller to ask for this, a static program would have to fork, and copy its page tables.
+    std::env::set_current_dir("/")?;
     sys::set_reaps_children(false);
     rustix::process::umask(0o022.into());
     let caller = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
