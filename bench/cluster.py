@@ -1,11 +1,13 @@
 """Runs on the lab's cluster, with whichever controller it has."""
 
+import functools
 import json
 import random
 import re
 import statistics
+import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 import controllers
@@ -90,7 +92,7 @@ def writes() -> int:
     (run,) = finish("one")
     time.sleep(3)
     requests = requests_to_write() - before - 1
-    events = [it for it in items("events") if it["involvedObject"]["apiVersion"].startswith("tekton.dev/")]
+    events = [it for it in items("events") if it["involvedObject"]["kind"] in ("PipelineRun", "TaskRun")]
     of_run = [it for it in events if it["involvedObject"]["name"].startswith(run.split("/")[1])]
     remove([run])
     return requests + sum(int(it.get("count", 1)) for it in of_run)
@@ -100,16 +102,18 @@ def writes() -> int:
 class Results:
     """Of one controller."""
 
+    name: str
     by_measure: dict[str, float] = field(default_factory=dict)
 
     def take(self, measures: Collection[str], rounds: int) -> None:
         # Nodes pull the images, and the controller opens its connections.
         remove(finish("fan"))
-        self.by_measure |= {it: typical(it, rounds) for it in TARGETS if it in measures}
-        if "memory" in measures:
-            self.by_measure["memory"] = controllers.megabytes()
-        if "writes" in measures:
-            self.by_measure["writes"] = statistics.mean(writes() for _ in range(SHORT))
+        trials: dict[str, Callable[[], float]] = {it: functools.partial(typical, it, rounds) for it in TARGETS}
+        trials["memory"] = controllers.megabytes
+        trials["writes"] = lambda: statistics.mean(writes() for _ in range(SHORT))
+        for measure in (it for it in trials if it in measures):
+            self.by_measure[measure] = trials[measure]()
+            print(f"{self.name}, {measure}: {self.by_measure[measure]:.3g}", file=sys.stderr)
 
     def peer(self, measure: str) -> tuple[str, float] | None:
         return ("Tekton", self.by_measure[measure]) if measure in self.by_measure else None

@@ -34,7 +34,7 @@ def figures(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
     if not set(measures) & set(cluster.MEASURES):
         return
 
-    own, tekton = cluster.Results(), cluster.Results()
+    own, tekton = cluster.Results("tekrun"), cluster.Results("Tekton")
     if options.tekton:
         with controllers.tekton(options.tekton):
             tekton.take(measures, rounds)

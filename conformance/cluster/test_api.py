@@ -41,6 +41,7 @@ class Api(Case):
         ]:
             self.assertIn(words, self.ns.patch("pr/run", {"spec": patch}, check=False).stderr)
         self.assertEqual(self.ns.items("taskruns"), [])
+        self.assertEqual(self.ns.get("pr/run")["metadata"]["labels"]["tekton.dev/pipeline"], "run")
         theirs = {"annotations": {"chains.tekton.dev/signed": "true"}, "finalizers": ["tekrun.test/hold"]}
         self.ns.patch("pr/run", {"metadata": theirs, "spec": {"status": None}})
         self.addCleanup(self.ns.patch, "pr/run", {"metadata": {"finalizers": None}})

@@ -1,6 +1,7 @@
 """Installing, sharing a cluster with Tekton, and leaving."""
 
 import json
+import threading
 import os
 from unittest import mock
 
@@ -56,6 +57,18 @@ class Install(Case):
         tekrun("uninstall", "--purge")
         until("the kinds to go", lambda: not self.ns.items("crds"))
         self.assertIn("`tekrun install`", tekrun("list", "--cluster", check=False).stderr)
+
+    def test_an_install_waits_until_what_a_purge_deletes_is_gone(self):
+        held = thing("Task", "held", spec={"steps": [step("true")]})
+        held["metadata"]["finalizers"] = ["tekrun.test/hold"]
+        self.ns.create(held)
+        tekrun("uninstall", "--purge")
+        release = threading.Timer(5, self.ns.patch, ["task/held", {"metadata": {"finalizers": None}}])
+        release.start()
+        install()
+        release.join()
+        until("the Task to go", lambda: not self.ns.get("task/held"))
+        self.ns.create(held | {"metadata": {"name": "new"}})
 
     def test_beside_tekton_it_takes_only_the_runs_that_ask(self):
         # Enough of Tekton to be found: its controller's Deployment, which is never scheduled.

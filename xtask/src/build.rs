@@ -81,6 +81,8 @@ impl Architecture {
         }
         // Given to the last crate alone, these leave the others as an ordinary build has them.
         cargo.args(["--", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"]);
+        // Relocating it would cost each process over 4 MB, and each pod the time for that.
+        cargo.arg("-Crelocation-model=static");
         let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
         ensure!(output.status.success(), "{name} does not build for {}", self.name);
         let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();

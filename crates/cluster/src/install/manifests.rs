@@ -121,7 +121,11 @@ impl Installation {
             "image": image.reference,
             "command": [names::CONTROLLER_PROGRAM],
             "args": args,
-            "env": [{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
+            "env": [
+                {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+                // Otherwise glibc keeps a heap for each thread, and each stays as large as it has been.
+                {"name": "MALLOC_ARENA_MAX", "value": "1"},
+            ],
             "ports": [
                 {"name": "webhooks", "containerPort": names::WEBHOOK_PORT},
                 {"name": "metrics", "containerPort": names::MONITORING_PORT},

@@ -110,7 +110,9 @@ impl Installer {
     pub async fn apply(&self, installation: &Installation) -> Result<(), Error> {
         readiness::check_nodes(&self.client, installation).await?;
         for object in installation.manifests() {
-            api::apply(&self.api(&object), &object, true).await?;
+            let api = self.api(&object);
+            readiness::outwait_deletion(&api, &object).await?;
+            api::apply(&api, &object, true).await?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::{DynamicObject, ListParams, PostParams};
 use kube::{Api, Client};
-use serde_json::json;
+use serde_json::{Value, json};
 use tekrun_diagnosis::Cause;
 use tekrun_engine::placement::{self, Node};
 use tekrun_model::Kind;
@@ -34,6 +34,25 @@ pub(super) async fn check_nodes(client: &Client, installation: &Installation) ->
             "{why}; build it for every architecture with `cargo xtask image --all`"
         ))
     })
+}
+
+/// What is applied to an object that is being deleted goes with it. A purged CRD lingers for as long
+/// as its objects do.
+pub(super) async fn outwait_deletion(
+    api: &Api<DynamicObject>,
+    object: &Value,
+) -> Result<(), Error> {
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    let deadline = Instant::now() + PATIENCE;
+    while api.get_opt(name).await?.is_some_and(|it| it.metadata.deletion_timestamp.is_some()) {
+        if Instant::now() > deadline {
+            return Err(Error::Late(format!(
+                "`{name}` is still being deleted; see whether a finalizer holds it, or one of its objects"
+            )));
+        }
+        sleep(PAUSE).await;
+    }
+    Ok(())
 }
 
 pub(super) async fn wait(client: &Client) -> Result<(), Error> {

@@ -5,11 +5,15 @@ use kube::api::DynamicObject;
 use kube::core::Status;
 use kube::core::admission::AdmissionRequest;
 use kube::core::conversion::{ConversionRequest, ConversionResponse, ConversionReview};
+use serde::Deserialize;
 use serde_json::{Value, json};
+use tekrun_engine::{labels, pipeline};
 use tekrun_model::admission;
+use tekrun_model::kubernetes::ObjectMeta;
 
 use super::Verdict;
 use crate::controller::Context;
+use crate::names;
 
 /// A large pipeline takes a while, and the threads that carry out runs must not wait for it.
 pub(super) async fn admit(
@@ -20,9 +24,26 @@ pub(super) async fn admit(
     let settings = context.settings.borrow().clone();
     let judge = move || {
         let (old, engine) = (request.old_object.map(|old| json!(old)), &settings.engine);
-        admission::admit(&object, old.as_ref(), &engine.defaults, &engine.features)
+        let mut admitted =
+            admission::admit(&object, old.as_ref(), &engine.defaults, &engine.features)?;
+        if old.is_none() {
+            label(&mut admitted.object);
+        }
+        Ok(admitted)
     };
     tokio::task::spawn_blocking(judge).await.unwrap_or_else(|error| Err(vec![error.to_string()]))
+}
+
+fn label(object: &mut Value) {
+    let (spec, metadata) = (&object["spec"], ObjectMeta::deserialize(&object["metadata"]));
+    let reference = spec.get("pipelineRef").map(|it| it["name"].as_str().unwrap_or_default());
+    if object["kind"] == "PipelineRun"
+        && spec["managedBy"].as_str().is_none_or(|it| it == names::CONTROLLER)
+        && let Ok(metadata) = metadata
+        && let Some(name) = pipeline::foreseen_label(&metadata, reference).map(Value::from)
+    {
+        object["metadata"]["labels"][labels::PIPELINE] = name;
+    }
 }
 
 pub(super) async fn convert(Json(review): Json<ConversionReview>) -> Json<ConversionReview> {

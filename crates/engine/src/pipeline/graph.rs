@@ -157,15 +157,22 @@ impl Graph {
 
     /// Hands the Pipeline's labels and annotations to its run.
     pub(super) fn label(&self, run: &mut ObjectMeta) {
-        let name = match (&self.named, &run.generate_name) {
-            (Some(pipeline), _) => pipeline.name(),
-            (None, Some(prefix)) => names::label_value(prefix),
-            (None, None) => run.name(),
-        };
-        let name = name.to_owned();
+        let name = self.named.as_ref().map_or_else(|| own_name(run), |it| it.name()).to_owned();
         labels::set(&mut run.labels, labels::PIPELINE, &name);
         self.named.iter().for_each(|pipeline| labels::inherit(run, pipeline));
     }
+}
+
+/// What a pipeline that is written in its run goes by.
+fn own_name(run: &ObjectMeta) -> &str {
+    run.generate_name.as_deref().map_or(run.name(), names::label_value)
+}
+
+/// What the label [`labels::PIPELINE`] of a new run will most likely be. A webhook that sets it saves
+/// the controller a write.
+pub fn foreseen_label<'a>(run: &'a ObjectMeta, reference: Option<&'a str>) -> Option<&'a str> {
+    Some(reference.unwrap_or_else(|| own_name(run)))
+        .filter(|it| tekrun_model::kubernetes::is_dns_label(it))
 }
 
 fn nodes(

@@ -24,7 +24,7 @@ use tekrun_model::{Metadata, PipelineRun, PipelineRunRequest, Verdict};
 
 use self::clock::Clock;
 pub use self::foresight::{check, check_run};
-pub use self::graph::{Graph, Node};
+pub use self::graph::{Graph, Node, foreseen_label};
 pub use self::pins::Pins;
 pub use self::record::{
     await_reference, claims, forgo_claims, hold_back, is_starting, made, note_made, previews,
