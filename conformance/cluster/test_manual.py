@@ -79,7 +79,7 @@ class Manual(Case):
         kubectl = lambda *args, **options: lab("kubectl", *args, **options)
         namespaces = ["ci", "shop", "web"]
         self.addCleanup(kubectl, "delete", "namespace", *namespaces, "tekton-pipelines-resolvers", "--ignore-not-found")
-        self.addCleanup(kubectl, "delete", "deployment/web", "pod/web-0", "serviceaccount/web", "--ignore-not-found")
+        self.addCleanup(kubectl, "delete", "deployment/web", "pod/web-0", "--ignore-not-found")
         kubectl("delete", "namespace", "tekton-pipelines-resolvers", "--ignore-not-found")
         labels = {"app": "web"}
         spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": WEB}}
@@ -87,8 +87,7 @@ class Manual(Case):
             kubectl("create", "namespace", name)
         for name in ["default", "shop"]:
             kubectl("create", "-n", name, "-f", "-", stdin=json.dumps(thing("Deployment", "web", "apps/v1", spec=spec)))
-        for it in [thing("Pod", "web-0", "v1", spec=WEB), thing("ServiceAccount", "web", "v1")]:
-            kubectl("create", "-f", "-", stdin=json.dumps(it))
+        kubectl("create", "-f", "-", stdin=json.dumps(thing("Pod", "web-0", "v1", spec=WEB)))
 
     def test_every_command_of_the_manual(self):
         self.furnish_the_cluster()
@@ -99,10 +98,10 @@ class Manual(Case):
                 _, shell = self.project()
                 # The controller stays as it is, in the lab's registry and on its node.
                 own = "registry.lab.test/tekrun --node-selector kubernetes.io/hostname=amd64-1"
-                command = [
-                    *shell,
-                    line.replace("registry.example.com/ci/tekrun", own).replace("node/n1", "node/amd64-1"),
-                ]
+                command = [*shell, line.replace("registry.example.com/ci/tekrun", own)]
+                if re.match("kubectl .*delete", line):
+                    # The lab has no Tekton to remove.
+                    command[-1] += " --ignore-not-found"
                 if line.startswith("tekrun ui"):
                     self.serves(command)
                 elif "--runtime docker" in line:

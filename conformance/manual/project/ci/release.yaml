@@ -1,8 +1,9 @@
-# Its tasks fail until the workspace has the file `mended`.
+# `build` fails until the workspace has the file `mended`.
 apiVersion: tekton.dev/v1
 kind: PipelineRun
 metadata: {name: release}
 spec:
+  workspaces: [{name: source, emptyDir: {}}]
   pipelineSpec:
     workspaces: [{name: source}]
     tasks:
@@ -15,4 +16,4 @@ spec:
         matrix: {params: [{name: os, value: [linux, plan9]}]}
         taskSpec:
           params: [{name: os}]
-          steps: [{name: test, image: tekrun.local/host, script: test -e $(workspaces.source.path)/mended}]
+          steps: [{name: test, image: tekrun.local/host, script: echo tested}]

@@ -118,7 +118,7 @@ pub(crate) fn surroundings(args: &RunArgs, namespace: &str) -> Result<(Catalog, 
     let given = secrets::read(&args.secrets, &mut notices);
     secrets::add(&given, Arc::make_mut(&mut catalog), &mut notices);
     reader.variables.provide_secret(&mut catalog);
-    let folders = workspaces::apply(&args.workspaces, &mut [], &mut notices);
+    let (folders, _) = workspaces::claims(&args.workspaces, &mut notices);
     Failure::if_any_error(notices)?;
     Ok((Arc::unwrap_or_clone(catalog), folders))
 }

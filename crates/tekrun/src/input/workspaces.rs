@@ -67,22 +67,34 @@ pub(super) fn apply(
     notices: &mut Vec<Notice>,
 ) -> Folders {
     candidates.iter_mut().for_each(bind_scratch);
-    let mut folders = Folders::default();
-    for (name, folder) in BTreeMap::from_iter(given.iter().cloned()) {
+    let (folders, claims) = claims(given, notices);
+    for (name, claim) in claims {
         notices.extend(unknown_name(
             candidates,
             (&format!("-w {name}"), "workspace", &name),
             |interface| interface.workspaces.iter().map(String::as_str).collect(),
         ));
+        candidates.iter_mut().for_each(|it| bind(it, &name, &claim));
+    }
+    folders
+}
+
+/// The folders, and the claim of each workspace. The same flags always give the same claims.
+pub(super) fn claims(
+    given: &[(String, PathBuf)],
+    notices: &mut Vec<Notice>,
+) -> (Folders, BTreeMap<String, String>) {
+    let (mut folders, mut claims) = (Folders::default(), BTreeMap::new());
+    for (name, folder) in BTreeMap::from_iter(given.iter().cloned()) {
         match folders.claim_for(&folder) {
-            Ok(claim) => candidates.iter_mut().for_each(|it| bind(it, &name, &claim)),
+            Ok(claim) => drop(claims.insert(name, claim)),
             Err(error) => notices.push(Notice::error(format!(
                 "-w {name}: cannot use {}: {error}",
                 folder.display()
             ))),
         }
     }
-    folders
+    (folders, claims)
 }
 
 fn bind(candidate: &mut Candidate<'_>, name: &str, claim: &str) {

@@ -121,3 +121,13 @@ fn without_a_terminal_a_command_runs_and_mistakes_are_named() {
     std::fs::rename(session.path().join("claims"), session.path().join("moved")).unwrap();
     shell(&[]).exits(2).says(&["the workspace `work` is gone"]);
 }
+
+#[test]
+fn a_folder_of_the_run_is_bound_again() {
+    let project = Project::new();
+    project.write("tree/file", "from the tree");
+    let spec = format!("{{workspaces: [{{name: w}}], steps: [{}]}}", step("main", "false"));
+    project.run(&object("Task", "t", &spec), &["-w", "w=tree"]).exits(1);
+    let shown = project.tekrun(&["shell", "last", "--", "cat", "/workspace/w/file"]);
+    shown.exits(0).prints(&["from the tree"]);
+}
