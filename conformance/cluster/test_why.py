@@ -33,7 +33,18 @@ def job(name, image, annotations=None, **more):
 class Why(Case):
     def why(self, what, *words, never=()):
         """Waits until `why` has an answer that holds the first of these words."""
-        said = until(f"{what}: {words[0]}", lambda: words[0] in (it := self.ask("why", what).stdout) and it)
+        answers = []
+
+        def look():
+            answers.append(self.ask("why", what).stdout)
+            return words[0] in answers[-1]
+
+        try:
+            until(f"{what}: {words[0]}", look)
+        except AssertionError as error:
+            error.add_note("".join(dict.fromkeys(answers)))
+            raise
+        said = answers[-1]
         for word in words:
             self.assertIn(word, said)
         for word in never:

@@ -129,6 +129,11 @@ fn a_templates_cost_grows_with_its_length_and_not_with_its_paths() {
     let independent = unit((0..300).map(flag).collect());
     check("a.service.tmpl", &independent).exits(0).prints(&["0 errors"]).never("too many");
 
+    let call = r#"{{ template "t" . }}"#;
+    let endless =
+        unit(format!(r#"{{{{ define "t" }}}}{call}{call}{{{{ end }}}}  {call} \"#) + "\n");
+    check("a.service.tmpl", &endless).exits(0).prints(&["1 checked"]).never("too often");
+
     let arm = |n| format!("{{{{- else if .Mode{n} }}}}\n  --mode-{n} \\\n");
     let arms = String::from_iter((0..700).map(arm));
     let exclusive = unit(format!("{{{{- if .Mode }}}}\n{arms}{{{{- end }}}}\n"));

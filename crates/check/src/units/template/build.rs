@@ -8,8 +8,8 @@ use super::tokens::{Action, Token};
 use super::tree::{Arm, Part, Tree};
 
 const MAX_NESTING: usize = 100;
-/// How many tokens may be read, as a template that is called is read again at each call.
-const MAX_TOKENS: usize = 2_000_000;
+/// How many tokens may be read again, as a template that is called is read at each call.
+const MAX_REREAD: usize = 200_000;
 /// Past this size, a condition or a variable's value counts as a fact of its own.
 const MAX_TERM: usize = 400;
 
@@ -31,6 +31,8 @@ struct Builder<'a> {
     values: Vec<Expression>,
     /// Where the body of each `define` starts.
     defined: HashMap<&'a str, usize>,
+    /// Where those start that are being read. What one gives by calling itself is not known.
+    calls: Vec<usize>,
 }
 
 /// The `else` or `end` that closes a body, with the rest of its action.
@@ -66,6 +68,7 @@ pub(super) fn build(text: &str, tokens: &[Token]) -> Result<Tree, String> {
         tree: Tree::default(),
         values: vec![root.clone()],
         defined,
+        calls: Vec::new(),
     };
     let scope = Scope { dot: root, variables: [("$".to_owned(), 0)].into(), arm: None, depth: 0 };
     match builder.body(scope.clone())? {
@@ -83,7 +86,7 @@ impl<'a> Builder<'a> {
         scope.depth += 1;
         while let Some(token) = self.tokens.get(self.next) {
             (self.next, self.read) = (self.next + 1, self.read + 1);
-            if scope.depth > MAX_NESTING || self.read > MAX_TOKENS {
+            if scope.depth > MAX_NESTING || self.read > self.tokens.len() + MAX_REREAD {
                 return Err("it nests too deeply, or calls its templates too often".to_owned());
             }
             let action = match token {
@@ -106,16 +109,11 @@ impl<'a> Builder<'a> {
                 "if" | "with" | "range" => parts.push(self.choice(word, rest, &scope)?),
                 "define" => self.skip_definition(&scope)?,
                 "block" => parts.extend(self.called(rest, &scope)?),
-                "template"
-                    if named(rest).is_some_and(|it| self.defined.contains_key(it.0))
-                        && scope.depth < MAX_NESTING / 4 =>
-                {
-                    let start = named(rest)
-                        .and_then(|it| self.defined.get(it.0))
-                        .copied()
-                        .unwrap_or(self.next);
+                "template" if let Some(start) = self.callee(rest, &scope) => {
                     let resume = std::mem::replace(&mut self.next, start);
+                    self.calls.push(start);
                     parts.extend(self.called(rest, &scope)?);
+                    self.calls.pop();
                     self.next = resume;
                 }
                 _ if is_silent => drop(assignment(body).map(|_| self.pipeline(body, &mut scope))),
@@ -123,6 +121,11 @@ impl<'a> Builder<'a> {
             }
         }
         Ok((parts, None))
+    }
+
+    fn callee(&self, call: &str, scope: &Scope) -> Option<usize> {
+        let start = *self.defined.get(named(call)?.0)?;
+        (!self.calls.contains(&start) && scope.depth < MAX_NESTING / 4).then_some(start)
     }
 
     /// A file that is nothing but definitions stands for the one of them that is a cloud-config.
