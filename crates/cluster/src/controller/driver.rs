@@ -161,7 +161,8 @@ impl Driver {
         let context = self.context.clone();
         let _worker = context.workers.acquire().await;
         let late = || Error::Late("the API server or a registry has stopped answering".to_owned());
-        timeout(LONGEST_TURN, self.work(&context)).await.unwrap_or_else(|_| Err(late()))
+        // A turn's state is large, and most runs are between turns.
+        timeout(LONGEST_TURN, Box::pin(self.work(&context))).await.unwrap_or_else(|_| Err(late()))
     }
 
     async fn work(&mut self, context: &Context) -> Result<Option<Next>, Error> {

@@ -32,7 +32,8 @@ use crate::settings::LiveSettings;
 use crate::{Options, names};
 
 /// How many runs are worked on at once. The rest wait, and cost the API server nothing.
-pub(crate) const WORKERS: usize = 64;
+/// Each worker may hold a connection, whose buffers outlast a burst.
+pub(crate) const WORKERS: usize = 24;
 
 /// What every run and the webhooks share.
 pub(crate) struct Context {
