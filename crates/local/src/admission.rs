@@ -30,7 +30,7 @@ pub enum Admission {
     Refused(Vec<Invalid>),
 }
 
-/// Looks at a run that has been through [`identify`].
+/// Looks at a run that has been through [`identify`](crate::identify).
 pub fn admit(run: &Run, catalog: &Catalog, allow: Allow) -> Admission {
     let mut review = Review {
         catalog,
