@@ -1,8 +1,8 @@
 """Installing, sharing a cluster with Tekton, and leaving."""
 
 import json
-import threading
 import os
+import threading
 from unittest import mock
 
 from support import Case, install, pipeline_run, step, task, task_run, tekrun, thing, until
