@@ -18,6 +18,8 @@ fn with_one_id(project: &Project, script: &str, argument: &Path) -> Finished {
     let program = Path::new(env!("CARGO_BIN_EXE_tekrun")).parent().unwrap();
     let path = format!("{}:{}", program.display(), std::env::var("PATH").unwrap());
     let mut command = project.other_command("unshare".as_ref());
+    // The cache goes by the ids of the namespace above too.
+    command.args(["--map-root-user", "unshare"]);
     command.args(["--map-root-user", "--mount", "sh", "-ec", script, "sh"]).arg(argument);
     Running::start(command.env("PATH", path)).finish()
 }
