@@ -45,6 +45,8 @@ spec:
         - {name: ssl-ca-directory, workspace: authority}
 
     - name: clone-by-ssh
+      # So that without logins, it is always `clone` that fails.
+      runAfter: [clone]
       taskRef: {name: git-clone}
       params:
         - {name: url, value: $(params.ssh-url)}
