@@ -1,6 +1,8 @@
 """One bad object fails alone, and the controller goes on without a restart."""
 
-from support import Case, claim_template, lab, pipeline_run, step, task, task_run
+import json
+
+from support import Case, claim_template, lab, pipeline_run, step, task, task_run, tekrun
 
 SEND = """
 import http.client, ssl, sys
@@ -48,6 +50,16 @@ class Limits(Case):
         self.ends("pipelinerun/void", "True", "Completed")
         self.succeeds("taskrun/colliding")
         self.the_controller_goes_on()
+
+    def test_a_run_that_nests_too_deeply_to_be_read_hides_no_other(self):
+        self.ns.create(task_run("deep", step("true")))
+        self.succeeds("taskrun/deep")
+        nest = json.loads("[" * 300 + "]" * 300)
+        self.ns.patch("taskrun/deep", {"status": {"nest": nest}}, "--subresource=status")
+        self.assertEqual(self.ns.status("taskrun/deep")["nest"], nest)
+        self.the_controller_goes_on()
+        listed = tekrun("list", "--cluster", "-n", self.ns.name).stdout
+        self.assertCountEqual([row.split()[0] for row in listed.splitlines()], ["NAME", "deep", "plain"])
 
     def test_a_webhook_refuses_a_body_past_its_limit(self):
         ports = self.pod["spec"]["containers"][0]["ports"]

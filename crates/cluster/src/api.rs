@@ -91,10 +91,10 @@ pub(crate) async fn apply(
 }
 
 /// Lists in pages, so that neither side holds everything at once.
-pub(crate) async fn list_each(
-    api: &Api<DynamicObject>,
+pub(crate) async fn list_each<K: Clone + DeserializeOwned + Debug>(
+    api: &Api<K>,
     params: ListParams,
-    mut each: impl FnMut(DynamicObject),
+    mut each: impl FnMut(K),
 ) -> Result<(), Error> {
     let mut params = params.limit(PAGE * 5);
     loop {

@@ -65,7 +65,8 @@ pub(crate) struct Decoded {
     pub(crate) fault: Option<Error>,
 }
 
-pub(crate) fn decode(kind: Kind, DynamicObject { metadata, data, .. }: DynamicObject) -> Decoded {
+pub(crate) fn decode(kind: Kind, stored: Tolerant) -> Decoded {
+    let DynamicObject { metadata, data, .. } = stored.0;
     let status = &data["status"];
     let gist = json!({
         "spec": {"managedBy": data["spec"]["managedBy"].as_str()},
@@ -91,15 +92,12 @@ pub(crate) fn decode(kind: Kind, DynamicObject { metadata, data, .. }: DynamicOb
 /// The runs of one kind in one namespace.
 pub(crate) struct Runs {
     kind: Kind,
-    pub(crate) api: Api<DynamicObject>,
-    reader: Api<Tolerant>,
+    pub(crate) api: Api<Tolerant>,
 }
 
 impl Runs {
     pub(crate) fn new(client: &Client, kind: Kind, namespace: &str) -> Self {
-        let resource = resource(kind);
-        let api = Api::namespaced_with(client.clone(), namespace, &resource);
-        Self { kind, api, reader: Api::namespaced_with(client.clone(), namespace, &resource) }
+        Self { kind, api: Api::namespaced_with(client.clone(), namespace, &resource(kind)) }
     }
 
     pub(crate) fn of(client: &Client, run: &Run) -> Self {
@@ -108,11 +106,14 @@ impl Runs {
 
     /// Reads past every cache.
     pub(crate) async fn get(&self, name: &str) -> Result<Option<Decoded>, Error> {
-        Ok(self.reader.get_opt(name).await?.map(|it| decode(self.kind, it.0)))
+        Ok(self.api.get_opt(name).await?.map(|it| decode(self.kind, it)))
     }
 
-    fn object(&self, metadata: ObjectMeta, data: Value) -> DynamicObject {
-        DynamicObject { metadata, ..DynamicObject::new("", &resource(self.kind)).data(data) }
+    fn object(&self, metadata: ObjectMeta, data: Value) -> Tolerant {
+        Tolerant(DynamicObject {
+            metadata,
+            ..DynamicObject::new("", &resource(self.kind)).data(data)
+        })
     }
 
     pub(crate) async fn create(&self, run: &Run) -> Result<Run, Error> {

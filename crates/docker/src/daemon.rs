@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tekrun_diagnosis::Platform;
 use tekrun_sandbox::Capacity;

@@ -5,8 +5,9 @@ use std::fs::{self, Permissions};
 use std::io::{self, BufRead, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use tekrun_mirror::{Mirror, Owners};
 use tekrun_sandbox::FolderKind;
 use tekrun_step::agent::{self, Reply, Request};
@@ -33,10 +34,6 @@ pub(crate) struct Folder {
 
 pub(crate) type Tenancy = Arc<()>;
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Folders {
     /// A claim is made if it is missing. What lies in `own_folders` is no part of a user's folder.
     pub(crate) fn get(
@@ -45,7 +42,7 @@ impl Folders {
         kind: FolderKind,
         own_folders: &[PathBuf],
     ) -> io::Result<Arc<Folder>> {
-        let mut known = lock(&self.0);
+        let mut known = self.0.lock();
         if kind == FolderKind::Claim && !path.exists() {
             fs::create_dir_all(path)?;
             fs::set_permissions(path, Permissions::from_mode(0o777))?;
@@ -70,7 +67,7 @@ impl Folders {
 
     /// A warning, if this folder lies in another or around one.
     pub(crate) fn overlap(&self, folder: &Path) -> Option<String> {
-        let known = lock(&self.0);
+        let known = self.0.lock();
         let (inner, outer) = (known.keys().filter(|other| *other != folder))
             .map(|other| (folder.max(other), folder.min(other)))
             .find(|(inner, outer)| inner.starts_with(outer))?;
@@ -96,7 +93,7 @@ impl Folder {
         let folder = self.clone();
         let talk = move |mut to: &mut dyn Write, mut from: &mut dyn BufRead| {
             agent::send(&mut to, &Request::Receive(folder.copy.clone()))?;
-            let unread = lock(&folder.mirror).send(to)?;
+            let unread = folder.mirror.lock().send(to)?;
             Ok((unread.check(), agent::receive::<Reply<()>>(&mut from)?))
         };
         let (read, written) = depot.converse(talk).await?;
@@ -111,7 +108,7 @@ impl Folder {
         let folder = self.clone();
         let talk = move |mut to: &mut dyn Write, mut from: &mut dyn BufRead| {
             agent::send(&mut to, &Request::Send(folder.copy.clone()))?;
-            let unwritten = lock(&folder.mirror).receive(&mut from)?;
+            let unwritten = folder.mirror.lock().receive(&mut from)?;
             let read: Reply<()> = agent::receive(&mut from)?;
             Ok(unwritten.check().map_err(|error| error.to_string()).and(read))
         };

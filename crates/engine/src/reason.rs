@@ -7,6 +7,8 @@ pub const FAILED: &str = "Failed";
 pub const CLAIM_NOT_CREATED: &str = "CouldntCreateWorkspacePVC";
 /// The process that carried out a local run died.
 pub const INTERRUPTED: &str = "Interrupted";
+/// What the local store holds of a run cannot be read.
+pub const DAMAGED: &str = "Damaged";
 /// A pipeline's child was deleted before the pipeline ended.
 pub const DELETED: &str = "Deleted";
 

@@ -1,8 +1,9 @@
 //! Two small tools for work that runs side by side.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
 use crate::Digest;
@@ -32,7 +33,7 @@ impl Turns {
     }
 
     fn lock_for(&self, digest: &Digest) -> Arc<AsyncMutex<()>> {
-        let mut locks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut locks = self.0.lock();
         locks.retain(|_, lock| lock.strong_count() > 0);
         let lock = locks.get(digest).and_then(Weak::upgrade).unwrap_or_default();
         locks.insert(digest.clone(), Arc::downgrade(&lock));

@@ -4,9 +4,9 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tekrun_image::{Digest, Shelf};
 
@@ -37,10 +37,6 @@ pub(crate) enum Cache {
     Memory(Mutex<VecDeque<(Digest, Entry)>>),
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Cache {
     pub(crate) fn in_folder(folder: &Path) -> Self {
         Self::Disk(Shelf::new(folder.join(FORMAT)))
@@ -50,7 +46,7 @@ impl Cache {
         match self {
             Self::Disk(shelf) => decode(&shelf.get(key.hex())?),
             Self::Memory(entries) => {
-                let mut entries = lock(entries);
+                let mut entries = entries.lock();
                 entries.retain(|(_, entry)| entry.age() < MEMORY_LIFETIME);
                 entries.iter().rfind(|(known, _)| known == key).map(|(_, entry)| entry.clone())
             }
@@ -64,7 +60,7 @@ impl Cache {
                 encode(&entry).iter().for_each(|it| shelf.put(key.hex(), it.as_bytes()))
             }
             Self::Memory(entries) => {
-                let mut entries = lock(entries);
+                let mut entries = entries.lock();
                 entries.push_back((key, entry));
                 while entries.iter().map(|(_, it)| it.content.size()).sum::<usize>() > MEMORY_BYTES
                 {

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tekrun_engine::{Answer, Fetched, Request, Unresolved};
 use tekrun_image::{Client, Logins, Network, Patience, Rewrite};
 use tekrun_model::config::length_of_time;
@@ -108,7 +109,7 @@ impl Fetcher {
     }
 
     fn slots_of(&self, tenant: &str) -> Arc<Semaphore> {
-        let mut all = self.tenants_slots.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self.tenants_slots.lock();
         all.retain(|_, slots| Arc::strong_count(slots) > 1);
         all.entry(tenant.to_owned())
             .or_insert_with(|| Semaphore::new(AT_ONCE_FOR_TENANT).into())

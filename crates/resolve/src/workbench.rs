@@ -1,10 +1,11 @@
 //! References that are made on this machine, where files stand in for a cluster.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tekrun_engine::{Answer, Catalog, Fetched, Request, Run};
 use tekrun_model::kubernetes::{Secret, ServiceAccount};
 use tekrun_model::{Defaults, Document, Features, Kind, Metadata};
@@ -70,7 +71,7 @@ impl Workbench {
     /// Answers a request, with the Secrets and the settings that are in a catalog.
     pub async fn answer(&self, request: &Request, catalog: &Catalog) -> Answer {
         let cell = {
-            let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut answers = self.answers.lock();
             answers.entry(request.clone()).or_default().clone()
         };
         let fetch = async || {

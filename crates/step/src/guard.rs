@@ -1,12 +1,15 @@
 //! Evaluates `when` expressions.
 
 mod meter;
+mod pattern;
 
 use std::sync::Arc;
 use std::thread;
 
 use cel::{Context, Env, ParseErrors, Value};
 
+pub use self::meter::Budget;
+use self::meter::Meter;
 use crate::Guard;
 
 /// Tekton's CEL parser has the same bound.
@@ -22,6 +25,11 @@ pub enum GuardError {
     /// It has this many characters, which is too many.
     #[error("a CEL expression has {0} characters, and at most {MAX_CEL_CHARS} are allowed")]
     TooLong(usize),
+    /// The expressions before it have spent their common budget.
+    #[error(
+        "the CEL expressions are too many or too costly together; work their answers out in a step"
+    )]
+    OverBudget,
     /// It is not CEL.
     #[error("the CEL expression `{expression:.400}` is not valid: {reason:.800}")]
     Syntax {
@@ -54,33 +62,34 @@ impl Guard {
     /// Whether the expression is true as it stands; variables must have been replaced.
     ///
     /// CEL has its standard functions and macros, with no variables and no extensions.
-    pub fn holds(&self) -> Result<bool, GuardError> {
+    pub fn holds(&self, budget: &Budget) -> Result<bool, GuardError> {
         match self {
             Self::In(input, values) => Ok(values.contains(input)),
             Self::NotIn(input, values) => Ok(!values.contains(input)),
-            Self::Cel(expression) => evaluate_apart(expression),
+            Self::Cel(expression) => match expression.chars().count() {
+                length if length > MAX_CEL_CHARS => Err(GuardError::TooLong(length)),
+                length => budget
+                    .spend(length, |meter| evaluate_apart(expression, meter))
+                    .ok_or(GuardError::OverBudget)?,
+            },
         }
     }
 }
 
 /// Evaluates on a thread of its own, which has stack enough and contains any panic of the library.
-fn evaluate_apart(expression: &str) -> Result<bool, GuardError> {
-    let length = expression.chars().count();
-    if length > MAX_CEL_CHARS {
-        return Err(GuardError::TooLong(length));
-    }
+fn evaluate_apart(expression: &str, meter: &Meter) -> Result<bool, GuardError> {
     let failed = |reason| GuardError::Evaluation { expression: expression.into(), reason };
     thread::scope(|scope| {
         thread::Builder::new()
             .stack_size(CEL_STACK_BYTES)
-            .spawn_scoped(scope, || evaluate(expression))
+            .spawn_scoped(scope, || evaluate(expression, meter))
             .map_err(|error| failed(format!("no thread could be started: {error}")))?
             .join()
             .map_err(|_| failed("the evaluator gave up on it".into()))?
     })
 }
 
-fn evaluate(source: &str) -> Result<bool, GuardError> {
+fn evaluate(source: &str, meter: &Meter) -> Result<bool, GuardError> {
     let expression = source.to_owned();
     // Tekton has no optional values. One environment refuses their syntax, and only another can
     // leave out their functions.
@@ -90,7 +99,7 @@ fn evaluate(source: &str) -> Result<bool, GuardError> {
         Ok(tree) => tree,
         Err(errors) => return Err(GuardError::Syntax { expression, reason: first_of(&errors) }),
     };
-    match meter::evaluate(tree, source.len(), Context::with_env(Arc::new(functions))) {
+    match meter.evaluate(tree, source.len(), Context::with_env(Arc::new(functions))) {
         Ok(Value::Bool(holds)) => Ok(holds),
         Ok(other) => Err(GuardError::NotBoolean { expression, found: other.type_of().to_string() }),
         Err(reason) => Err(GuardError::Evaluation { expression, reason }),
@@ -116,15 +125,21 @@ mod tests {
     use super::*;
 
     fn cel(expression: &str) -> Result<bool, GuardError> {
-        Guard::Cel(expression.into()).holds()
+        Guard::Cel(expression.into()).holds(&Budget::default())
     }
 
     #[test]
     fn membership_compares_whole_texts() {
         let values = vec!["main".to_owned(), String::new()];
         for (input, member) in [("main", true), ("", true), ("main\n", false), ("mai", false)] {
-            assert_eq!(Guard::In(input.into(), values.clone()).holds(), Ok(member));
-            assert_eq!(Guard::NotIn(input.into(), values.clone()).holds(), Ok(!member));
+            assert_eq!(
+                Guard::In(input.into(), values.clone()).holds(&Budget::default()),
+                Ok(member)
+            );
+            assert_eq!(
+                Guard::NotIn(input.into(), values.clone()).holds(&Budget::default()),
+                Ok(!member)
+            );
         }
     }
 
@@ -133,6 +148,7 @@ mod tests {
         for expression in [
             "'main' in ['main', 'next'] && !('a' == 'b')",
             "'release/1.2'.matches('^release/[0-9.]+$')",
+            "matches('Fix: a', '(?i)^[a-z]+: [^b]') && !'a'.matches('b')",
             "'abc'.startsWith('a') && 'abc'.endsWith('c') && 'abc'.contains('b')",
             "int('12') > 3 && size('h\u{e9}') == 2 && double('1.5') < 2.0 && bool('true')",
             "[1, 2].all(n, n > 0) && [1, 2].exists_one(n, n == 2) && has({'a': 1}.a)",
@@ -190,12 +206,28 @@ mod tests {
         assert_eq!(cel(&nested(1)), Ok(true));
         for costly in [
             nested(8) + " || true",
-            nested(2).replace("true", "'a'.matches('a')").replacen(&hundred, "[1, 2]", 1),
+            nested(1).replace("true", r"'a'.matches(r'a|\pL')"),
+            r"'a'.matches(r'\pL{200}')".into(),
+            format!("'a'.matches(r'(?i){}')", r"\p{Any}".repeat(5)),
+            "'a'.matches('((a|){1000}){1000}')".into(),
+            format!("matches('{}', '(a{{1,100}}){{1,100}}b')", "a".repeat(1000)),
             format!("size(['x']{}) > 0", ".map(s, s + s)".repeat(40)),
             format!("size([0]{}) > 0", ".map(v, {1: v, 2: [v]})".repeat(40)),
         ] {
             assert!(cel(&costly).unwrap_err().to_string().contains("are too costly"));
         }
+    }
+
+    #[test]
+    fn expressions_share_a_budget_that_ordinary_ones_do_not_reach() {
+        let affordable = |expression: &str| {
+            let (guard, budget) = (Guard::Cel(expression.into()), Budget::default());
+            (0..1000).take_while(|_| guard.holds(&budget) != Err(GuardError::OverBudget)).count()
+        };
+        assert_eq!(affordable(r"'release/1.2'.matches(r'^(main|release/[\w.-]+)$')"), 1000);
+        let wide = format!("[{}].all(n, true)", ["0"; 1400].join(","));
+        assert_eq!(cel(&wide), Ok(true));
+        assert!(affordable(&wide) < 20);
     }
 
     proptest! {

@@ -21,18 +21,31 @@ pub const CREDENTIAL_SECRETS: &str = "/tekton/creds-secrets";
 /// The name of a file of artifacts.
 pub const PROVENANCE_FILE: &str = "provenance.json";
 
+const STEP_PREFIX: &str = "step-";
+const SIDECAR_PREFIX: &str = "sidecar-";
+
 /// The container's name for a step. Kubernetes allows 63 characters.
 pub fn step_container(step: &str) -> String {
-    container_name("step", step)
+    container_name(STEP_PREFIX, step)
 }
 
 /// The container's name for a sidecar.
 pub fn sidecar_container(sidecar: &str) -> String {
-    container_name("sidecar", sidecar)
+    container_name(SIDECAR_PREFIX, sidecar)
+}
+
+/// The step that a container is named for, as far as its name has room.
+pub fn step_of(container: &str) -> Option<&str> {
+    container.strip_prefix(STEP_PREFIX)
+}
+
+/// The same for a sidecar.
+pub fn sidecar_of(container: &str) -> Option<&str> {
+    container.strip_prefix(SIDECAR_PREFIX)
 }
 
 fn container_name(prefix: &str, name: &str) -> String {
-    let cut: String = format!("{prefix}-{name}").chars().take(63).collect();
+    let cut: String = format!("{prefix}{name}").chars().take(63).collect();
     cut.trim_end_matches(|c: char| !c.is_ascii_alphanumeric()).to_owned()
 }
 

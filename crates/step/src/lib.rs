@@ -18,7 +18,7 @@ mod protocol;
 mod runner;
 pub mod terminal;
 
-pub use guard::GuardError;
+pub use guard::{Budget, GuardError};
 pub use protocol::*;
 #[cfg(target_os = "linux")]
 pub use runner::{run, run_in_pod, run_plain};

@@ -112,8 +112,9 @@ impl Step<'_> {
 fn all_hold(guards: &[Guard]) -> Result<bool, GuardError> {
     let (cel, plain): (Vec<_>, Vec<_>) =
         guards.iter().partition(|guard| matches!(guard, Guard::Cel(_)));
+    let budget = crate::Budget::default();
     for guard in cel.into_iter().chain(plain) {
-        if !guard.holds()? {
+        if !guard.holds(&budget)? {
             return Ok(false);
         }
     }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use tekrun_model::{Diagnostic, Source};
 use tempfile::TempDir;
 
@@ -75,7 +76,7 @@ impl<'a> Files<'a> {
 
     /// A file is read and parsed once.
     pub(super) fn open(&self, path: &Path) -> Opened {
-        let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut opened = self.opened.lock();
         let cell = opened.entry(path.to_owned()).or_default().clone();
         drop(opened);
         let parse = || {
@@ -95,7 +96,7 @@ impl<'a> Files<'a> {
 
     /// The path of each file that was opened, by its name in reports.
     pub(super) fn paths(&self) -> HashMap<String, PathBuf> {
-        let opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        let opened = self.opened.lock();
         opened.keys().map(|path| (self.name_of(path), path.clone())).collect()
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
 use kube::Client;
-use kube::api::{DynamicObject, ListParams};
+use kube::api::ListParams;
 use kube::runtime::watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
 use kube::runtime::watcher::{self, Event};
 use tekrun_engine::{Run, labels};
@@ -16,7 +16,7 @@ use tekrun_model::{Kind, Metadata};
 
 use super::Cluster;
 use crate::error::Fault;
-use crate::runs::{self, Id, Runs};
+use crate::runs::{self, Id, Runs, Tolerant};
 use crate::{Error, api};
 
 const PATIENCE: Duration = Duration::from_mins(5);
@@ -29,7 +29,7 @@ pub struct Family {
     runs: HashMap<(Kind, String), Arc<Run>>,
     /// With the names that each has shown since it last began to list.
     watched: HashMap<Scope, HashSet<String>>,
-    watches: SelectAll<BoxStream<'static, (Scope, watcher::Result<Event<DynamicObject>>)>>,
+    watches: SelectAll<BoxStream<'static, (Scope, watcher::Result<Event<Tolerant>>)>>,
 }
 
 /// What one watch covers: the children of one kind of the run with this UID, or the first run.
@@ -154,16 +154,16 @@ impl Family {
         Ok(())
     }
 
-    fn take_in(&mut self, scope: Scope, event: Event<DynamicObject>) {
+    fn take_in(&mut self, scope: Scope, event: Event<Tolerant>) {
         let (kind, listed) = (scope.kind, self.watched.entry(scope.clone()).or_default());
         match event {
             Event::Init => listed.clear(),
             Event::Apply(run) | Event::InitApply(run) => {
-                let name = run.metadata.name().to_owned();
+                let name = run.0.metadata.name().to_owned();
                 listed.insert(name.clone());
                 self.runs.insert((kind, name), Arc::new(runs::decode(kind, run).run));
             }
-            Event::Delete(run) => drop(self.runs.remove(&(kind, run.metadata.name().to_owned()))),
+            Event::Delete(run) => drop(self.runs.remove(&(kind, run.0.metadata.name().to_owned()))),
             // What a new list lacks was deleted while nothing watched.
             Event::InitDone => self.runs.retain(|(of_kind, name), run| {
                 let is_in_scope = match &scope.parent {

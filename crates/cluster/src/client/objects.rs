@@ -1,12 +1,13 @@
 //! Objects of any kind, for those who only read.
 
 use kube::Api;
-use kube::api::{DynamicObject, ListParams, LogParams};
+use kube::api::{ListParams, LogParams};
 use serde_json::{Value, json};
 use tekrun_model::kubernetes::Pod;
 
 use super::Cluster;
 use crate::error::Fault;
+use crate::runs::Tolerant;
 use crate::{Error, api};
 
 /// A program that cannot be executed leaves one line.
@@ -23,13 +24,12 @@ impl Cluster {
         fields: &str,
     ) -> Result<Vec<Value>, Error> {
         let (client, resource) = (self.client.clone(), api::resource(api_version, kind));
-        let api: Api<DynamicObject> = match namespace {
+        let api = match namespace {
             Some(namespace) => Api::namespaced_with(client, namespace, &resource),
             None => Api::all_with(client, &resource),
         };
         let mut all = Vec::new();
-        let each = |mut object: DynamicObject| {
-            object.metadata.managed_fields = None;
+        let each = |object: Tolerant| {
             let mut object = json!(object);
             (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
             all.push(object);

@@ -143,7 +143,7 @@ impl Router {
         }
     }
 
-    fn run(&mut self, kind: Kind, Tolerant(object): Tolerant, presence: Presence) {
+    fn run(&mut self, kind: Kind, object: Tolerant, presence: Presence) {
         let run = Arc::new(runs::decode(kind, object).run);
         let (is_gone, is_ours) = (presence == Presence::Deleted, self.context.takes(&run));
         let is_live = !is_gone && !run.status().is_done();

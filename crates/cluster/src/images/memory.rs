@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 const CAPACITY: usize = 1000;
+
+use parking_lot::Mutex;
 
 pub(super) struct Memory<K, V> {
     lifetime: Duration,
@@ -17,17 +18,13 @@ impl<K: Clone + Eq + Hash, V: Clone> Memory<K, V> {
         Self { lifetime, entries: Mutex::default() }
     }
 
-    fn entries(&self) -> MutexGuard<'_, HashMap<K, (Instant, V)>> {
-        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(super) fn get(&self, key: &K) -> Option<V> {
-        let entries = self.entries();
+        let entries = self.entries.lock();
         entries.get(key).filter(|(at, _)| at.elapsed() < self.lifetime).map(|(_, it)| it.clone())
     }
 
     pub(super) fn put(&self, key: K, value: V) {
-        let mut entries = self.entries();
+        let mut entries = self.entries.lock();
         if entries.len() >= CAPACITY
             && let Some(oldest) =
                 entries.iter().min_by_key(|(_, (at, _))| *at).map(|it| it.0.clone())
@@ -38,7 +35,7 @@ impl<K: Clone + Eq + Hash, V: Clone> Memory<K, V> {
     }
 
     pub(super) fn clear(&self) {
-        self.entries().clear();
+        self.entries.lock().clear();
     }
 
     pub(super) async fn get_or<E>(

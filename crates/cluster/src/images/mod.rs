@@ -3,9 +3,10 @@
 mod access;
 mod memory;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tekrun_diagnosis::{Offer, Platform, PullCause, PullFailure};
 use tekrun_image::{Client, Config, Digest, Network, Patience, Reference, Rewrite};
 
@@ -74,7 +75,7 @@ impl Images {
     }
 
     fn client(&self, settings: &Settings) -> Client {
-        let mut current = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = self.client.lock();
         current.take_if(|(network, _)| *network != settings.network);
         let (_, client) = current.get_or_insert_with(|| {
             self.outages.clear();

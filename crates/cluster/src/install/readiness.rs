@@ -91,7 +91,7 @@ async fn try_a_run(client: &Client) -> Result<(), Error> {
     let mut run = DynamicObject::new("tekrun-trial", &runs::resource(Kind::TaskRun));
     run.data = json!({"spec": {"taskRef": {"name": "trial"}}});
     let trial = PostParams { dry_run: true, field_manager: None };
-    Runs::new(client, Kind::TaskRun, NAMESPACE).api.create(&trial, &run).await?;
+    Runs::new(client, Kind::TaskRun, NAMESPACE).api.create(&trial, &runs::Tolerant(run)).await?;
     Ok(())
 }
 

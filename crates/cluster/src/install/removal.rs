@@ -10,7 +10,7 @@ use tekrun_model::{GROUP, Metadata};
 use super::manifests::{INFO, local};
 use super::{CONVERTED_KINDS, Installation, Installer, Release, crds, is_ours};
 use crate::error::Fault;
-use crate::runs::{self, KINDS};
+use crate::runs::{self, KINDS, Tolerant};
 use crate::{Error, api, names};
 
 /// What [`Installer::remove`] did.
@@ -85,13 +85,11 @@ impl Installer {
         let version = format!("{GROUP}/{}", current.unwrap_or_default());
         let kind = api::resource(&version, spec["names"]["kind"].as_str().unwrap_or_default());
         let (all, mut objects) = (Api::all_with(self.client.clone(), &kind), Vec::new());
-        api::list_each(&all, ListParams::default(), |it| objects.push(it.metadata)).await?;
+        api::list_each(&all, ListParams::default(), |Tolerant(it)| objects.push(it.metadata))
+            .await?;
         for object in objects {
-            let api = Api::<DynamicObject>::namespaced_with(
-                self.client.clone(),
-                object.namespace(),
-                &kind,
-            );
+            let api =
+                Api::<Tolerant>::namespaced_with(self.client.clone(), object.namespace(), &kind);
             match api
                 .patch(object.name(), &params, &Patch::Merge(json!({})))
                 .await

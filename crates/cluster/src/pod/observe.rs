@@ -10,6 +10,7 @@ use tekrun_model::kubernetes::{
     Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition,
 };
 use tekrun_model::{Metadata, TaskRunStatus};
+use tekrun_step::layout::sidecar_of;
 use tekrun_step::pod::{Message, Outcome, Overflow};
 use tekrun_step::{Ending, Report};
 
@@ -207,7 +208,7 @@ impl Sighting<'_> {
             let image = self.container(&status.name)?.image.as_deref()?;
             let cause =
                 complaints::cause(waiting, image, self.pod, self.node.and_then(Node::platform))?;
-            let is_own = is_step(&status.name) || status.name.starts_with("sidecar-");
+            let is_own = is_step(&status.name) || sidecar_of(&status.name).is_some();
             Some(Obstacle { container: is_own.then(|| status.name.clone()), cause })
         };
         let may_clear =

@@ -6,12 +6,13 @@ mod tenant;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::Shared;
 use kube::{Api, Client};
+use parking_lot::Mutex;
 use tekrun_engine::pipeline::Pins;
 use tekrun_engine::{Answer, Request, Unresolved, labels};
 use tekrun_model::kubernetes::ObjectMeta;
@@ -38,10 +39,6 @@ fn too_much() -> Unresolved {
 
 /// An answer that is on its way or has come, and until when it is waited for.
 type Promise = (Shared<oneshot::Receiver<Answer>>, Instant);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub(crate) struct References {
     client: Client,
@@ -74,7 +71,7 @@ impl References {
     }
 
     fn fetcher(&self, settings: &Arc<Settings>) -> Arc<Fetcher> {
-        let mut current = lock(&self.fetcher);
+        let mut current = self.fetcher.lock();
         current.take_if(|(old, _)| {
             (&old.network, &old.mirrors) != (&settings.network, &settings.mirrors)
         });
@@ -89,7 +86,7 @@ impl References {
     pub(crate) fn ledger(&self, kind: Kind, run: &ObjectMeta, has_started: bool) -> Arc<Ledger> {
         let parent = run.owner_references.iter().flatten().find(|it| it.kind == "PipelineRun");
         let key = |uid: &str| (run.namespace().to_owned(), uid.to_owned());
-        let mut ledgers = lock(&self.ledgers);
+        let mut ledgers = self.ledgers.lock();
         let ledger =
             parent.and_then(|it| ledgers.get(&key(&it.uid))?.upgrade()).unwrap_or_else(|| {
                 let (client, settings) = (self.client.clone(), self.settings.borrow().clone());
@@ -121,11 +118,11 @@ impl Ledger {
         let start = || {
             let ((sender, answer), family) = (oneshot::channel(), self.family.clone());
             let request = request.clone();
-            lock(&self.fetches).spawn(async move { _ = sender.send(family.fetch(request).await) });
+            self.fetches.lock().spawn(async move { _ = sender.send(family.fetch(request).await) });
             (answer.shared(), Instant::now() + PATIENCE)
         };
         let (answer, deadline) = {
-            let mut answers = lock(&self.answers);
+            let mut answers = self.answers.lock();
             if answers.len() >= MAX_REQUESTS && !answers.contains_key(request) {
                 return Some(Err(too_much()));
             }

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::core::DynamicResourceScope;
+use serde::Serialize;
 use serde::de::{Deserialize, Deserializer, Error};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -15,7 +16,8 @@ use serde_json::value::RawValue;
 /// In the place of a field, this is of the wrong type, and so named in the run's failure.
 const TOO_DEEP: &str = "something that nests too deeply";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
 pub(crate) struct Tolerant(pub(crate) DynamicObject);
 
 /// One of `metadata`, `spec` and `status`.
@@ -84,7 +86,8 @@ mod tests {
             r#"{{"metadata": {{"name": "r", "managedFields": {deep}}}, "spec": {{"pipelineSpec": {deep}}}}}"#
         );
         let event = format!(r#"{{"type": "ADDED", "object": {run}}}"#);
-        let Ok(WatchEvent::Added(Tolerant(object))) = serde_json::from_str(&event) else {
+        let Ok(WatchEvent::Added(object)) = serde_json::from_str::<WatchEvent<Tolerant>>(&event)
+        else {
             panic!()
         };
         let found = decode(Kind::PipelineRun, object);

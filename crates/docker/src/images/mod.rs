@@ -12,7 +12,6 @@ use self::archive::Layer;
 pub(crate) use self::program::Program;
 use crate::Daemon;
 use crate::error::{Result, blocking, cannot};
-use crate::folders::lock;
 use crate::ledger::IMAGES;
 
 /// An image that the daemon has of itself, as after `docker build`.
@@ -84,7 +83,7 @@ impl Daemon {
         let tag = format!("{:.24}", Digest::of(key.as_bytes()).hex());
         let (ledger, action) = (self.0.ledger.clone(), format!("load {what} into the daemon"));
         let (name, loaded) =
-            (ledger.image(&tag), lock(&self.0.images).entry(tag.clone()).or_default().clone());
+            (ledger.image(&tag), self.0.images.lock().entry(tag.clone()).or_default().clone());
         let load = async || {
             let entry =
                 blocking(move || ledger.hold(IMAGES, &tag)).await.map_err(cannot(&action))?;

@@ -8,9 +8,10 @@ mod volumes;
 use std::collections::BTreeMap;
 use std::io::{self, PipeReader};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::json;
 use tekrun_sandbox::{ContainerSpec, DEFAULT_PATH, PodSpec};
 use tekrun_step::Process;
@@ -22,7 +23,7 @@ use self::volumes::Source;
 use crate::container::Waiting;
 use crate::depot::daemons_fault;
 use crate::error::{Result, cannot};
-use crate::folders::{Folder, lock};
+use crate::folders::Folder;
 use crate::keeper::{DISK, Keeper, MEMORY};
 use crate::launch::extend;
 use crate::{Container, Daemon, ledger, removal};
@@ -132,7 +133,7 @@ impl Pod {
             config["Hostname"] = self.0.spec.hostname.as_str().into();
         }
         let (id, line) = daemon.launch(config).await?;
-        lock(containers).push(id.clone());
+        containers.lock().push(id.clone());
 
         // Only now is it known who a user with a name is.
         let waiting = Waiting::hear(line).await?;
@@ -181,7 +182,7 @@ impl Pod {
     /// Kills whatever still runs, saves the folders, and waits until nothing of the pod is left.
     pub async fn shutdown(&self) -> Result<()> {
         let Parts { daemon, keeper, disk, memory, containers, .. } = &*self.0;
-        let ids = std::mem::take(&mut *lock(containers));
+        let ids = std::mem::take(&mut *containers.lock());
         let removed = removal::containers(daemon.api(), &ids).await;
         let saved = self.save().await;
         for folder in [disk, memory] {

@@ -4,6 +4,7 @@ use tekrun_model::variables::{Reference, ResultRef, Template, Variables, referen
 use tekrun_model::{
     CONTINUE, FieldPath, Kind, Param, PipelineRun, PipelineSpec, PipelineTask, Problem, ValueType,
 };
+use tekrun_step::{Budget, GuardError};
 
 use super::{Graph, Node};
 use crate::Invalid;
@@ -170,12 +171,13 @@ pub(super) fn guards_hold(
     graph: &Graph,
     node: &Node,
     task: &PipelineTask,
+    budget: &Budget,
 ) -> Result<bool, Invalid> {
     let mut all_hold = true;
     for (index, when) in task.when.iter().enumerate() {
-        all_hold &= guard(when).holds().map_err(|error| {
+        all_hold &= guard(when).holds(budget).map_err(|error| {
             let mut problem = Problem::new(node.at.field("when").index(index), error.to_string());
-            if references(&when.cel).next().is_some() {
+            if error != GuardError::OverBudget && references(&when.cel).next().is_some() {
                 problem = problem.help(
                     "Tekton also evaluates it before its variables have values: compare them as text",
                 );
@@ -188,5 +190,9 @@ pub(super) fn guards_hold(
 
 /// Fails at the start for an expression that cannot be evaluated as it is written.
 pub(super) fn written_guards(graph: &Graph) -> Result<(), Invalid> {
-    graph.nodes().iter().try_for_each(|node| guards_hold(graph, node, &node.task).map(drop))
+    let budget = Budget::default();
+    graph
+        .nodes()
+        .iter()
+        .try_for_each(|node| guards_hold(graph, node, &node.task, &budget).map(drop))
 }

@@ -5,6 +5,7 @@ use tekrun_model::{
     CONTINUE, Matrix, PipelineRun, PipelineRunRequest, PipelineTask, SkippedTask, Verdict,
     WhenExpression,
 };
+use tekrun_step::Budget;
 
 use super::clock::Clock;
 use super::{Children, Graph, Node, checks, inputs};
@@ -111,6 +112,8 @@ pub(super) struct Board<'a> {
     states: Vec<State<'a>>,
     /// For all that one decision fills in.
     pub(super) room: Room,
+    /// For all the guards that it evaluates.
+    budget: Budget,
 }
 
 impl<'a> Board<'a> {
@@ -146,7 +149,7 @@ impl<'a> Board<'a> {
             }
         }
         let states = all.into_iter().map(|runs| runs.map_or(State::Waiting, State::Started));
-        Self { graph, states: states.collect(), room: Room::default() }
+        Self { graph, states: states.collect(), room: Room::default(), budget: Budget::default() }
     }
 
     /// Goes through the graph with no children, and lets `settle` say where each task stands, given
@@ -157,7 +160,7 @@ impl<'a> Board<'a> {
         mut settle: impl FnMut(&Self, usize, State<'a>) -> State<'a>,
     ) {
         let states = graph.nodes().iter().map(|_| State::Waiting).collect();
-        let mut board = Self { graph, states, room: Room::default() };
+        let mut board = Self { graph, states, room: Room::default(), budget: Budget::default() };
         for position in graph.order.iter().copied() {
             let node = &graph.nodes()[position];
             let is_due = !node.is_finally || board.tasks_are_settled();
@@ -273,7 +276,7 @@ impl<'a> Board<'a> {
         self.graph.origin.check(reason::VALIDATION_FAILED, out_of_range)?;
         let skip = match missing.first() {
             Some(_) if node.is_finally => Skip::MissingResults,
-            _ if !checks::guards_hold(self.graph, node, &task)? => Skip::When,
+            _ if !checks::guards_hold(self.graph, node, &task, &self.budget)? => Skip::When,
             _ if inherits_skip => Skip::ParentSkipped,
             Some(_) if self.excuses(node, &missing) => Skip::MissingResults,
             _ if clock.has_overrun(node) && node.is_finally => Skip::FinallyTimedOut,

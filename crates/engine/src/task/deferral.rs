@@ -14,9 +14,12 @@ const SETTLING: SignedDuration = SignedDuration::from_secs(5);
 /// tells it again.
 pub fn deferral(stored: &TaskRunStatus, next: &TaskRunStatus, now: Timestamp) -> Option<Timestamp> {
     let until = stored.start_time?.checked_add(SETTLING).ok().filter(|until| now < *until)?;
+    if next.annotations == stored.annotations {
+        return None;
+    }
     let mut unplaced = next.clone();
     unplaced.annotations.retain(|key, _| key != NODE && key != PLATFORM);
-    (unplaced == *stored && next != stored).then_some(until)
+    (unplaced == *stored).then_some(until)
 }
 
 #[cfg(test)]

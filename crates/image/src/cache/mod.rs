@@ -24,11 +24,13 @@ mod session;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 pub(crate) use self::lease::{LayerKey, Lease};
 pub use self::prune::Pruned;
 pub(crate) use self::remove::remove_tree;
+use parking_lot::Mutex;
+
 use self::session::Session;
 use crate::CacheError;
 use crate::error::{At, if_present};
@@ -95,13 +97,13 @@ impl Cache {
     }
 
     fn lock(&self) -> Result<Lock, CacheError> {
-        let _first = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let _first = self.queue.lock();
         Lock::wait(&self.root.join("lock"))
     }
 
     /// This process's session, which lasts as long as anything uses it.
     fn session(&self) -> Result<Arc<Session>, CacheError> {
-        let mut current = self.session.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = self.session.lock();
         if let Some(session) = current.upgrade() {
             return Ok(session);
         }

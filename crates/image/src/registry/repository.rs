@@ -1,7 +1,6 @@
 //! One repository, as one pull or push sees it.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, HeaderValue, LINK};
 use reqwest::{Method, Response, StatusCode};
 use serde::Deserialize;
@@ -123,7 +122,7 @@ impl<'a> Repository<'a> {
 
     /// Sends a request, and logs in if it is asked to: at first, and whenever a token has expired.
     pub(super) async fn send(&self, request: &Request) -> Result<Response, PullCause> {
-        let passes = self.access().passes.clone();
+        let passes = self.access.lock().passes.clone();
         let mut response = self.link.send(request, &passes).await?;
         if self.is_refused_here(&response) {
             response = self.log_in(request, &self.challenge_of(&response)).await?;
@@ -149,7 +148,7 @@ impl<'a> Repository<'a> {
         let logins = self.logins.matching(self.reference).await;
         let mut credentials: Vec<_> =
             logins.iter().filter_map(|login| login.credential.as_ref().ok()).map(Some).collect();
-        let refused = self.access().refused.min(credentials.len());
+        let refused = self.access.lock().refused.min(credentials.len());
         credentials.push(None);
 
         let mut missing = false;
@@ -158,7 +157,7 @@ impl<'a> Repository<'a> {
                 // Some registries hide what a login may not see, so the next may still find it.
                 Some(response) if response.status() == StatusCode::NOT_FOUND => missing = true,
                 Some(response) if !self.is_refused_here(&response) => {
-                    self.access().refused = refused;
+                    self.access.lock().refused = refused;
                     return Ok(response);
                 }
                 _ => {}
@@ -178,7 +177,7 @@ impl<'a> Repository<'a> {
     ) -> Result<Option<Response>, PullCause> {
         let Some(pass) = challenge.answer(&self.link, credential).await? else { return Ok(None) };
         let passes = {
-            let passes = &mut self.access().passes;
+            let passes = &mut self.access.lock().passes;
             passes.retain(|old| !old.is_for(&challenge.url));
             passes.push(pass);
             passes.clone()
@@ -197,10 +196,6 @@ impl<'a> Repository<'a> {
 
     fn not_found(&self) -> PullCause {
         PullCause::NotFound { registry: self.reference.registry().to_owned() }
-    }
-
-    fn access(&self) -> MutexGuard<'_, Access> {
-        self.access.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,8 +1,9 @@
 //! The image of a container: which one, for which platform, with which logins.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tekrun_diagnosis::{Cause, Platform, PullCause, PullFailure};
 use tekrun_engine::placement::Machine;
 use tekrun_image::{Form, Image, Images, Logins, Policy, Reference, Rewrite};
@@ -128,7 +129,7 @@ impl Puller {
         let namespace = pod.plan.metadata.namespace().to_owned();
         let key = (reference.clone(), policy, namespace, pod.plan.pull_secrets.clone());
         let cell = {
-            let mut pulled = self.pulled.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut pulled = self.pulled.lock();
             pulled.entry(key).or_default().clone()
         };
         cell.get_or_try_init(|| self.get(pod, container, &reference, policy)).await.cloned()

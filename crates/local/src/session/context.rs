@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use tekrun_engine::Run;
 use tekrun_model::kubernetes::Secret;
 use tokio::sync::{Semaphore, mpsc};
@@ -29,10 +30,6 @@ pub(crate) struct Context {
     inboxes: Mutex<HashMap<String, mpsc::UnboundedSender<Request>>>,
     warnings: Mutex<HashSet<String>>,
     trouble: OnceLock<String>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Context {
@@ -91,23 +88,23 @@ impl Context {
 
     pub(super) fn inbox(&self, uid: &str) -> Inbox {
         let (sender, inbox) = mpsc::unbounded_channel();
-        lock(&self.inboxes).insert(uid.to_owned(), sender);
+        self.inboxes.lock().insert(uid.to_owned(), sender);
         inbox
     }
 
     pub(super) fn close_inbox(&self, uid: &str) {
-        lock(&self.inboxes).remove(uid);
+        self.inboxes.lock().remove(uid);
     }
 
     /// Passes a request to a run, unless that has ended.
     pub(super) fn send(&self, uid: &str, request: Request) {
-        if let Some(inbox) = lock(&self.inboxes).get(uid) {
+        if let Some(inbox) = self.inboxes.lock().get(uid) {
             let _ = inbox.send(request);
         }
     }
 
     pub(crate) fn warn(&self, message: String) {
-        if lock(&self.warnings).insert(message.clone()) {
+        if self.warnings.lock().insert(message.clone()) {
             self.reporter.warning(&self.mask.text(&message));
         }
     }

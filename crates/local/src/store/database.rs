@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior, params};
 use tekrun_engine::Run;
 
@@ -108,7 +108,7 @@ impl Database {
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, Failure>,
     ) -> Result<T, Error> {
-        let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut connection = self.connection.lock();
         work(&mut connection).map_err(|error| Error::Store { path: self.path.clone(), error })
     }
 
@@ -147,17 +147,25 @@ impl Database {
         })
     }
 
-    /// `filter` is what follows `WHERE`; users' text goes in `params`.
+    /// `filter` is what follows `WHERE`; users' text goes in `params`. A run that cannot be read
+    /// is given as one that has failed for that reason, so that it hides no other.
     pub(super) fn runs(&self, filter: &str, params: impl Params) -> Result<Vec<Run>, Error> {
         let [written, resolved] = [0, 1].map(|part| {
             format!("SELECT pipeline FROM pipelines WHERE run = uid AND part = {part}")
         });
-        let query =
-            format!("SELECT kind, object, ({written}), ({resolved}) FROM runs WHERE {filter}");
-        self.select(&query, params, |found| {
-            let pipelines =
-                [found.get_ref(2)?.as_str_or_null()?, found.get_ref(3)?.as_str_or_null()?];
-            Ok(row::read(found.get_ref(0)?.as_str()?, found.get_ref(1)?.as_str()?, pipelines)?)
+        let columns = format!("kind, name, uid, changed, object, ({written}), ({resolved})");
+        self.select(&format!("SELECT {columns} FROM runs WHERE {filter}"), params, |found| {
+            let text = |column| found.get_ref(column)?.as_str().map_err(Failure::from);
+            let (kind, part) = (text(0)?, |column| found.get_ref(column)?.as_str_or_null().map_err(Failure::from));
+            let read = || Ok::<_, Failure>(row::read(kind, text(4)?, [part(5)?, part(6)?])?);
+            read().or_else(|cause| {
+                let message = format!(
+                    "its record in {} cannot be read: {cause}\n`tekrun prune` removes it like any other run",
+                    self.path.display()
+                );
+                let changed = Timestamp::from_millisecond(found.get(3)?)?;
+                Ok(row::damaged(kind, text(1)?, text(2)?, message, changed))
+            })
         })
     }
 

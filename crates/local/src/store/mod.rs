@@ -121,6 +121,8 @@ impl Store {
             // Read only now: it may have ended its runs itself since the list was made.
             let last_seen = self.database.last_change(&session)?;
             let mut runs = self.database.runs("session = ?1 AND NOT done", [&session])?;
+            // What is left of a damaged one is not written over.
+            runs.retain(|run| !run.status().is_done());
             runs.iter_mut().for_each(|run| run.interrupt(last_seen));
             self.put(&runs.iter().map(|run| Row::new(&session, run)).collect::<Vec<_>>())?;
         }

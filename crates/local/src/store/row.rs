@@ -1,6 +1,7 @@
 //! A run as the database holds it.
 
-use tekrun_engine::Run;
+use jiff::Timestamp;
+use tekrun_engine::{Run, reason};
 use tekrun_model::{Kind, Metadata, PipelineRun, PipelineSpec, Shared, TaskRun};
 
 /// The pipeline in a run's spec, and the one in its status.
@@ -61,4 +62,15 @@ pub(super) fn read(
     run.spec.pipeline_spec = written.map(serde_json::from_str).transpose()?;
     run.status.pipeline_spec = resolved.map(serde_json::from_str).transpose()?;
     Ok(run.into())
+}
+
+/// What stands in for a run that [`read`] has failed on.
+pub(super) fn damaged(kind: &str, name: &str, uid: &str, message: String, at: Timestamp) -> Run {
+    let mut run = match kind {
+        "TaskRun" => Run::from(TaskRun::default()),
+        _ => Run::from(PipelineRun::default()),
+    };
+    (run.metadata_mut().name, run.metadata_mut().uid) = (Some(name.into()), Some(uid.into()));
+    run.fail(reason::DAMAGED, message, at);
+    run
 }

@@ -4,6 +4,7 @@
 //! and for each use of the loop's variable, through which a value could double again and again. So
 //! does `matches`, which compiles its pattern every time.
 
+use std::cell::Cell;
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -12,58 +13,88 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr};
 use cel::objects::Key;
 use cel::{Context, ExecutionError, IdedExpr, Value};
 
-/// Roughly the bytes of expression and data that loops may go over.
-const BUDGET: usize = 4 << 20;
+use super::pattern;
 
+/// What one expression may spend. A unit is about the work of going over one byte in a loop.
+const ALLOWANCE: usize = 4 << 20;
 /// What any one value costs, beside its text.
 const VALUE_COST: usize = 16;
-/// A short pattern can compile to megabytes.
-const PATTERN_COST: usize = BUDGET / 128;
+/// What it costs to evaluate an expression at all, and to parse each of its bytes.
+const EXPRESSION_COST: usize = 8192;
+const PARSING_COST: usize = 64;
+const TOO_COSTLY: &str = "its loops or patterns are too costly; work the answer out in a step";
 
 // No expression can spell these names.
 const PAY_FOR_TURNS: &str = "@turns";
 const PAY_FOR_USE: &str = "@use";
-const PAY_FOR_PATTERN: &str = "@pattern";
+const PAID_MATCHES: &str = "@matches";
 
-/// The value of `expression`, which is `length` bytes long, or why it has none.
-pub(super) fn evaluate(
-    mut expression: IdedExpr,
-    length: usize,
-    mut context: Context<'_, '_>,
-) -> Result<Value, String> {
-    insert_payments(&mut expression, &mut Vec::new());
-    let meter = Arc::new(Meter::default());
-    let [turns, uses, patterns] = [(); 3].map(|()| Arc::clone(&meter));
-    let pay_for_turns = move |range: Value| turns.pay(items(&range).saturating_mul(length), range);
-    let pay_for_use = move |value: Value| uses.pay(size(&value), value);
-    let pay_for_pattern = move |value: Value| patterns.pay(PATTERN_COST, value);
-    (context.add_function(PAY_FOR_TURNS, pay_for_turns))
-        .and_then(|()| context.add_function(PAY_FOR_USE, pay_for_use))
-        .and_then(|()| context.add_function(PAY_FOR_PATTERN, pay_for_pattern))
-        .map_err(|error| error.to_string())?;
+/// The work that is left for the CEL expressions of one decision, however many they are.
+#[derive(Debug)]
+pub struct Budget(Cell<usize>);
 
-    let value = context.resolve(&expression);
-    // CEL lets `||` and `&&` swallow errors, so the meter has the last word.
-    if meter.spent.load(Relaxed) > BUDGET {
-        return Err("its loops or patterns are too costly; work the answer out in a step".into());
+impl Default for Budget {
+    fn default() -> Self {
+        Self(Cell::new(16 * ALLOWANCE))
     }
-    value.map_err(|error| error.to_string())
 }
 
-#[derive(Default)]
-struct Meter {
-    spent: AtomicUsize,
+impl Budget {
+    /// Has `work` evaluate an expression of this length, unless the budget is spent.
+    pub(super) fn spend<T>(&self, length: usize, work: impl FnOnce(&Meter) -> T) -> Option<T> {
+        let left = self.0.get().checked_sub(EXPRESSION_COST + length * PARSING_COST)?;
+        let meter = Meter::default();
+        let outcome = work(&meter);
+        self.0.set(left.saturating_sub(meter.spent()));
+        Some(outcome)
+    }
 }
+
+/// What one expression has spent.
+#[derive(Clone, Default)]
+pub(super) struct Meter(Arc<AtomicUsize>);
 
 impl Meter {
-    fn pay(&self, cost: usize, value: Value) -> Result<Value, ExecutionError> {
-        let spent = self.spent.load(Relaxed).saturating_add(cost);
-        self.spent.store(spent, Relaxed);
-        if spent > BUDGET {
-            Err(ExecutionError::function_error("loop", "spent"))
-        } else {
-            Ok(value)
-        }
+    fn spent(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    fn pay(&self, cost: usize) -> Result<(), String> {
+        self.0.store(self.spent().saturating_add(cost), Relaxed);
+        if self.spent() > ALLOWANCE { Err(TOO_COSTLY.into()) } else { Ok(()) }
+    }
+
+    /// The value of `expression`, which is `length` bytes long, or why it has none.
+    pub(super) fn evaluate(
+        &self,
+        mut expression: IdedExpr,
+        length: usize,
+        mut context: Context<'_, '_>,
+    ) -> Result<Value, String> {
+        insert_payments(&mut expression, &mut Vec::new());
+        let [turns, uses, patterns] = [(); 3].map(|()| self.clone());
+        let pay_for_turns =
+            move |range: Value| turns.pay_for(items(&range).saturating_mul(length), range);
+        let pay_for_use = move |value: Value| uses.pay_for(size(&value), value);
+        let matches = move |text: Arc<String>, pattern: Arc<String>| {
+            let found = pattern::matches(&text, &pattern, |cost| patterns.pay(cost));
+            found.map_err(|cause| ExecutionError::function_error("matches", cause))
+        };
+        (context.add_function(PAY_FOR_TURNS, pay_for_turns))
+            .and_then(|()| context.add_function(PAY_FOR_USE, pay_for_use))
+            .and_then(|()| context.add_function(PAID_MATCHES, matches))
+            .map_err(|error| error.to_string())?;
+
+        let value = context.resolve(&expression);
+        // CEL lets `||` and `&&` swallow errors, so the meter has the last word.
+        self.pay(0)?;
+        value.map_err(|error| error.to_string())
+    }
+
+    fn pay_for(&self, cost: usize, value: Value) -> Result<Value, ExecutionError> {
+        self.pay(cost)
+            .map(|()| value)
+            .map_err(|cause| ExecutionError::function_error("loop", cause))
     }
 }
 
@@ -80,8 +111,9 @@ fn insert_payments(node: &mut IdedExpr, variables: &mut Vec<String>) {
             return;
         }
         Expr::Call(call) if call.func_name == "matches" => {
-            call.args.last_mut().into_iter().for_each(|it| pass_through(it, PAY_FOR_PATTERN));
-            call.target.as_deref_mut().into_iter().chain(&mut call.args).collect()
+            call.func_name = PAID_MATCHES.into();
+            call.args.splice(..0, call.target.take().map(|text| *text));
+            call.args.iter_mut().collect()
         }
         Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
         Expr::Select(select) => vec![&mut select.operand],

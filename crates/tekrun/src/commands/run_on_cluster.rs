@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tekrun_cluster::client::{Cluster, Extent, Family, LogAddress};
 use tekrun_engine::Run;
 use tekrun_local::{LogSource, Reporter, identify};
 use tekrun_model::Metadata;
 use tokio::sync::watch;
-use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
+use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
 use super::{UNNOTICED, cannot, run, signals};
@@ -49,20 +50,18 @@ pub(super) fn start<'a>(
         messenger.notify(&Notice::note("cancelling; press Ctrl-C again to leave at once"));
     });
     let interruption = interruption.map_err(cannot("listen for signals"))?;
-    let (mut roots, mut followers) = (Vec::new(), JoinSet::new());
-    for run in runs {
-        let root = create(run)?;
-        display.run(&root);
-        let follower =
-            follow(remote.cluster.clone(), root.clone(), display.clone(), cancelled.clone());
-        followers.spawn_on(follower, remote.executor.handle());
-        roots.push(root);
-    }
-    let followed = remote.executor.block_on(followers.join_all());
+    let roots = runs.into_iter().map(|run| create(run).inspect(|root| display.run(root)));
+    let roots = roots.collect::<Result<Vec<_>>>()?;
+    let followers = roots
+        .iter()
+        .map(|root| follow(remote.cluster.clone(), root, display.clone(), cancelled.clone()));
+    let followed = remote.executor.block_on(join_all(followers));
     drop(writer);
-    Failure::join(followed)?;
-    let families =
-        roots.iter().map(|root| remote.family_in_the_end(root)).collect::<Result<Vec<_>>>()?;
+    let mut families = Vec::new();
+    let keep = |(root, family): (&Run, Result<Family>)| {
+        family.map(|family| families.push(remote.keep_watched(root, family)))
+    };
+    Failure::join(roots.iter().zip(followed).map(keep))?;
     let exit = run::conclude(&families, remote, output)?;
     Ok(if interruption.has_come() { Exit::Interrupted } else { exit })
 }
@@ -82,14 +81,14 @@ fn provide(remote: &Remote, Provision { object, overwrites }: &Provision) -> Res
     Ok(())
 }
 
-/// Shows a run and its logs until it has ended.
+/// Shows a run and its logs until it has ended, and gives its family as it is then.
 async fn follow(
     cluster: Cluster,
-    root: Run,
+    root: &Run,
     display: Arc<Display>,
     mut cancelled: watch::Receiver<bool>,
-) -> Result<()> {
-    let mut family = Family::read_patiently(&cluster, &root).await?;
+) -> Result<Family> {
+    let mut family = Family::read_patiently(&cluster, root).await?;
     let (progress, mut heard) = watch::channel(());
     let mut shown = Shown {
         cluster,
@@ -106,7 +105,7 @@ async fn follow(
         shown.update(members);
         tokio::select! {
             changed = family.changed() => changed?,
-            Ok(()) = cancelled.changed() => shown.cluster.cancel(&root, false).await?,
+            Ok(()) = cancelled.changed() => shown.cluster.cancel(root, false).await?,
             () = tokio::time::sleep(UNNOTICED), if is_unnoticed && may_hint => {
                 let notice = Notice::note(format!("no controller has taken `{}` yet", root.metadata().name()));
                 shown.display.notify(&notice.help("check that tekrun is installed, and the run's `managedBy`"));
@@ -115,14 +114,15 @@ async fn follow(
         }
     }
     // The watch of a child may lag behind its parent's.
-    let members = Family::read_patiently(&shown.cluster, &root).await?.members();
+    let family = Family::read_patiently(&shown.cluster, root).await?;
+    let members = family.members();
     if members.is_empty() {
         shown.display.warning(&format!("`{}` was deleted", root.metadata().name()));
     }
     shown.update(members);
     drop(shown.progress);
     while let Ok(Ok(())) = timeout(LAST_LINES, heard.changed()).await {}
-    Ok(())
+    Ok(family)
 }
 
 struct Shown {

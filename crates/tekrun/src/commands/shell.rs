@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 use std::io::Write;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tekrun_engine::task::{self, Earlier, Plan};
 use tekrun_engine::{Run, Settings, Status, resume};
 use tekrun_image::Progress;
@@ -13,6 +14,7 @@ use tekrun_local::{
 };
 use tekrun_model::{Metadata, TaskRun, Verdict};
 use tekrun_resolve::{Fetcher, Workbench};
+use tekrun_step::layout::step_of;
 use tokio::sync::mpsc;
 
 use super::invocation::recall_surroundings;
@@ -160,7 +162,7 @@ fn conclude(departure: Departure) -> Result<Exit> {
         Departure::Ended(Ending::Failed(message)) => Notice::error(message),
         Departure::Ended(_) => return Ok(Exit::Failed),
         Departure::Halted(container) => {
-            let step = container.strip_prefix("step-").unwrap_or(&container);
+            let step = step_of(&container).unwrap_or(&container);
             let notice = Notice::error(format!("the earlier step `{step}` has failed this time"));
             notice.help(format!("enter it with `--step {step}`, or leave out `--replay`")).print();
             return Ok(Exit::Failed);
@@ -212,7 +214,7 @@ impl Reporter for Herald {
     fn run(&self, _: &Run) {}
 
     fn output(&self, source: &LogSource, bytes: &[u8]) {
-        if source.container.starts_with("step-") {
+        if step_of(&source.container).is_some() {
             let _ = std::io::stderr().write_all(bytes);
         }
     }
@@ -220,7 +222,7 @@ impl Reporter for Herald {
     fn output_ended(&self, _: &LogSource) {}
 
     fn pull(&self, image: &str, _: Progress) {
-        if self.pulled.lock().unwrap_or_else(PoisonError::into_inner).insert(image.to_owned()) {
+        if self.pulled.lock().insert(image.to_owned()) {
             Notice::note(format!("pulling {image}")).print();
         }
     }

@@ -1,9 +1,10 @@
 //! The runs of one namespace of a cluster.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tekrun_cluster::client::{self, Cluster, Extent, Family, LogAddress};
 use tekrun_cluster::{Connection, Error};
 use tekrun_engine::Run;
@@ -46,19 +47,14 @@ impl Remote {
         Ok(self.executor.block_on(call)?)
     }
 
-    fn families(&self) -> MutexGuard<'_, Families> {
-        self.families.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// As [`Records::family`], for a run that has been followed too long to give up on it now.
-    pub(crate) fn family_in_the_end(&self, run: &Run) -> Result<Vec<Run>> {
-        let family = self.wait(Family::read_patiently(&self.cluster, run))?;
-        Ok(remember(&mut self.families(), run, family))
+    /// Keeps the family of a run watched, and gives its members.
+    pub(crate) fn keep_watched(&self, run: &Run, family: Family) -> Vec<Run> {
+        remember(&mut self.families.lock(), run, family)
     }
 
     /// A member of a family that is watched.
     fn watched(&self, uid: &str) -> Option<Arc<Run>> {
-        let families = self.families();
+        let families = self.families.lock();
         let mut members = families.values().flat_map(|(family, _)| family.members());
         members.find(|run| run.metadata().uid() == uid)
     }
@@ -75,7 +71,6 @@ impl Remote {
     }
 }
 
-/// Keeps the family of a run watched, and gives its members.
 fn remember(families: &mut Families, run: &Run, family: Family) -> Vec<Run> {
     let members = family.members();
     families.retain(|_, (_, asked)| asked.elapsed() < UNASKED);
@@ -125,7 +120,7 @@ impl Records for Remote {
     }
 
     fn family(&self, run: &Run) -> Result<Vec<Run>> {
-        let (mut families, uid) = (self.families(), run.metadata().uid());
+        let (mut families, uid) = (self.families.lock(), run.metadata().uid());
         let family = match families.remove(uid) {
             Some((mut family, _)) => {
                 self.wait(async {

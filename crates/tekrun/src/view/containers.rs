@@ -3,6 +3,7 @@
 use tekrun_engine::Run;
 use tekrun_local::LogSource;
 use tekrun_model::Metadata;
+use tekrun_step::layout::step_of;
 
 use super::forest::{Entry, Forest, join};
 use crate::term::style::{self, paint};
@@ -44,7 +45,7 @@ pub(crate) fn of(run: &Run) -> Vec<Container> {
 
 /// `TASK/STEP`, and `#2` for a second attempt.
 fn name(task: &str, source: &LogSource) -> String {
-    let container = source.container.strip_prefix("step-").unwrap_or(&source.container);
+    let container = step_of(&source.container).unwrap_or(&source.container);
     let name = join(task, &text::line(container));
     if source.attempt == 0 { name } else { format!("{name}#{}", source.attempt + 1) }
 }

@@ -5,11 +5,12 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::{Condvar, Mutex};
 use tekrun_engine::Run;
 use tekrun_image::Progress;
 use tekrun_local::{LogSource, Reporter};
@@ -59,7 +60,7 @@ pub(crate) struct Writer(Arc<Display>, Option<JoinHandle<()>>);
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.0.state().is_closed = true;
+        self.0.state.lock().is_closed = true;
         self.0.filled.notify_one();
         self.0.drained.notify_all();
         let _ = self.1.take().map(JoinHandle::join);
@@ -84,11 +85,7 @@ impl Display {
 
     /// Puts a notice among the lines of the log.
     pub(crate) fn notify(&self, notice: &Notice) {
-        self.say(&mut self.state(), &notice.render());
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.say(&mut self.state.lock(), &notice.render());
     }
 
     fn styled(&self, text: String) -> String {
@@ -127,8 +124,8 @@ impl Display {
     fn next_batch(&self, log: &mut Vec<u8>, size: Size) -> (Margins, bool) {
         let enough = if self.is_live { BACKLOG } else { 1 };
         let is_idle = |state: &mut State| state.backlog.len() < enough && !state.is_closed;
-        let waited = self.filled.wait_timeout_while(self.state(), FRAME, is_idle);
-        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.lock();
+        self.filled.wait_while_for(&mut state, is_idle, FRAME);
         log.clear();
         std::mem::swap(log, &mut state.backlog);
         self.drained.notify_all();
@@ -162,7 +159,7 @@ impl State {
 
 impl Reporter for Display {
     fn run(&self, run: &Run) {
-        let (copy, state) = (run.clone(), &mut *self.state());
+        let (copy, state) = (run.clone(), &mut *self.state.lock());
         let (old, forest) = (state.forest.put(copy), &state.forest);
         let Some(entry) = forest.get(run.metadata().uid()) else { return };
         state.prefixes.expect(forest, entry);
@@ -175,8 +172,9 @@ impl Reporter for Display {
 
     fn output(&self, source: &LogSource, bytes: &[u8]) {
         let is_full = |state: &mut State| state.backlog.len() >= BACKLOG && !state.is_closed;
-        let waited = self.drained.wait_while(self.state(), is_full);
-        let state = &mut *waited.unwrap_or_else(PoisonError::into_inner);
+        let mut guard = self.state.lock();
+        self.drained.wait_while(&mut guard, is_full);
+        let state = &mut *guard;
         if !state.is_closed {
             let lines = state.streams.entry(source.clone()).or_insert_with(|| {
                 Lines::new(
@@ -190,7 +188,7 @@ impl Reporter for Display {
     }
 
     fn output_ended(&self, source: &LogSource) {
-        let state = &mut *self.state();
+        let state = &mut *self.state.lock();
         if let Some(mut lines) = state.streams.remove(source) {
             lines.finish(&mut state.backlog);
             self.filled.notify_one();
@@ -198,7 +196,7 @@ impl Reporter for Display {
     }
 
     fn pull(&self, image: &str, progress: Progress) {
-        let state = &mut *self.state();
+        let state = &mut *self.state.lock();
         let retry = match &progress {
             Progress::Retrying { reason, wait } => {
                 Some(format!("pulling {image} again in {:.1}s: {reason}", wait.as_secs_f64()))
@@ -212,7 +210,7 @@ impl Reporter for Display {
     }
 
     fn pull_ended(&self, image: &str) {
-        let state = &mut *self.state();
+        let state = &mut *self.state.lock();
         if let Some(size) = state.pulls.end(image) {
             let event = format!("pulled {image} ({})", units::bytes(size));
             self.say(state, &events::line(style::GOOD, &event));

@@ -128,6 +128,24 @@ fn twenty_processes_share_a_new_home_with_prune_among_them() {
     assert_eq!(project.home().join("state/sessions").read_dir().unwrap().count(), 0);
 }
 
+#[test]
+fn a_damaged_record_hides_no_other_run_and_is_left_as_it_is() {
+    let project = Project::new();
+    let names = ["sound", "cut", "garbled"];
+    project.run(&String::from_iter(names.map(|name| task_run(name, "echo kept"))), &[]).exits(0);
+    let database = rusqlite::Connection::open(project.home().join("state/runs.db")).unwrap();
+    let damage = "UPDATE runs SET object = '{', done = 0 WHERE name = 'cut';
+        UPDATE runs SET object = CAST(x'ff' AS TEXT) WHERE name = 'garbled'";
+    database.execute_batch(damage).unwrap();
+
+    let listed = project.tekrun(&["list", "-o", "json"]).exits(0);
+    assert_eq!(listed.reasons(), ["Damaged", "Damaged", "Succeeded"]);
+    project.tekrun(&["show", "cut"]).exits(0).prints(&["runs.db cannot be read", "tekrun prune"]);
+    assert_eq!(project.tekrun(&["logs", "sound"]).exits(0).stdout, "kept\n");
+    assert!(database.prepare("SELECT 1 FROM runs WHERE object = '{'").unwrap().exists([]).unwrap());
+    project.tekrun(&["prune", "--keep", "0"]).exits(0).prints(&["removed 3 runs"]);
+}
+
 /// Runs `command` on a small disk that holds an earlier run, and then shows that run on a larger.
 fn on_a_small_disk(project: &Project, room: &str, command: &str) -> crate::support::Finished {
     project.write("earlier.yaml", task_run("earlier", "echo kept"));

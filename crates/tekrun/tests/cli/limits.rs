@@ -123,6 +123,17 @@ fn a_guard_may_cost_only_so_much() {
 }
 
 #[test]
+fn the_guards_of_a_pipeline_may_cost_only_so_much_together() {
+    let cel = format!("[{}].exists(n, false)", ["0"; 1400].join(","));
+    let guarded =
+        |n| json!({"name": format!("t{n}"), "taskRef": {"name": "t"}, "when": [{"cel": cel}]});
+    run(&(task("") + &pipeline("p", (0..2).map(guarded))), &[]).exits(0);
+    run(&(task("") + &pipeline("p", (0..20).map(guarded))), &[])
+        .exits(1)
+        .says(&["costly together"]);
+}
+
+#[test]
 fn a_templates_cost_grows_with_its_length_and_not_with_its_paths() {
     let unit = |middle: String| format!("[Service]\nExecStart=/bin/a \\\n{middle}  --last\n");
     let flag = |n| format!("{{{{- if .Flag{n} }}}}\n  --flag-{n} \\\n{{{{- end }}}}\n");

@@ -7,10 +7,12 @@ mod ansi;
 mod text;
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 pub(crate) use self::text::{Search, Span, Text};
+use parking_lot::Mutex;
+
 use crate::{LogAddress, Problem, Runs};
 
 /// How many logs are held. The one that was asked for longest ago makes room.
@@ -41,10 +43,6 @@ pub(crate) struct Logs {
 }
 
 /// What is locked here is whole between any two statements.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Logs {
     pub(crate) fn new(runs: Arc<dyn Runs>) -> Self {
         Self { runs, open: Mutex::default() }
@@ -54,23 +52,23 @@ impl Logs {
     /// next time.
     pub(crate) fn read<T>(&self, address: &LogAddress, look: impl FnOnce(&Log) -> T) -> T {
         let shared = self.open(address);
-        let log = lock(&shared);
+        let log = shared.lock();
         if matches!(log.end, Some(Err(_))) && log.text.held().is_empty() {
-            lock(&self.open).retain(|it| it.address != *address);
+            self.open.lock().retain(|it| it.address != *address);
         }
         look(&log)
     }
 
     /// Lets go of the logs that no page has asked for lately, which ends their threads.
     pub(crate) fn close_unwatched(&self) {
-        lock(&self.open).retain(|it| it.asked.elapsed() < UNWATCHED);
+        self.open.lock().retain(|it| it.asked.elapsed() < UNWATCHED);
     }
 
     fn open(&self, address: &LogAddress) -> Arc<Mutex<Log>> {
-        let mut open = lock(&self.open);
+        let mut open = self.open.lock();
         let known = open.iter().position(|it| it.address == *address);
         let is_usable =
-            |log: &Arc<_>| lock::<Log>(log).broke_at.is_none_or(|at| at.elapsed() < BROKEN);
+            |log: &Arc<Mutex<Log>>| log.lock().broke_at.is_none_or(|at| at.elapsed() < BROKEN);
         let known = known.map(|it| open.remove(it).log).filter(is_usable);
         let log = known.unwrap_or_else(|| self.start(address.clone()));
         if open.len() == MOST_OPEN {
@@ -86,7 +84,7 @@ impl Logs {
         if let Err(error) =
             std::thread::Builder::new().spawn(move || copy(&*runs, &address, &target))
         {
-            lock(&log).end = Some(Err(Problem::Broken(format!("cannot start a thread: {error}"))));
+            log.lock().end = Some(Err(Problem::Broken(format!("cannot start a thread: {error}"))));
         }
         log
     }
@@ -95,11 +93,11 @@ impl Logs {
 fn copy(runs: &dyn Runs, address: &LogAddress, target: &Weak<Mutex<Log>>) {
     let end = runs.follow(address, &mut |output| {
         let Some(log) = target.upgrade() else { return ControlFlow::Break(()) };
-        lock(&log).text.push(output);
+        log.lock().text.push(output);
         ControlFlow::Continue(())
     });
     if let Some(log) = target.upgrade() {
-        let mut log = lock(&log);
+        let mut log = log.lock();
         (log.broke_at, log.end) = (end.is_err().then(Instant::now), Some(end));
     }
 }
