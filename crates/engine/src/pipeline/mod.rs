@@ -13,6 +13,7 @@ mod pins;
 mod record;
 mod results;
 mod review;
+mod skip_reason;
 mod skips;
 mod source;
 mod state;
@@ -183,7 +184,8 @@ fn proceed(
             State::Started(runs) => {
                 let stop = |child: &Run| motive_to_stop(run, node, &clock)?.stop(child);
                 decision.stop.extend(runs.seen.iter().copied().filter_map(stop));
-                if runs.unseen > 0 {
+                // Its variables would stay unfilled while those before it are not seen to have ended.
+                if runs.unseen > 0 && board.is_due(node) {
                     let task = inputs::gather(&board, node).task;
                     for (reference, mut child) in kept::others(run, &board, node, &task)? {
                         if !children.contains_key(&reference.name) {

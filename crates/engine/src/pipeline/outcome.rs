@@ -4,7 +4,8 @@ use tekrun_model::{CONTINUE, Metadata, PipelineRun, PipelineRunRequest, Verdict}
 
 use super::Node;
 use super::clock::Clock;
-use super::state::{Board, Runs, Skip, State};
+use super::skip_reason::Skip;
+use super::state::{Board, Runs, State};
 use crate::Status;
 use crate::reason::{self, pipeline, task};
 

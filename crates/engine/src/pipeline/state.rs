@@ -1,5 +1,7 @@
 //! Where each task of a pipeline stands. This is worked out anew every time, from the children.
 
+use std::collections::HashMap;
+
 use tekrun_model::variables::{ResultRef, Room};
 use tekrun_model::{
     CONTINUE, Matrix, PipelineRun, PipelineRunRequest, PipelineTask, SkippedTask, Verdict,
@@ -8,42 +10,10 @@ use tekrun_model::{
 use tekrun_step::Budget;
 
 use super::clock::Clock;
+use super::skip_reason::Skip;
 use super::{Children, Graph, Node, checks, inputs};
 use crate::reason::pipeline as reason;
 use crate::{Invalid, Run};
-
-/// Why a task does not run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Skip {
-    When,
-    /// The user has left it out.
-    Asked,
-    ParentSkipped,
-    MissingResults,
-    EmptyMatrix,
-    Stopping,
-    GracefullyCancelled,
-    GracefullyStopped,
-    TasksTimedOut,
-    FinallyTimedOut,
-}
-
-impl Skip {
-    fn reason(self) -> &'static str {
-        match self {
-            Self::When => "When Expressions evaluated to false",
-            Self::Asked => "Left out on request",
-            Self::ParentSkipped => "Parent Tasks were skipped",
-            Self::MissingResults => "Results were missing",
-            Self::EmptyMatrix => "Matrix Parameters have an empty array",
-            Self::Stopping => "PipelineRun was stopping",
-            Self::GracefullyCancelled => "PipelineRun was gracefully cancelled",
-            Self::GracefullyStopped => "PipelineRun was gracefully stopped",
-            Self::TasksTimedOut => "PipelineRun Tasks timeout has been reached",
-            Self::FinallyTimedOut => "PipelineRun Finally timeout has been reached",
-        }
-    }
-}
 
 /// The runs of one task: one, or one for each combination of its matrix.
 #[derive(Debug, Default)]
@@ -132,7 +102,7 @@ impl<'a> Board<'a> {
             board.skip_unstarted(Skip::Stopping);
         }
         if board.tasks_are_settled() {
-            board.assess_section(true, clock)?;
+            board.assess_section(run, true, clock)?;
         }
         Ok(board)
     }
@@ -173,6 +143,11 @@ impl<'a> Board<'a> {
     pub(super) fn awaited_by(&self, node: &Node) -> Option<&'a Node> {
         let parent = node.parents.iter().find(|parent| !self.states[**parent].is_settled())?;
         Some(&self.graph.nodes()[*parent])
+    }
+
+    /// Whether all that a task comes after has ended.
+    pub(super) fn is_due(&self, node: &Node) -> bool {
+        self.awaited_by(node).is_none() && (!node.is_finally || self.tasks_are_settled())
     }
 
     /// Each task with its state, in the order of the file.
@@ -234,16 +209,29 @@ impl<'a> Board<'a> {
             Some(PipelineRunRequest::StoppedRunFinally) => {
                 self.skip_unstarted(Skip::GracefullyStopped);
             }
-            _ => self.assess_section(false, clock)?,
+            _ => self.assess_section(run, false, clock)?,
         }
         Ok(())
     }
 
-    fn assess_section(&mut self, is_finally: bool, clock: &Clock) -> Result<(), Invalid> {
+    fn assess_section(
+        &mut self,
+        run: &PipelineRun,
+        is_finally: bool,
+        clock: &Clock,
+    ) -> Result<(), Invalid> {
+        let recorded = run.status.skipped_tasks.iter().map(|it| (&it.name, it));
+        let recorded: HashMap<_, _> = recorded.collect();
         for position in self.graph.order.iter().copied() {
             let node = &self.graph.nodes()[position];
             if node.is_finally == is_finally && matches!(self.states[position], State::Waiting) {
-                self.states[position] = self.assess_node(node, clock)?;
+                let state = self.assess_node(node, clock)?;
+                // A skip stands, though a stale view of the children may lack its cause.
+                let earlier = recorded.get(&node.task.name).filter(|_| !state.is_settled());
+                let stands = |it: &&SkippedTask| {
+                    Some(State::Skipped(Skip::of_reason(&it.reason)?, it.when_expressions.clone()))
+                };
+                self.states[position] = earlier.and_then(stands).unwrap_or(state);
             }
         }
         Ok(())

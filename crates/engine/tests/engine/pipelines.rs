@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde_json::json;
 use tekrun_engine::Run;
+use tekrun_engine::pipeline::Children;
 use tekrun_model::{Metadata, PipelineRunRequest};
 
 use crate::world::{World, load};
@@ -283,4 +284,25 @@ fn an_object_given_to_an_embedded_task_hides_only_its_own_keys() {
                   taskSpec: {steps: [{image: t, args: ['$(params.o.a) $(params.o.b)']}]}}]",
     );
     assert_eq!(world.pods["run-t-pod"].plan.steps[0].container.args, Some(vec!["task run".into()]));
+}
+
+#[test]
+fn a_stale_view_after_a_crash_makes_no_child_without_its_results_and_forgets_no_skip() {
+    let mut world = pipeline(
+        "",
+        "tasks: [
+          {name: a, taskRef: {name: obey}, params: [{name: do, value: ['word:w']}]},
+          {name: b, taskRef: {name: obey}, params: [{name: note, value: $(tasks.a.results.word)}]},
+          {name: c, taskRef: {name: obey}, runAfter: [a], when: [{cel: 'false'}]}]",
+    );
+    world.tick();
+    world.advance("run-a", &Children::new(), false);
+    world.advance("run", &world.children("run"), true);
+    world.advance("run", &Children::new(), false);
+    assert_eq!(
+        world.outcome(),
+        ["run Running", "run-a Succeeded", "c: When Expressions evaluated to false"]
+    );
+    world.finish();
+    assert_eq!(world.params("run-b")["note"], "w");
 }

@@ -1,4 +1,4 @@
-//! Random graphs through random failures, timeouts, cancels, stale reads and crashes.
+//! Random graphs through random failures, lost pods, timeouts, cancels, stale reads and crashes.
 
 use std::collections::BTreeSet;
 
@@ -6,12 +6,13 @@ use jiff::SignedDuration;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
+use tekrun_diagnosis::Loss;
 use tekrun_engine::pipeline::Children;
 use tekrun_engine::resume::{Ledger, Scrutiny};
-use tekrun_engine::{Run, Status};
-use tekrun_model::{Metadata, PipelineRunRequest, Verdict};
+use tekrun_engine::{Run, Status, labels};
+use tekrun_model::{CONTINUE, Metadata, PipelineRunRequest, Verdict};
 
-use crate::world::{World, load};
+use crate::world::{Pod, World, load};
 
 #[derive(Clone, Debug)]
 struct Task {
@@ -33,8 +34,13 @@ enum Event {
     Advance(usize),
     /// Advance the pipeline with its children as they were one look ago.
     Stale,
-    /// Store what is decided of the pipeline at this position, and die before acting on it.
+    /// Advance the TaskRun of the pod at this position, which may be an earlier attempt's, with that
+    /// pod as it was some seconds ago.
+    StalePod(usize, i64),
+    /// Store what is decided of the run at this position, and die before acting on it.
     Crash(usize),
+    /// Take the pod at this position away.
+    Lose(usize, Loss),
     Cancel {
         graceful: bool,
     },
@@ -66,7 +72,16 @@ fn task(nested: f64) -> impl Strategy<Value = Task> {
 }
 
 fn event() -> impl Strategy<Value = Event> {
+    let node = || "n1".to_owned();
+    let losses = prop::sample::select(vec![
+        Loss::NodeRemoved { node: node() },
+        Loss::NodeUnready { node: node(), since: String::new() },
+        Loss::Evicted { node: node(), explanation: String::new() },
+        Loss::Refused { node: node(), explanation: String::new() },
+    ]);
     prop_oneof![
+        10 => (any::<usize>(), 0..3i64).prop_map(|(position, age)| Event::StalePod(position, age)),
+        6 => (any::<usize>(), losses).prop_map(|(position, loss)| Event::Lose(position, loss)),
         20 => Just(Event::Second),
         60 => any::<usize>().prop_map(Event::Advance),
         10 => Just(Event::Stale),
@@ -113,19 +128,25 @@ fn play(world: &mut World, events: &[Event]) {
     for event in events {
         match event {
             Event::Second => world.now += SignedDuration::from_secs(1),
-            Event::Advance(position) => {
+            Event::Advance(position) | Event::Crash(position) => {
                 let name = world.runs.keys().nth(position % world.runs.len()).unwrap().clone();
-                world.advance(&name, &world.children(&name), false);
+                world.advance(&name, &world.children(&name), matches!(event, Event::Crash(_)));
             }
             Event::Stale => {
                 let stale = std::mem::replace(&mut earlier, world.children("run"));
                 world.advance("run", &stale, false);
             }
-            Event::Crash(position) => {
-                let pipelines = world.runs.iter().filter(|(_, it)| matches!(it, Run::Pipeline(_)));
-                let names = Vec::from_iter(pipelines.map(|(name, _)| name.clone()));
-                let name = &names[position % names.len()];
-                world.advance(name, &world.children(name), true);
+            Event::StalePod(..) | Event::Lose(..) if world.pods.is_empty() => {}
+            Event::StalePod(position, age) => {
+                let pod = world.pods.values().nth(position % world.pods.len()).unwrap();
+                let then = pod.started.max(world.now - SignedDuration::from_secs(*age));
+                let (run, observed) = (run_of(pod).to_owned(), pod.observe(then));
+                world.advance_task(&run, Some(&observed), false);
+            }
+            Event::Lose(position, loss) => {
+                let position = position % world.pods.len();
+                let pod = world.pods.values_mut().nth(position).unwrap();
+                pod.loss.get_or_insert((world.now, loss.clone()));
             }
             Event::Cancel { graceful } => world.runs.get_mut("run").unwrap().cancel(*graceful),
             Event::Stop => {
@@ -137,7 +158,26 @@ fn play(world: &mut World, events: &[Event]) {
     world.finish();
 }
 
-fn check(world: &World) {
+fn run_of(pod: &Pod) -> &str {
+    pod.plan.metadata.label(labels::TASK_RUN).unwrap()
+}
+
+/// An attempt has one pod in which steps start, and a run has only the attempts that it asks for.
+fn check_attempts(world: &World) {
+    let has_worked = |pod: &&Pod| pod.observe(world.now).steps[0].started.is_some();
+    let mut attempts = BTreeSet::new();
+    for pod in world.pods.values().filter(has_worked) {
+        assert!(attempts.insert((run_of(pod), pod.attempt)), "{} started twice", run_of(pod));
+        let retries = world.task_run(run_of(pod)).spec.retries;
+        assert!(
+            pod.attempt <= retries.try_into().unwrap(),
+            "{} was retried too often",
+            run_of(pod)
+        );
+    }
+}
+
+fn check_order(world: &World) {
     let status = &world.pipeline_run().status;
     let runs_of = |task: &str| -> Vec<_> {
         let references = status.child_references.iter().filter(|it| it.pipeline_task_name == task);
@@ -146,6 +186,20 @@ fn check(world: &World) {
     let spec = status.pipeline_spec.clone().unwrap_or_default();
     for task in spec.all_tasks() {
         let mut needs = task.dependencies();
+        for need in spec.tasks.iter().filter(|it| needs.contains(&it.name)) {
+            let (runs, is_skipped) =
+                (runs_of(&need.name), status.skipped_tasks.iter().any(|it| it.name == need.name));
+            let passes = |run: &&Run| {
+                need.on_error == CONTINUE || run.status().verdict() == Verdict::Succeeded
+            };
+            let is_met = is_skipped || (!runs.is_empty() && runs.iter().all(passes));
+            assert!(
+                is_met || runs_of(&task.name).is_empty(),
+                "{} ran without {}",
+                task.name,
+                need.name
+            );
+        }
         if task.name == "end" {
             needs.extend(spec.tasks.iter().map(|it| it.name.clone()));
         }
@@ -174,16 +228,16 @@ fn config(cases: u32) -> ProptestConfig {
 proptest! {
     #![proptest_config(config(200))]
 
-    /// That no attempt starts twice is checked by the world itself.
     #[test]
     fn every_run_ends_in_order_and_runs_finally_once(
         tasks in prop::collection::vec(task(0.2), 1..7),
         timeouts in prop::sample::select(vec![json!({}), json!({"pipeline": "9s"}), json!({"pipeline": "5m", "tasks": "5s"})]),
-        events in prop::collection::vec(event(), 0..80),
+        events in prop::collection::vec(event(), 0..100),
     ) {
         let mut world = load("PipelineRun", &spec(&tasks, &timeouts).to_string());
         play(&mut world, &events);
-        check(&world);
+        check_order(&world);
+        check_attempts(&world);
     }
 }
 

@@ -4,8 +4,9 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+use tekrun_diagnosis::{Cause, Loss};
 use tekrun_engine::pipeline::{self, Children, Graph};
-use tekrun_engine::task::{self, Observed, Plan, PlannedStep};
+use tekrun_engine::task::{self, Observed, Plan, PlannedStep, Setback};
 use tekrun_engine::{Catalog, Run, Settings, Status, resume};
 use tekrun_model::{Metadata, PipelineRun, Resource, Source, TaskRun, read};
 use tekrun_step::{Ending, Report};
@@ -24,7 +25,9 @@ spec:
 pub(crate) struct Pod {
     pub(crate) plan: Plan,
     pub(crate) started: Timestamp,
-    attempt: usize,
+    pub(crate) attempt: usize,
+    /// When the cluster took it away, and how.
+    pub(crate) loss: Option<(Timestamp, Loss)>,
 }
 
 pub(crate) struct World {
@@ -96,8 +99,16 @@ fn pretend(step: &PlannedStep, attempt: usize) -> (i64, Report) {
 }
 
 impl Pod {
-    fn observe(&self, now: Timestamp) -> Observed {
+    pub(crate) fn observe(&self, now: Timestamp) -> Observed {
         let (mut observed, mut time) = (Observed::new(&self.plan), self.started);
+        let mut now = now;
+        if let Some((since, loss)) = self.loss.clone().filter(|(since, _)| *since <= now) {
+            observed.setback = Some(Setback { obstacle: Cause::Lost(loss).into(), since });
+            now = since;
+            if since == self.started {
+                return observed;
+            }
+        }
         for (step, progress) in self.plan.steps.iter().zip(&mut observed.steps) {
             let (seconds, report) = pretend(step, self.attempt);
             progress.started = Some(time);
@@ -151,26 +162,14 @@ impl World {
     }
 
     /// Advances one run, as seen with these children. A driver that `crashes` stores the run, but
-    /// dies before it creates or stops any child.
+    /// dies before it starts a pod, or creates or stops any child.
     pub(crate) fn advance(&mut self, name: &str, children: &Children, crashes: bool) {
         let run = self.runs.get_mut(name).unwrap();
         run.metadata_mut().uid.get_or_insert_with(|| format!("uid-of-{name}"));
         match run {
             Run::Task(run) => {
                 let observed = self.pods.get(&run.status.pod_name).map(|it| it.observe(self.now));
-                let decision = task::advance(
-                    run,
-                    &self.catalog,
-                    &Settings::default(),
-                    observed.as_ref(),
-                    self.now,
-                );
-                if let Some(plan) = decision.start {
-                    let attempt = run.status.retries_status.len();
-                    let pod = Pod { plan, started: self.now, attempt };
-                    let twin = self.pods.insert(run.status.pod_name.clone(), pod);
-                    assert!(twin.is_none(), "{} started twice", run.status.pod_name);
-                }
+                self.advance_task(name, observed.as_ref(), crashes);
             }
             Run::Custom(_) => {}
             Run::Pipeline(run) => {
@@ -187,6 +186,18 @@ impl World {
                     stop.apply(self.runs.get_mut(&stop.name).unwrap());
                 }
             }
+        }
+    }
+
+    pub(crate) fn advance_task(&mut self, name: &str, observed: Option<&Observed>, crashes: bool) {
+        let Some(Run::Task(run)) = self.runs.get_mut(name) else { panic!("{name} is no TaskRun") };
+        let decision = task::advance(run, &self.catalog, &Settings::default(), observed, self.now);
+        if let Some(plan) = decision.start {
+            let (name, attempt) = (&run.status.pod_name, run.status.retries_status.len());
+            let loss = crashes.then(|| (self.now, Loss::PodDeleted { pod: name.clone() }));
+            let twin =
+                self.pods.insert(name.clone(), Pod { plan, started: self.now, attempt, loss });
+            assert!(twin.is_none(), "{name} started twice");
         }
     }
 
