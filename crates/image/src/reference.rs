@@ -91,11 +91,14 @@ impl FromStr for Reference {
     type Err = PullFailure;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let Written { registry, mut path, tag, digest } = text.parse().map_err(|reason| {
-            PullFailure { image: text.to_owned(), cause: PullCause::BadReference { reason } }
-        })?;
+        let bad = |reason| PullFailure {
+            image: text.to_owned(),
+            cause: PullCause::BadReference { reason },
+        };
+        let Written { registry, mut path, tag, digest } = text.parse().map_err(bad)?;
         if registry == DOCKER_HUB && !path.contains('/') {
             path.insert_str(0, "library/");
+            check_path(&path).map_err(bad)?;
         }
         let tag = tag.or_else(|| digest.is_none().then(|| "latest".to_owned()));
         Ok(Self { registry, repository: path, tag, digest })
@@ -263,7 +266,8 @@ mod tests {
             ("alpine@sha256:abc", "64 lowercase hex"),
             ("r.test:http/app", "host and port"),
             ("$(params.image)/app", "host and port"),
-            (&"a".repeat(256), "longer than"),
+            (&"a/".repeat(128), "longer than"),
+            (&"a".repeat(248), "longer than"),
         ] {
             let message = text.parse::<Reference>().unwrap_err().to_string();
             assert!(message.contains(rule), "{message}");
