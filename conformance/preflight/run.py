@@ -245,7 +245,7 @@ class Case:
         yield from self.check("check", findings, self.wanted("unchecked"), self.files)
         fix = self.expected.get("fix")
         if fix is None:
-            if "--offline" not in self.args:  # `fix` has no such flag
+            if "--offline" not in self.args:  # the cases say nothing of such a `fix`
                 yield from self.outcome("fix", self.run("fix", *self.args), exit_code(findings), self.files)
             return
         args, fixed = [*fix["flags"], *self.args], self.files | self.load("fixed")

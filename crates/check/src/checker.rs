@@ -149,6 +149,7 @@ impl<'a> Checker<'a> {
         entries.extend(
             rules::yaml::judge(loaded)
                 .into_iter()
+                .chain(rules::spelling::judge(loaded))
                 .chain(of_tekton)
                 .chain(found.dead_ends)
                 .map(Entry::from),

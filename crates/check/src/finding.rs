@@ -55,7 +55,7 @@ impl Rule {
             Self::JobImmutable => ("job-immutable", "Flux or Argo CD cannot update a Job"),
             Self::SystemdUnit => ("systemd-unit", "systemd refuses a unit, or loses a part of it"),
             Self::Tekton => ("tekton", "A Tekton resource is refused, or fails validation"),
-            Self::Yaml => ("yaml", "A file does not parse, or has a key twice"),
+            Self::Yaml => ("yaml", "A file does not parse, or has a key twice or miscased"),
         }
     }
 }

@@ -33,7 +33,7 @@ pub fn json(report: &Report) -> Value {
     );
     let images = report.images.iter().map(|it| {
         let platforms = Vec::from_iter(it.platforms.iter().map(ToString::to_string));
-        json!({"image": it.image, "platforms": platforms, "places": it.places})
+        json!({"image": it.image, "platforms": platforms, "uses": it.places})
     });
     json!({
         "findings": Vec::from_iter(findings), "unchecked": Vec::from_iter(unchecked),

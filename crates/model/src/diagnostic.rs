@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use crate::{Source, suggest};
 
+pub(crate) const WRONG_CASE: &str = "is in the wrong letter case";
+
 /// Whether a file can be used in spite of a [`Diagnostic`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
@@ -60,6 +62,11 @@ impl Diagnostic {
     /// Whether this is a reason to refuse the file.
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
+    }
+
+    /// Whether it is about a word in the wrong letter case.
+    pub fn is_of_letter_case(&self) -> bool {
+        self.message.ends_with(WRONG_CASE)
     }
 
     /// The line and column at which the span starts, counted from one.

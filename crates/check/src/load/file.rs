@@ -72,7 +72,8 @@ impl File {
             file.template = Template::parse(&file.source).ok().map(Ok);
         }
         if file.template.is_some() {
-            file.faults.clear();
+            // No action mends a line that is indented with a tab.
+            file.faults.retain(|fault| fault.source.slice(&fault.span) == "\t");
             // A kustomization's inline patches may hold another tool's braces.
             let is_kustomization = KUSTOMIZATIONS.iter().any(|name| file.path.ends_with(name));
             file.documents.retain(|_| is_kustomization);
@@ -82,10 +83,13 @@ impl File {
 
     /// Most JSON is not for this tool, and some is large, or is a dialect with comments.
     fn holds_documents(&self) -> bool {
-        let says = |word| self.source.text().contains(word);
         match self.format {
             Format::Yaml => true,
-            Format::Json => (says("\"apiVersion\"") && says("\"kind\"")) || says("\"ignition\""),
+            Format::Json => {
+                let text = self.source.text().to_ascii_lowercase();
+                let has_key = |key| text.contains(&format!("\"{key}\""));
+                (has_key("apiversion") && has_key("kind")) || has_key("ignition")
+            }
             Format::Unit(_) => false,
         }
     }
@@ -109,6 +113,14 @@ impl File {
             Diagnostic::error(&self.source, start..start, format!("invalid JSON: {error}"))
                 .help("check its commas, quotes and brackets"),
         )
+    }
+
+    pub(super) fn begins_as_manifest(&self) -> bool {
+        let mut lines = self.source.text().trim_start_matches('\u{feff}').lines().map(str::trim);
+        let first = lines.find(|line| !line.is_empty() && !line.starts_with(['#', '-']));
+        first.is_some_and(|it| {
+            ["apiVersion:", "kind:", "metadata:", "{"].iter().any(|start| it.starts_with(start))
+        })
     }
 
     fn is_whole_manifest(&self) -> bool {

@@ -53,6 +53,11 @@ impl<'a> Files<'a> {
         self.scopes.iter().any(|scope| path.starts_with(&scope.path))
     }
 
+    /// Whether it is one of the paths that were given.
+    pub(super) fn is_named(&self, path: &Path) -> bool {
+        self.scopes.iter().any(|scope| scope.path == path)
+    }
+
     pub(super) fn is_file(&self, path: &Path) -> bool {
         self.overlay.get(path).map_or_else(|| path.is_file(), Option::is_some)
     }

@@ -39,13 +39,19 @@ pub(crate) struct Loaded {
     pub(crate) charts: BTreeSet<PathBuf>,
     pub(crate) objects: Vec<Object>,
     pub(crate) deliveries: Vec<Arc<Delivery>>,
-    /// The YAML files whose bytes are no text.
-    pub(crate) garbled: Vec<Diagnostic>,
+    /// The YAML and JSON files whose bytes are no text.
+    pub(crate) garbled: Vec<(Format, Diagnostic)>,
     pub(crate) unchecked: Vec<Unchecked>,
     /// Whether no file was read as other than it is.
     pub(crate) is_as_on_disk: bool,
     /// The path of each file that a place may name.
     pub(crate) paths: HashMap<String, PathBuf>,
+}
+
+impl Loaded {
+    pub(crate) fn is_in_chart(&self, file: &Path) -> bool {
+        file.ancestors().any(|folder| self.charts.contains(folder))
+    }
 }
 
 /// This blocks, and starts other programs.
@@ -58,16 +64,30 @@ pub(crate) fn load(scopes: &[Scope], overlay: &Overlay, is_offline: bool) -> Loa
     let listed = files.list(|scope, error| {
         loaded.unchecked.extend(unreadable(&scope.path, error.to_string()));
     });
-    let wanted = listed.par_iter().filter(|path| is_read(path, &files));
-    for (path, opened) in wanted.map(|path| (path, files.open(path))).collect::<Vec<_>>() {
-        match opened {
-            Ok(file) => loaded.files.push(file),
-            Err(Unreadable::Io(why)) => loaded.unchecked.extend(unreadable(path, why)),
-            Err(Unreadable::NotText(fault)) if Format::of(path) == Some(Format::Yaml) => {
-                loaded.garbled.push(fault);
+    let open = |path| (path, is_read(path, &files).then(|| files.open(path)));
+    for (path, opened) in listed.par_iter().map(PathBuf::as_path).map(open).collect::<Vec<_>>() {
+        let why = match opened {
+            Some(Ok(file)) => {
+                loaded.files.push(file);
+                continue;
             }
-            Err(Unreadable::NotText(_)) => {}
-        }
+            Some(Err(Unreadable::Io(why))) => why,
+            Some(Err(Unreadable::NotText(fault))) => match Format::of(path) {
+                Some(Format::Unit(_)) => {
+                    "it is not UTF-8, which systemd demands outside comments".into()
+                }
+                Some(format) => {
+                    loaded.garbled.push((format, fault));
+                    continue;
+                }
+                None => fault.message,
+            },
+            None if files.is_named(path) => {
+                "neither its name nor its first line is that of a manifest or a unit".into()
+            }
+            None => continue,
+        };
+        loaded.unchecked.extend(unreadable(path, why));
     }
 
     let charts =
@@ -92,13 +112,13 @@ fn is_part_of_chart(folder: &Path, path: &Path, charts: &BTreeSet<&Path>) -> boo
     charts.contains(folder) && parts.iter().any(|part| path.starts_with(folder.join(part)))
 }
 
-/// A file that is named outright is read whatever its name, unless that shows it to be no manifest.
+/// A file that is named outright is read whatever its name, if it begins as a manifest does.
 fn is_read(path: &Path, files: &Files<'_>) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    // A cloud-config that is a template may start with actions.
-    let is_named = || {
-        path.extension().is_none()
-            && (name.contains("cloud-config") || files.scopes.iter().any(|it| it.path == path))
+    let is_named = || match path.extension() {
+        // A cloud-config that is a template may start with actions.
+        None => name.contains("cloud-config") || files.is_named(path),
+        Some(_) => files.is_named(path) && files.open(path).is_ok_and(|it| it.begins_as_manifest()),
     };
     let begins_so = |head: Vec<u8>| {
         head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&head).starts_with(CLOUD_CONFIG)

@@ -6,6 +6,7 @@ pub(crate) mod image_platform;
 pub(crate) mod images;
 pub(crate) mod job_immutable;
 pub(crate) mod pull_secret;
+pub(crate) mod spelling;
 pub(crate) mod tekton;
 pub(crate) mod yaml;
 

@@ -15,6 +15,9 @@ struct Admitted<'a> {
     documents: HashMap<*const Object, Document>,
 }
 
+/// A finding, with the title of the object in which it is written.
+type Held = (String, Finding);
+
 pub(crate) fn judge(shelf: &Shelf<'_>) -> Vec<Finding> {
     // A rendering of a template has stand-ins where Tekton would see values.
     let whole = shelf.all.par_iter().filter(|object| !object.is_rendering());
@@ -23,8 +26,9 @@ pub(crate) fn judge(shelf: &Shelf<'_>) -> Vec<Finding> {
         .collect();
     let (mut findings, mut admitted) = (Vec::new(), Admitted { shelf, documents: HashMap::new() });
     for (object, mut reading) in readings {
-        let errors = reading.diagnostics.iter().filter(|it| it.is_error());
-        findings.extend(errors.filter_map(|error| finding(object, object, error)));
+        let faults =
+            reading.diagnostics.iter().filter(|it| it.is_error() || it.is_of_letter_case());
+        findings.extend(faults.filter_map(|fault| finding(object, object, fault)));
         admitted
             .documents
             .extend(reading.documents.pop().map(|document| (object as *const _, document)));
@@ -34,9 +38,13 @@ pub(crate) fn judge(shelf: &Shelf<'_>) -> Vec<Finding> {
         .documents
         .extend(arrivals.map(|it| (&raw const it.object, it.fetched.document.clone())));
     findings.extend(shelf.all.iter().flat_map(|object| admitted.doom(object).unwrap_or_default()));
+    // A line of an object gets one finding, and an error rather than a warning.
+    findings.sort_by_key(|(_, it)| !it.is_error());
     let mut lines = HashSet::new();
-    findings.retain(|it| lines.insert((it.place.file().to_owned(), it.place.line())));
-    findings
+    findings.retain(|(holder, it)| {
+        lines.insert((holder.clone(), it.place.file().to_owned(), it.place.line()))
+    });
+    findings.into_iter().map(|(_, finding)| finding).collect()
 }
 
 fn settings_of(object: &Object, shelf: &Shelf<'_>) -> Settings {
@@ -44,16 +52,17 @@ fn settings_of(object: &Object, shelf: &Shelf<'_>) -> Settings {
 }
 
 /// There is none for a value that another tool has yet to fill in.
-fn finding(subject: &Object, holder: &Object, error: &Diagnostic) -> Option<Finding> {
+fn finding(subject: &Object, holder: &Object, error: &Diagnostic) -> Option<Held> {
     let written = holder.source.slice(&error.span);
     let is_judged = |mark: &&str| {
         error.message.contains(mark) || written.trim_start_matches(['"', '\'']).starts_with(mark)
     };
     let is_open = ["{{", "${"].iter().any(is_judged);
     (!is_open).then(|| {
-        Finding::error(Rule::Tekton, holder.root().place_of(error.span.clone()), &error.message)
-            .about(subject.title())
-            .remedy(error.help.clone().unwrap_or_default())
+        let new = if error.is_error() { Finding::error } else { Finding::warning };
+        let finding = new(Rule::Tekton, holder.root().place_of(error.span.clone()), &error.message);
+        let remedy = error.help.clone().unwrap_or_default();
+        (holder.title(), finding.about(subject.title()).remedy(remedy))
     })
 }
 
@@ -62,7 +71,7 @@ impl<'a> Admitted<'a> {
         self.documents.get(&(object as *const _))
     }
 
-    fn doom(&self, object: &'a Object) -> Option<Vec<Finding>> {
+    fn doom(&self, object: &'a Object) -> Option<Vec<Held>> {
         let settings = settings_of(object, self.shelf);
         let mut needs = Needs {
             admitted: self,

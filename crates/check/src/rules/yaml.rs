@@ -9,15 +9,20 @@ use crate::{Finding, Place, Rule};
 const OTHER_TEMPLATES: [&str; 6] = ["{%", "%{ ", "%{~", "<%", "#@ if", "{{"];
 
 pub(crate) fn judge(loaded: &Loaded) -> Vec<Finding> {
-    let is_in_chart =
-        |file: &File| file.path.ancestors().any(|folder| loaded.charts.contains(folder));
-    let files = loaded.files.iter().filter(|file| !file.faults.is_empty() && !is_in_chart(file));
+    let files = loaded.files.iter();
+    let files = files.filter(|file| !file.faults.is_empty() && !loaded.is_in_chart(&file.path));
     let faults = files.flat_map(|file| file.faults.iter().filter(|fault| counts(file, fault)));
-    faults.chain(&loaded.garbled).map(finding).collect()
+    // Only the text before the fault is known.
+    let garbled = loaded.garbled.iter().filter(|(format, Diagnostic { source, .. })| {
+        source.text().contains("apiVersion")
+            || (*format == Format::Yaml && !source.name().split('/').any(is_foreign))
+    });
+    faults.chain(garbled.map(|(_, fault)| fault)).map(finding).collect()
 }
 
 fn counts(file: &File, fault: &Diagnostic) -> bool {
-    let text = file.source.text();
+    // Such is UTF-16 with no byte order mark, and UTF-32.
+    let text = &file.source.text().replace('\0', "");
     let is_for_kubernetes = text.contains("apiVersion") && text.contains("kind");
     let may_be_template = OTHER_TEMPLATES.iter().any(|mark| text.contains(mark));
     match () {

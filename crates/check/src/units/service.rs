@@ -104,14 +104,14 @@ fn missing<'a>(main: &'a Fragment, cleared: Option<Sited<'a>>) -> (&'a Fragment,
     }
     let header =
         main.parsed.headers.iter().find(|(name, _)| name == "Service").map_or(0, |it| it.1);
+    let miscased = main
+        .parsed
+        .settings
+        .iter()
+        .find(|it| it.key != START && it.key.eq_ignore_ascii_case(START));
+    let remedy = miscased.map_or("add one under [Service]".to_owned(), |it| {
+        format!("`{}` is in the wrong letter case, so write `{START}`", it.key)
+    });
     let (part, at) = cleared.map_or((main, header), |(part, it)| (part, it.range.start));
-    (
-        part,
-        part.fault(
-            Severity::Error,
-            (at, START),
-            at,
-            [refusal.to_owned(), "add one under [Service]".to_owned()],
-        ),
-    )
+    (part, part.fault(Severity::Error, (at, START), at, [refusal.to_owned(), remedy]))
 }

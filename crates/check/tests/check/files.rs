@@ -40,6 +40,66 @@ fn an_ordinary_file_reads_like_a_clean_one() {
 }
 
 #[test]
+fn no_slip_in_a_header_or_on_the_way_to_an_image_passes_in_silence() {
+    let task = "apiVersion: tekton.dev/v1\nkind: Task\nmetadata: {name: t}\nspec: {}\n";
+    let sound = deployment("web", "REGISTRY/app:2", "      nodeSelector: {Image: a}\n");
+    let json = r#"{"ApiVersion": "v1", "Kind": "Pod", "metadata": {"name": "p"}}"#;
+    let repo = Repo::new(&[
+        ("a.yaml", &task.replace("kind", "Kind")),
+        ("b.yaml", &task.replace("tekton.dev", "tekton.io")),
+        ("c.yaml", &task.replace("kind: Task\n", "")),
+        ("d.yaml", &sound.replace("apiVersion", "apiversion")),
+        ("e.yaml", &sound.replace("containers", "Containers").replace("image", "IMAGE")),
+        ("f.yaml", &sound.replace("Deployment", "deployment")),
+        ("g.json", json),
+        ("h.yaml", "apiVersion: v1\nkind: List\nItems: []\n"),
+        ("i.service", "[Service]\nExecstart=/bin/a\n"),
+        ("other.yaml", "ApiVersion: '2012-10-17'\nKind: policy\n"),
+    ]);
+    repo.finds(&[
+        "a.yaml:2 tekton did you mean `kind`",
+        "b.yaml:1 tekton use `tekton.dev/v1`",
+        "c.yaml:1 tekton no `kind`",
+        "d.yaml:1 yaml did you mean `apiVersion`",
+        "e.yaml:7 yaml write `containers`",
+        "e.yaml:9 yaml write `image`",
+        "f.yaml:2 yaml write `Deployment`",
+        "g.json:1 yaml did you mean `kind`",
+        "h.yaml:3 yaml write `items`",
+        "i.service:1 systemd-unit `Execstart` is in the wrong letter case",
+    ]);
+}
+
+#[test]
+fn neither_braces_nor_an_encoding_hide_a_broken_file() {
+    let map = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n\tname: a\ndata: {a: '{{ .Id }}'}\n";
+    let repo = Repo::new(&[("a.yaml", map), ("b.yaml", &map.replace("", "\0"))]);
+    for (name, bytes) in [
+        ("c.json", &b"{\"apiVersion\": \"v1\",\n\"a\": \"\xfc\"}"[..]),
+        ("d.service", b"[Service]\nExecStart=/bin/\xfc\n"),
+        ("other.json", b"{\"a\": \"\xfc\"}"),
+        (".other.yml", b"a: \xfc\n"),
+    ] {
+        std::fs::write(repo.path(name), bytes).unwrap();
+    }
+    repo.finds(&[
+        "a.yaml:4 yaml a tab",
+        "b.yaml:1 yaml save it as UTF-8",
+        "c.json:2 yaml neither UTF-8",
+        "d.service:1 unchecked not UTF-8",
+    ]);
+}
+
+#[test]
+fn each_object_on_one_line_has_its_own_finding() {
+    let task = |name| json!({"metadata": {"name": name}, "spec": {"stesp": []}});
+    let list =
+        json!({"apiVersion": "tekton.dev/v1", "kind": "TaskList", "items": [task("a"), task("b")]});
+    let repo = Repo::new(&[("a.json", &list.to_string())]);
+    repo.finds(&["a.json:1 tekton Task `a`", "a.json:1 tekton Task `b`"]);
+}
+
+#[test]
 fn a_mistake_in_the_config_file_names_its_line_and_remedy() {
     for (config, words) in [
         ("\nnode: [amd64]", ":2:1: unknown key `node`; did you mean `nodes`?"),

@@ -12,7 +12,10 @@ fn an_image_is_looked_up_once_and_its_fault_is_one() {
     repo.write("sound.yaml", &deployment("web", "REGISTRY/app:2", ""));
     let report = repo.check();
     assert_eq!(Vec::from_iter(report.faults().iter().map(Vec::len)), [35]);
-    assert_eq!(Vec::from_iter(report.images.iter().map(|it| it.places)), [1, 35]);
+    let (images, platforms) = (&tekrun_check::output::json(&report)["images"], ["linux/amd64"]);
+    let image = repo.fill("REGISTRY/app@CHILD");
+    assert_eq!(images[1], serde_json::json!({"image": image, "platforms": platforms, "uses": 35}));
+    assert_eq!(images[0]["uses"], 1);
     let mut requests = repo.registry.requests();
     requests.sort();
     assert!(requests.windows(2).all(|pair| pair[0] != pair[1]), "{requests:#?}");

@@ -11,7 +11,7 @@ use serde::{Deserialize, forward_to_deserialize_any};
 
 use super::mismatch::{LIST, MAPPING, Mismatch, Subject};
 use super::{MAX_DIAGNOSTICS, Reader, Version};
-use crate::diagnostic::quote;
+use crate::diagnostic::{WRONG_CASE, quote};
 use crate::validate::names;
 use crate::yaml::{Content, Entry, Node};
 use crate::{Diagnostic, Source, Value};
@@ -155,7 +155,7 @@ impl<'a> Decoder<'a> {
         }
         let counts = self.node.field(field).is_some_and(|first| std::ptr::eq(first, entry));
         self.context.note(if counts {
-            let message = format!("the field `{key}` is in the wrong letter case");
+            let message = format!("the field `{key}` {WRONG_CASE}");
             let diagnostic = if self.has_schema { Diagnostic::error } else { Diagnostic::warning };
             diagnostic(source, span, message).help(format!("write `{field}`"))
         } else {

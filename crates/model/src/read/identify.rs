@@ -1,7 +1,7 @@
 //! Tells what a document is by its `apiVersion` and `kind`.
 
 use super::Version;
-use crate::diagnostic::quote;
+use crate::diagnostic::{WRONG_CASE, quote};
 use crate::yaml::{Content, Node};
 use crate::{Diagnostic, Kind, Source};
 
@@ -132,6 +132,19 @@ impl Site<'_> {
                     .help("start each object with `- `"));
             }
             return Ok(Identity::List((!item_kind.is_empty()).then(|| header(item_kind))));
+        }
+        if let Some(items) = self
+            .node
+            .field("items")
+            .filter(|_| api_version == "v1" && kind.eq_ignore_ascii_case("List"))
+        {
+            let (written, meant, span) = match self.node.get("kind").filter(|_| kind != "List") {
+                Some(value) => (kind, "List", &value.span),
+                None => (&*items.key, "items", &items.key_span),
+            };
+            let message = format!("{} {WRONG_CASE}", quote(written));
+            return Err(Diagnostic::error(self.source, span.clone(), message)
+                .help(format!("write `{meant}`")));
         }
         let group = api_version.split_once('/').map(|(group, _)| group);
         let is_meant_for_tekton =

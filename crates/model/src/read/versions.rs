@@ -12,6 +12,7 @@ use self::records::{
     STEP, STEP_TEMPLATE, TASK_REF, TASK_RUN,
 };
 use super::Reader;
+use crate::diagnostic::WRONG_CASE;
 use crate::yaml::{Content, Entry, Node};
 use crate::{Diagnostic, Kind};
 
@@ -157,7 +158,7 @@ impl Reader<'_> {
             && written != "Task"
             && written.eq_ignore_ascii_case("Task")
         {
-            let message = format!("the kind `{written}` is in the wrong letter case");
+            let message = format!("the kind `{written}` {WRONG_CASE}");
             let warning = Diagnostic::warning(self.source, kind.span.clone(), message);
             self.found.push(warning.help("write `Task`"));
             kind.content = Content::String("Task".into());

@@ -76,7 +76,7 @@ pub(crate) fn parts(text: &str) -> Vec<Range<usize>> {
     let mut parts = Vec::new();
     let (mut start, mut offset) = (0, 0);
     // Directives belong to the document that the next `---` opens.
-    let mut in_preamble = true;
+    let (mut in_preamble, mut follows_marker) = (true, false);
     for line in text.split_inclusive('\n') {
         let content = line.trim_start_matches('\u{feff}');
         let is_marker = content
@@ -86,6 +86,11 @@ pub(crate) fn parts(text: &str) -> Vec<Range<usize>> {
             parts.push(start..offset);
             start = offset;
         }
+        // Files that are joined by `---` may each have brought a byte order mark.
+        if follows_marker && content.len() < line.len() {
+            start = offset;
+        }
+        follows_marker = content.trim_end() == "---";
         in_preamble &= content.starts_with(['%', '#']) || content.trim().is_empty();
         offset += line.len();
     }

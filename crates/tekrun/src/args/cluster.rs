@@ -48,7 +48,7 @@ pub(crate) struct InstallArgs {
     /// Where nodes pull tekrun's image from. With no tag, the tag is this version
     #[arg(long, value_name = "REPOSITORY")]
     pub(crate) image: String,
-    /// First upload this image there, which `cargo xtask image` builds
+    /// First upload this image there: a release's tekrun-VERSION-image.tar
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(crate) push: Option<PathBuf>,
     /// Run the controller on nodes with this label

@@ -13,7 +13,7 @@ use super::cluster::namespace;
 /// What is checked, and against what.
 #[derive(Debug, Args)]
 pub(crate) struct Subject {
-    /// Files or folders. `check` also takes - for standard input, and with --cluster none
+    /// Files or folders. To check, also - for standard input, or with --cluster none
     #[arg(value_name = "PATH", value_hint = ValueHint::AnyPath)]
     #[arg(required_unless_present = "cluster")]
     pub(crate) paths: Vec<PathBuf>,
@@ -23,6 +23,9 @@ pub(crate) struct Subject {
     /// Compare Jobs with this commit, and not with HEAD
     #[arg(long, value_name = "REV")]
     pub(crate) base: Option<String>,
+    /// Ask no registry, and go by what earlier checks have learnt
+    #[arg(long)]
+    pub(crate) offline: bool,
     #[command(flatten)]
     pub(crate) place: Place,
 }
@@ -31,9 +34,6 @@ pub(crate) struct Subject {
 pub(crate) struct CheckArgs {
     #[command(flatten)]
     pub(crate) subject: Subject,
-    /// Ask no registry, and go by what earlier checks have learnt
-    #[arg(long)]
-    pub(crate) offline: bool,
     /// How to print the findings
     #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
     pub(crate) format: ReportFormat,

@@ -56,7 +56,6 @@ fn registries(offline: bool) -> Result<Registries> {
 
 fn with_checker<T>(
     subject: &Subject,
-    offline: bool,
     work: impl AsyncFnOnce(&Checker<'_>) -> Result<T, tekrun_check::Error>,
 ) -> Result<T> {
     super::executor()?.block_on(async {
@@ -70,7 +69,7 @@ fn with_checker<T>(
             base: subject.base.clone(),
             cluster: cluster.as_ref().map(|it| it as _),
             namespace: subject.place.namespace.clone(),
-            registries: registries(offline)?,
+            registries: registries(subject.offline)?,
         };
         Ok(work(&Checker::new(request).await?).await?)
     })
@@ -81,7 +80,7 @@ fn exit(report: &Report) -> Exit {
 }
 
 pub(super) fn check(args: &CheckArgs) -> Result<Exit> {
-    let report = with_checker(&args.subject, args.offline, async |checker| checker.check().await)?;
+    let report = with_checker(&args.subject, async |checker| checker.check().await)?;
     term::print(&match args.format {
         ReportFormat::Text => findings::report(&report, args.subject.nodes.is_some()),
         ReportFormat::Json => data::to_json(&output::json(&report)),
@@ -92,8 +91,7 @@ pub(super) fn check(args: &CheckArgs) -> Result<Exit> {
 }
 
 pub(super) fn fix(args: &FixArgs) -> Result<Exit> {
-    let repair =
-        with_checker(&args.subject, false, async |checker| checker.fix(&args.replace).await)?;
+    let repair = with_checker(&args.subject, async |checker| checker.fix(&args.replace).await)?;
     if args.dry_run {
         let diff: String = repair.rewrites.iter().map(tekrun_check::Rewrite::diff).collect();
         term::print(&text::patch(&diff))?;

@@ -1,5 +1,7 @@
 //! Which runs to start.
 
+use std::collections::HashSet;
+
 use tekrun_engine::Run;
 use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::{Defaults, Kind, Metadata, PipelineRef, PipelineRun, TaskRef, TaskRun};
@@ -8,6 +10,7 @@ use super::candidate::Origin;
 use super::objects::{Objects, place_of_name};
 use crate::args::RunArgs;
 use crate::notice::{Notice, quoted};
+use crate::view::units::count;
 
 type Selected<'a> = (Run, Origin<'a>);
 
@@ -56,8 +59,28 @@ fn written<'a>(objects: &'a Objects, chosen: &[String]) -> Result<Vec<Selected<'
         let notice = Notice::error(format!("the files hold no run `{name}`"));
         return Err(notice.choosing_from(name, &names));
     }
-    all.retain(|(run, _)| chosen.is_empty() || chosen.contains(&known_as(run)));
+    if chosen.is_empty() {
+        leave_out_children(&mut all);
+    } else {
+        all.retain(|(run, _)| chosen.contains(&known_as(run)));
+    }
     Ok(all)
+}
+
+/// The output of an earlier run lists its children, which it would start once more itself.
+fn leave_out_children(all: &mut Vec<Selected<'_>>) {
+    let pipelines = all.iter().filter(|(run, _)| run.kind() == Kind::PipelineRun);
+    let parents: HashSet<String> = pipelines.map(|(it, _)| it.metadata().name().into()).collect();
+    let is_child = |(run, _): &mut Selected<'_>| {
+        let mut owners = run.metadata().owner_references.iter().flatten();
+        owners.any(|it| it.kind == "PipelineRun" && parents.contains(&it.name))
+    };
+    let children = all.extract_if(.., is_child).count();
+    if children > 0 {
+        let left_out = count(children, "run");
+        Notice::note(format!("left out {left_out} that a PipelineRun of the files had started"))
+            .print();
+    }
 }
 
 fn flag(kind: Kind) -> String {

@@ -37,6 +37,10 @@ impl Folders {
             Err(error) if error.kind() == io::ErrorKind::NotFound => missing(folder)?,
             Err(error) => return Err(error),
         };
+        if folder.to_str().is_none() {
+            let cause = format!("its full path, {folder:?}, is not UTF-8; rename that folder");
+            return Err(io::Error::other(cause));
+        }
         let known = self.0.iter().find(|(_, known)| **known == folder).map(|(it, _)| it.clone());
         let claim = known.unwrap_or_else(|| format!("tekrun-folder-{}", self.0.len() + 1));
         self.0.insert(claim.clone(), folder);

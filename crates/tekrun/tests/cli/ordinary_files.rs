@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Project;
+use crate::support::{Project, Running, object, step};
 
 /// A Job that `fix` mends, and a run that gives its params back.
 const CLEAN: &str = r#"apiVersion: batch/v1
@@ -97,6 +97,8 @@ fn forms() -> Vec<(&'static str, String, Encoding)> {
         ("clean.yaml", CLEAN.into(), utf8),
         ("crlf.yaml", changed("\n", "\r\n"), utf8),
         ("bom.yaml", format!("\u{feff}{CLEAN}"), utf8),
+        ("joined.yaml", changed("---\n", "---\n\u{feff}"), utf8),
+        ("any-name.YAML.out", format!("# rendered\n---\n{CLEAN}"), utf8),
         ("powershell.yaml", CLEAN.into(), as_powershell_writes),
         ("list.json", format!("{:#}", list(&objects())), utf8),
         ("powershell.json", format!("{:#}", list(&objects())), as_powershell_writes),
@@ -121,8 +123,7 @@ fn each_form_runs() {
 #[test]
 fn each_form_has_the_same_finding_and_is_mended_in_place() {
     for (name, text, encode) in forms() {
-        // `fix` would ask a registry about any real name.
-        let (project, text) = (Project::new(), text.replace("tekrun.local/host", "${IMAGE}"));
+        let project = Project::new();
         let path = project.write(name, encode(&text));
         let report = project.tekrun(&["check", "--offline", "-o", "json", name]).exits(1).stdout;
         let report: Value = serde_json::from_str(&report).unwrap();
@@ -132,7 +133,7 @@ fn each_form_has_the_same_finding_and_is_mended_in_place() {
         assert_eq!(found, [json!(["job-immutable", name, line])]);
         assert_eq!(report["checked"], 2, "{name}");
 
-        project.tekrun(&["fix", name]).exits(0);
+        project.tekrun(&["fix", "--offline", name]).exits(0);
         let mended = encode(&text.replace("sometimes", "enabled"));
         assert!(std::fs::read(path).unwrap() == mended, "{name}");
     }
@@ -153,11 +154,49 @@ fn tabs_repeated_keys_and_letter_case_are_named() {
         let checked = project.tekrun(&["check", "--offline", "run.yaml"]).exits(check);
         for word in words {
             assert!(ran.stderr.contains(word), "no {word} in:\n{}", ran.stderr);
-            assert!(
-                check == 0 || checked.stdout.contains(word),
-                "no {word} in:\n{}",
-                checked.stdout
-            );
+            assert!(checked.stdout.contains(word), "no {word} in:\n{}", checked.stdout);
         }
     }
+    for (list, words) in
+        [("kind: list\nitems", "write `List`"), ("kind: List\nItems", "write `items`")]
+    {
+        project.run(&format!("apiVersion: v1\n{list}: []\n"), &[]).exits(2).says(&[words]);
+        project.tekrun(&["check", "--offline", "run.yaml"]).exits(1).prints(&[words]);
+    }
+}
+
+#[test]
+fn a_named_file_that_is_not_read_is_listed() {
+    let project = Project::new();
+    project.write("notes.md", format!("# Notes\n\nAs in:\n\n{CLEAN}"));
+    project.tekrun(&["check", "--offline", "notes.md"]).exits(0).prints(&["1 unchecked"]);
+}
+
+#[test]
+fn the_output_of_a_run_runs_each_task_once_more() {
+    let project = Project::new();
+    let task = format!("{{name: a, taskSpec: {{steps: [{}]}}}}", step("main", "echo worked"));
+    let run = object("PipelineRun", "p", &format!("{{pipelineSpec: {{tasks: [{task}]}}}}"));
+    let output = project.run(&run, &["-o", "yaml"]).exits(0).stdout;
+    let again = project.run(&output, &[]).exits(0).says(&["left out 1 run"]);
+    assert_eq!(again.stderr.matches("| worked").count(), 1);
+    project.run(&output, &["--run", "p-a"]).exits(0).says(&["| worked"]);
+}
+
+// Other systems have no such names.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_path_that_is_not_utf8_is_named_before_anything_runs() {
+    use std::os::unix::ffi::OsStrExt;
+
+    let project = Project::new();
+    let odd = project.path("").join(std::ffi::OsStr::from_bytes(b"gr\xfc"));
+    std::fs::create_dir(&odd).unwrap();
+    let spec = format!("{{workspaces: [{{name: w}}], steps: [{}]}}", step("main", "true"));
+    project.write("run.yaml", object("Task", "t", &spec));
+    let words = ["gr\\xFC", "not UTF-8"];
+    let mut bound = project.command(&["run", "../run.yaml", "-w", "w=."]);
+    Running::start(bound.current_dir(&odd)).finish().exits(2).says(&words);
+    let mut housed = project.command(&["run", "run.yaml"]);
+    Running::start(housed.env("TEKRUN_HOME", &odd)).finish().exits(3).says(&words);
 }
