@@ -30,6 +30,15 @@ pub enum Error {
          TEKRUN_HOME to a folder on another"
     )]
     NoExecution(PathBuf),
+    /// The paths of mounts travel as text.
+    #[error("the path {0:?} is not UTF-8; set TEKRUN_HOME to a folder whose path is")]
+    NotUnicode(PathBuf),
+    /// The database's file is no longer one that SQLite can read. Nothing in it was changed.
+    #[error(
+        "the run store {0:?} is damaged; move it and the files that start with its name aside, \
+         and tekrun begins a new one"
+    )]
+    DamagedStore(PathBuf),
     /// The database of runs cannot be used.
     #[error(
         "cannot use the run store {path:?}: {error}; if the disk is full, free some space, for \

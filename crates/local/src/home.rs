@@ -48,6 +48,11 @@ impl Home {
 
     /// Fails if no program in a volume could start. [`Home::state`] must exist.
     pub fn check_execution(&self) -> Result<(), Error> {
+        if let Some(folder) =
+            [&self.state, &self.cache].into_iter().find(|it| it.to_str().is_none())
+        {
+            return Err(Error::NotUnicode(folder.clone()));
+        }
         // On other systems the volumes are a daemon's.
         #[cfg(target_os = "linux")]
         if (rustix::fs::statvfs(&self.state).map_err(Error::at(&self.state))?.f_flag)

@@ -22,12 +22,13 @@ pub enum Runtime {
 
 impl Runtime {
     /// Never returns if a runtime has started this process as a part of itself. It comes first in
-    /// `main`.
+    /// `main`, and also makes it safe for a static program to look names up.
     pub fn take_over() {
         #[cfg(target_os = "linux")]
         {
             tekrun_sandbox::take_over();
             tekrun_step::agent::take_over();
+            tekrun_sandbox::forgo_name_service_modules();
         }
     }
 

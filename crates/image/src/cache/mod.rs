@@ -80,9 +80,11 @@ impl Cache {
     /// Fails if the cache has another format than this one.
     fn is_formatted(&self) -> Result<bool, CacheError> {
         let path = self.root.join("format");
-        match if_present(fs::read_to_string(&path)).at(&path)?.unwrap_or_default().trim() {
-            "" => Ok(false),
+        let written = if_present(fs::read(&path)).at(&path)?.unwrap_or_default();
+        match String::from_utf8_lossy(&written).trim() {
             FORMAT => Ok(true),
+            // Every format is a number, so anything else is damage.
+            other if other.parse::<u64>().is_err() => Ok(false),
             other => {
                 Err(CacheError::UnknownFormat { path: self.root.clone(), format: other.into() })
             }

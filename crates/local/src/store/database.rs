@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, Params, TransactionBehavior, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, TransactionBehavior, params};
 use tekrun_engine::Run;
 
 use super::row::{self, Row};
@@ -95,12 +95,19 @@ fn connect(path: &PathBuf, access: Access) -> Result<(Connection, u32), Failure>
     Ok((connection, format))
 }
 
+fn failed(path: PathBuf, error: Failure) -> Error {
+    match error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) {
+        Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => Error::DamagedStore(path),
+        _ => Error::Store { path, error },
+    }
+}
+
 impl Database {
     pub(super) fn open(path: PathBuf, access: Access) -> Result<Self, Error> {
         match connect(&path, access) {
             Ok((connection, FORMAT)) => Ok(Self { path, connection: Mutex::new(connection) }),
             Ok((_, format)) => Err(Error::NewerFormat { path, format }),
-            Err(error) => Err(Error::Store { path, error }),
+            Err(error) => Err(failed(path, error)),
         }
     }
 
@@ -109,7 +116,7 @@ impl Database {
         work: impl FnOnce(&mut Connection) -> Result<T, Failure>,
     ) -> Result<T, Error> {
         let mut connection = self.connection.lock();
-        work(&mut connection).map_err(|error| Error::Store { path: self.path.clone(), error })
+        work(&mut connection).map_err(|error| failed(self.path.clone(), error))
     }
 
     fn select<T, All: FromIterator<T>>(

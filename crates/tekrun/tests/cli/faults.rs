@@ -146,6 +146,21 @@ fn a_damaged_record_hides_no_other_run_and_is_left_as_it_is() {
     project.tekrun(&["prune", "--keep", "0"]).exits(0).prints(&["removed 3 runs"]);
 }
 
+#[test]
+fn a_damaged_store_is_named_and_a_damaged_cache_goes_on() {
+    let project = Project::new();
+    project.run(&task_run("r", "true"), &[]).exits(0);
+    std::fs::write(project.home().join("cache/images/format"), [0, 0xff]).unwrap();
+    project.run(&task_run("r", "true"), &[]).exits(0);
+    let (state, noise) = (project.home().join("state"), "noise".repeat(2000));
+    for log in ["runs.db-wal", "runs.db-shm"] {
+        let _ = std::fs::remove_file(state.join(log));
+    }
+    std::fs::write(state.join("runs.db"), &noise).unwrap();
+    project.tekrun(&["list"]).exits(3).says(&["runs.db\" is damaged", "aside"]);
+    assert_eq!(std::fs::read_to_string(state.join("runs.db")).unwrap(), noise);
+}
+
 /// Runs `command` on a small disk that holds an earlier run, and then shows that run on a larger.
 fn on_a_small_disk(project: &Project, room: &str, command: &str) -> crate::support::Finished {
     project.write("earlier.yaml", task_run("earlier", "echo kept"));
