@@ -15,7 +15,9 @@ runs:
   steps:
     - name: Build tekrun, unless it is installed
       shell: bash
-      run: command -v tekrun || cargo install --locked --path "$GITHUB_ACTION_PATH/crates/tekrun"
+      # In the checkout, its own rust-toolchain.toml would choose the compiler.
+      working-directory: ${{ github.action_path }}
+      run: command -v tekrun || cargo install --locked --path crates/tekrun
     - name: Check
       shell: bash
       env:

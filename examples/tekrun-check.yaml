@@ -8,7 +8,7 @@ spec:
   description: Finds the workloads and systemd units that cannot start.
   params:
     - name: image
-      description: The image that `tekrun install` pushed.
+      description: The image that `tekrun install` pushed. On mixed nodes it must be a release's, or built with `--all`.
     - name: args
       description: The paths and flags.
       type: array

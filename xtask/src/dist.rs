@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::archive::{Archive, gzip, sha256};
 use crate::build::{ARCHITECTURES, Architecture, Program};
+use crate::notices;
 
 const RELEASE: &str = concat!("tekrun-", env!("CARGO_PKG_VERSION"));
 /// Each shell, and the name under which it looks for the script.
@@ -51,7 +52,7 @@ fn documents(tekrun: &Path, scratch: &Path) -> Result<Files> {
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         Ok(output.stdout)
     };
-    let mut files = Files::new();
+    let mut files = Files::from([(notices::FILE.into(), notices::text()?.into())]);
     for (shell, name) in COMPLETIONS {
         files.insert(format!("completions/{name}"), ask("completions", shell.as_ref())?);
     }

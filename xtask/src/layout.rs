@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::archive::{Archive, gzip, sha256};
 use crate::build::{ARCHITECTURES, Architecture, Program};
+use crate::notices;
 
 const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -21,6 +22,8 @@ struct Layout {
     /// By the hash of each.
     blobs: BTreeMap<String, Vec<u8>>,
     images: Vec<Value>,
+    /// They go beside the step program, which every image has.
+    notices: String,
 }
 
 /// Builds the step program for each architecture, and the controller for some.
@@ -29,7 +32,7 @@ pub(crate) fn image(
     debug: bool,
 ) -> Result<Vec<u8>> {
     ARCHITECTURES.iter().try_for_each(Architecture::check_compiler)?;
-    let mut layout = Layout::default();
+    let mut layout = Layout { notices: notices::text()?, ..Layout::default() };
     for architecture in &ARCHITECTURES {
         let step = architecture.build(Program::Step)?;
         let controller = has_controller(architecture)
@@ -62,6 +65,9 @@ impl Layout {
             let Some(program) = program else { continue };
             let mut archive = Archive::new();
             archive.add(name, 0o755, &fs::read(program)?)?;
+            if layers.is_empty() {
+                archive.add(notices::FILE, 0o644, self.notices.as_bytes())?;
+            }
             let tar = archive.finish()?;
             diff_ids.push(format!("sha256:{}", sha256(&tar)));
             layers.push(self.add(LAYER, gzip(&tar)?));

@@ -7,6 +7,7 @@ mod build;
 mod dist;
 mod layout;
 mod macos;
+mod notices;
 
 use std::fs;
 use std::path::Path;

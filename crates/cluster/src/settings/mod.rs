@@ -32,7 +32,7 @@ impl Settings {
     /// The controller's image holds no authorities, so the public ones are built in.
     pub(crate) fn network_with_authorities(&self) -> Network {
         let mut network = self.network.clone();
-        network.trust(webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned());
+        network.trust_public();
         let _ = std::fs::read(CLUSTER_AUTHORITY).map(|pem| network.trust_pem(&pem));
         network
     }

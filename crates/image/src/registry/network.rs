@@ -3,6 +3,7 @@
 use reqwest::{Certificate, NoProxy, Proxy, Url, redirect};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use webpki_root_certs::TLS_SERVER_ROOT_CERTS;
 
 use super::Patience;
 use super::fence::{self, Barred, Fence};
@@ -29,9 +30,9 @@ pub fn install_tls() {
 }
 
 impl Network {
-    /// Trusts these authorities too.
-    pub fn trust(&mut self, authorities: impl IntoIterator<Item = CertificateDer<'static>>) {
-        self.authorities.extend(authorities);
+    /// Trusts the public authorities that are built in too.
+    pub fn trust_public(&mut self) {
+        self.authorities.extend_from_slice(TLS_SERVER_ROOT_CERTS);
     }
 
     /// Trusts the authorities of a PEM file too.
@@ -44,7 +45,7 @@ impl Network {
             |it: &CertificateDer<'_>| rustls::RootCertStore::empty().add(it.clone()).is_ok();
         match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
             Ok(all) if !all.is_empty() && all.iter().all(is_usable) => {
-                self.trust(all);
+                self.authorities.extend(all);
                 Ok(())
             }
             _ => Err(InvalidNetwork("it is not a series of certificates in PEM".to_owned())),
@@ -102,10 +103,15 @@ impl Network {
                 None => builder,
             })
         };
-        let added = self.authorities.iter().map(|der| Certificate::from_der(der));
-        let added = added.collect::<reqwest::Result<Vec<_>>>()?;
-        // With no root certificates on the machine, HTTP still works and HTTPS gets its true cause.
-        let merged = builder()?.tls_certs_merge(added.clone()).build();
-        merged.or_else(|_| builder()?.tls_certs_only(added).build())
+        let read = |all: &[CertificateDer<'_>]| -> reqwest::Result<Vec<_>> {
+            all.iter().map(|der| Certificate::from_der(der)).collect()
+        };
+        let merged = builder()?.tls_certs_merge(read(&self.authorities)?).build();
+        // That fails on a machine with no authorities of its own, such as a bare container.
+        merged.or_else(|_| {
+            builder()?
+                .tls_certs_only(read(&[&self.authorities, TLS_SERVER_ROOT_CERTS].concat())?)
+                .build()
+        })
     }
 }

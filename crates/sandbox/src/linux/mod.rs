@@ -32,4 +32,5 @@ pub use handles::{Container, Output, Pod, Signal};
 pub use pod::warden::take_over;
 pub use removal::remove_tree;
 pub use sandbox::{Sandbox, enter};
+pub use sys::forgo_name_service_modules;
 pub use terminal::{Terminal, WindowSize};

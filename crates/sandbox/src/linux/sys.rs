@@ -247,3 +247,24 @@ fn interface_request(name: &CStr, flags: libc::c_int) -> libc::ifreq {
     request.ifr_ifru.ifru_flags = flags as libc::c_short;
     request
 }
+
+/// Keeps a static program to the ways of looking names up that glibc has built in. It would
+/// otherwise load the machine's modules, which are made for another copy of glibc, and crash in them.
+pub fn forgo_name_service_modules() {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(
+                database: *const libc::c_char,
+                services: *const libc::c_char,
+            ) -> libc::c_int;
+        }
+        // SAFETY: it only reads what the kernel passed, which has no loader for a static program.
+        if unsafe { libc::getauxval(libc::AT_BASE) } == 0 {
+            for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
+                // SAFETY: it is declared as in `nss.h`, and both strings are terminated and static.
+                unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+            }
+        }
+    }
+}

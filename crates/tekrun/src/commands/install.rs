@@ -53,9 +53,9 @@ async fn installation(args: &InstallArgs) -> Result<Installation> {
     };
     let release = release.map_err(|error| match error {
         ImageError::Registry(failure) => of_registry("read", &failure),
-        other => {
-            Notice::error(other.to_string()).help("`cargo xtask image` builds the image").into()
-        }
+        other => Notice::error(other.to_string())
+            .help("a release has the image, and `cargo xtask image` builds it")
+            .into(),
     })?;
     let node_selector = args.node_selector.iter().cloned().collect();
     Ok(Installation { release, node_selector, beside_tekton: args.beside_tekton })

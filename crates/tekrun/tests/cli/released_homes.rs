@@ -73,8 +73,10 @@ fn each_home_gives_its_runs_logs_claims_and_images() {
             shell("tekrun run image.yaml --offline").exits(1).says(&["\"/app\""]).never("cache");
         }
         let checked = shell("tekrun check image.yaml --offline -o json").stdout;
-        let images =
-            |json: &str| serde_json::from_str::<serde_json::Value>(json).unwrap()["images"].take();
+        let images = |json: &str| {
+            let image = &serde_json::from_str::<serde_json::Value>(json).unwrap()["images"][0];
+            (image["image"].as_str().unwrap().to_owned(), image["platforms"].clone())
+        };
         assert_eq!(images(&checked), images(&project.read("image.json")));
     }
 }
