@@ -3,6 +3,7 @@
 
 use tekrun_diagnosis::{Cause, StartCause, StartFailure};
 use tekrun_engine::placement::hosts;
+use tekrun_image::Reference;
 use tekrun_model::kubernetes::ContainerStateTerminated;
 
 use super::pod::Scene;
@@ -95,8 +96,7 @@ impl Inquiry<'_> {
             return Verdict::Exited(end.exit_code);
         }
 
-        let container = as_it_ran(scene);
-        let sight = images::sight(scene.pod, &container, AS_ANY_POD, &self.context).await;
+        let (container, sight) = self.as_it_ran(scene, evidence).await;
         if has_lasted {
             let failure = self.fault_anywhere(&container, &sight).await;
             return failure
@@ -118,6 +118,29 @@ impl Inquiry<'_> {
             }
             Some(cause) => cause,
         }
+    }
+
+    /// With the image that the node had, as a tag may have moved since.
+    async fn as_it_ran(&self, scene: &Scene<'_>, evidence: &mut Vec<String>) -> (Container, Sight) {
+        let look = async |container: Container| {
+            let sight = images::sight(scene.pod, &container, AS_ANY_POD, &self.context).await;
+            (container, sight)
+        };
+        let written = unwrapped(scene);
+        let image = written.image.as_str();
+        let had = scene.status.image_id.split_once('@').filter(|_| !image.contains('@'));
+        let Some((name, digest)) = had else { return look(written).await };
+        let pinned = Traced::new(&format!("{image}@{digest}"), written.image.home().clone());
+        let (container, sight) = look(Container { image: pinned, ..written.clone() }).await;
+        // A node that has pulled one image from two repositories gives the digest of either.
+        let repository = |text: &str| Some(text.parse::<Reference>().ok()?.name());
+        let name = name.trim_start_matches("docker-pullable://");
+        if sight.image.is_some() || repository(name) == repository(image) {
+            return (container, sight);
+        }
+        evidence
+            .push(format!("its node knows its image as {name}, so the tag is taken as it is now"));
+        look(written).await
     }
 
     /// A fault that no emulator would get round, and so outweighs a few seconds of seeming to run.
@@ -184,17 +207,9 @@ impl Inquiry<'_> {
     }
 }
 
-/// With the image that the node had, as a tag may have moved since, and without Tekton's wrapper.
-fn as_it_ran(scene: &Scene<'_>) -> Container {
+/// The container without Tekton's wrapper.
+fn unwrapped(scene: &Scene<'_>) -> Container {
     let mut container = scene.container.clone();
-    if let Some((_, digest)) =
-        scene.status.image_id.split_once('@').filter(|_| !container.image.as_str().contains('@'))
-    {
-        container.image = Traced::new(
-            &format!("{}@{digest}", container.image.as_str()),
-            container.image.home().clone(),
-        );
-    }
     if container.start.command.as_deref() == Some("/tekton/bin/entrypoint") {
         let own = scene
             .pod

@@ -113,6 +113,22 @@ fn an_exit_is_blamed_on_the_platform_only_where_that_is_known() {
 }
 
 #[test]
+fn the_image_that_the_node_had_counts_unless_it_names_it_after_another_repository() {
+    let arm64 = json!({"nodeName": "n", "nodeSelector": {"kubernetes.io/arch": "arm64"}});
+    let having = |id: &str| {
+        let mut pod =
+            pod("REGISTRY/app:1", arm64.clone(), &json!({"terminated": {"exitCode": 255}}));
+        pod["status"]["containerStatuses"][0]["imageID"] = id.into();
+        explain(&[pod])
+    };
+    let gone = format!("sha256:{}", "0".repeat(64));
+    assert_cause(&having("REGISTRY/app@CHILD"), &["linux/amd64", "linux/arm64"]);
+    assert_cause(&having("REGISTRY/copy@CHILD"), &["linux/amd64", "linux/arm64"]);
+    assert_eq!(having(&format!("docker-pullable://REGISTRY/app@{gone}")).verdict, Verdict::Unknown);
+    assert_eq!(having(&format!("REGISTRY/copy@{gone}")).verdict, Verdict::Exited(255));
+}
+
+#[test]
 fn what_a_program_or_a_node_prints_is_not_repeated_if_it_may_be_secret() {
     let printed = json!({"terminated": {"exitCode": 1, "message": "logging in with secret-word"}});
     assert_eq!(explain(&[pod("REGISTRY/app:1", json!({}), &printed)]).verdict, Verdict::Exited(1));
