@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Content, Entry, Node, scalar};
+use super::{Content, Entry, Node, scalar, syntax};
 use crate::diagnostic::quote;
 use crate::{Diagnostic, Source};
 
@@ -27,7 +27,7 @@ pub(super) struct Mapping {
 }
 
 impl Mapping {
-    /// Adds a pair, and warns of each written value that it hides.
+    /// Adds a pair, and warns of each written value that it hides, and if it only looks indented.
     pub(super) fn add(
         &mut self,
         key: Key,
@@ -45,13 +45,14 @@ impl Mapping {
             return Err(Diagnostic::error(source, key_span, "a key must be a string")
                 .help("quote it; if the file is a template, render it first"));
         };
+        let misplaced = syntax::false_indentation(source, &key_span);
         let warning = self.set(Entry { key, key_span: key_span.clone(), value }, true).map(|old| {
             let (line, _) = source.line(old.key_span.start);
             let key = quote(&old.key);
             let message = format!("{DUPLICATE} {key}: its value on line {line} is ignored");
             Diagnostic::warning(source, key_span, message).help("remove one of the two")
         });
-        Ok(warning.into_iter().collect())
+        Ok(misplaced.into_iter().chain(warning).collect())
     }
 
     pub(super) fn finish(self) -> Content {

@@ -33,10 +33,13 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// The errors, and the keys that are written twice, which `kubectl` forgives and others do not.
+    /// The errors, and the keys that are written twice or only look indented. `kubectl` reads those,
+    /// but not as they were meant.
     pub fn strict_faults(&self) -> impl Iterator<Item = &Diagnostic> {
-        let is_fault =
-            |it: &&Diagnostic| it.is_error() || it.message.starts_with(mapping::DUPLICATE);
+        let is_fault = |it: &&Diagnostic| {
+            let starts = [mapping::DUPLICATE, syntax::FALSE_INDENTATION];
+            it.is_error() || starts.iter().any(|start| it.message.starts_with(start))
+        };
         self.diagnostics.iter().filter(is_fault)
     }
 }

@@ -7,6 +7,9 @@ use granit_parser::{ErrorKind, ScanError};
 use super::MAX_DEPTH;
 use crate::{Diagnostic, Source};
 
+const NO_BREAK_SPACE: char = '\u{a0}';
+pub(super) const FALSE_INDENTATION: &str = "a no-break space (U+00A0) does not indent this line";
+
 /// The first character of `part` that YAML forbids everywhere. The parser would stop at some of
 /// them as if the file ended there.
 pub(super) fn control_character(source: &Source, part: &Range<usize>) -> Option<Diagnostic> {
@@ -19,6 +22,15 @@ pub(super) fn control_character(source: &Source, part: &Range<usize>) -> Option<
         _ => "remove it, or write it as an escape such as \"\\e\" in double quotes",
     };
     Some(Diagnostic::error(source, start..start + character.len_utf8(), message).help(help))
+}
+
+/// Warns if `span` starts with a no-break space, which YAML takes as text. Web pages indent with it.
+pub(super) fn false_indentation(source: &Source, span: &Range<usize>) -> Option<Diagnostic> {
+    let span = span.start..span.start + NO_BREAK_SPACE.len_utf8();
+    source.slice(&span).starts_with(NO_BREAK_SPACE).then(|| {
+        Diagnostic::warning(source, span, FALSE_INDENTATION)
+            .help("replace it with an ordinary space")
+    })
 }
 
 pub(super) fn too_deep(source: &Source, span: Range<usize>) -> Diagnostic {
@@ -42,6 +54,9 @@ pub(super) fn explain(source: &Source, part: &Range<usize>, error: &ScanError) -
     }
     let help = match error.kind() {
         ErrorKind::RecursionLimitExceeded => return too_deep(source, span),
+        _ if line.trim_start_matches(' ').starts_with(NO_BREAK_SPACE) => {
+            "replace the no-break spaces (U+00A0) that start this line with ordinary ones"
+        }
         _ if line.contains("{{") => "if the file is a template, render it first",
         ErrorKind::UnknownAnchor => {
             "define the anchor earlier in the same document, or quote a value that starts with `*`"

@@ -146,6 +146,7 @@ fn tabs_repeated_keys_and_letter_case_are_named() {
     // Tekton takes a repeated key, and any case within an embedded spec. Flux takes no repeated key.
     for (old, new, words, run, check) in [
         ("  name: echo", "\tname: echo", ["run.yaml:4", "tab"], 2, 1),
+        ("  name: echo", "\u{a0}\u{a0}name: echo", ["run.yaml:4", "no-break space"], 2, 1),
         ("  name: echo", "  name: a\n  name: echo", ["run.yaml:5", "duplicate"], 0, 1),
         ("  taskSpec:", "  taskspec:", ["run.yaml:7", "`taskSpec`"], 2, 1),
         ("    results:", "    Results:", ["run.yaml:8", "`results`"], 0, 0),
