@@ -40,9 +40,9 @@ fn territory(folder: &Path) -> PathBuf {
 
 /// This goes by the bytes, as other tools' files need not even parse.
 fn may_be_manifest(bytes: &[u8]) -> bool {
-    let is_utf16 = matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
-    let text = String::from_utf8_lossy(bytes);
-    is_utf16 || text.contains("apiVersion") || text.contains("tekton.dev/")
+    // Without its zeros, UTF-16 has the same words.
+    let text = String::from_utf8_lossy(bytes).replace('\0', "");
+    text.contains("apiVersion") || text.contains("tekton.dev/")
 }
 
 pub(super) struct Reader<'a> {

@@ -167,6 +167,18 @@ fn tabs_repeated_keys_and_letter_case_are_named() {
 }
 
 #[test]
+fn a_folder_is_searched_alike_in_utf16() {
+    let project = Project::new();
+    project.write("ci/other-tool.yaml", as_powershell_writes("a: {{ b\n"));
+    project.write("ci/run.yaml", as_powershell_writes(CLEAN));
+    project.tekrun(&["run", "ci", "--dry-run"]).exits(0);
+
+    let without_mark = &as_powershell_writes(CLEAN)[2..];
+    project.write("ci/run.yaml", without_mark);
+    project.tekrun(&["run", "ci"]).exits(2).says(&["ci/run.yaml:1", "UTF-16"]);
+}
+
+#[test]
 fn a_named_file_that_is_not_read_is_listed() {
     let project = Project::new();
     project.write("notes.md", format!("# Notes\n\nAs in:\n\n{CLEAN}"));
