@@ -41,7 +41,7 @@ impl Source {
             Ok(text) => Ok(Self::decoded(name, text)),
             Err(sound_part) => {
                 let end = sound_part.len();
-                let message = "these bytes are neither UTF-8 nor UTF-16 text";
+                let message = "these bytes are neither UTF-8 nor UTF-16 with a byte order mark";
                 Err(Diagnostic::error(&Self::decoded(name, sound_part), end..end, message)
                     .help("save the file as UTF-8")
                     .conceal())

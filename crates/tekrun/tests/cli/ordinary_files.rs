@@ -172,10 +172,19 @@ fn a_folder_is_searched_alike_in_utf16() {
     project.write("ci/other-tool.yaml", as_powershell_writes("a: {{ b\n"));
     project.write("ci/run.yaml", as_powershell_writes(CLEAN));
     project.tekrun(&["run", "ci", "--dry-run"]).exits(0);
+}
 
-    let without_mark = &as_powershell_writes(CLEAN)[2..];
-    project.write("ci/run.yaml", without_mark);
-    project.tekrun(&["run", "ci"]).exits(2).says(&["ci/run.yaml:1", "UTF-16"]);
+#[test]
+fn utf16_with_no_byte_order_mark_is_not_passed_over() {
+    for (name, text) in [("run.yaml", CLEAN.into()), ("run.json", list(&objects()).to_string())] {
+        let ascii = text.replace("grüß 漢字", "hello");
+        for (text, cause) in [(ascii, "if the file is UTF-16"), (text, "byte order mark")] {
+            let project = Project::new();
+            project.write(&format!("ci/{name}"), &as_powershell_writes(&text)[2..]);
+            project.tekrun(&["run", "ci"]).exits(2).says(&[name]).says(&[cause]);
+            project.tekrun(&["check", "--offline", "ci"]).exits(1).prints(&[name, cause]);
+        }
+    }
 }
 
 #[test]
