@@ -81,10 +81,6 @@ impl Diagnostic {
             None => self.help(format!("expected one of {}", known.join(", "))),
         }
     }
-
-    pub(crate) fn conceal(self) -> Self {
-        Self { sensitive: true, ..self }
-    }
 }
 
 impl fmt::Display for Diagnostic {

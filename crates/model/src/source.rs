@@ -13,6 +13,8 @@ pub struct Source(Arc<File>);
 struct File {
     name: String,
     text: String,
+    /// Otherwise the text ends where the file could be read no further.
+    is_whole: bool,
     line_starts: OnceLock<Vec<usize>>,
     secret_parts: OnceLock<Vec<Range<usize>>>,
 }
@@ -29,8 +31,8 @@ impl Source {
         let (name, bytes) = (name.into(), bytes.into());
         if bytes.len() > Self::MAX_BYTES {
             let message = format!("the file is larger than {} MiB", Self::MAX_BYTES >> 20);
-            let source = Self::decoded(name, String::new());
-            return Err(Diagnostic::error(&source, 0..0, message).help("split it up").conceal());
+            let source = Self::decoded(name, String::new(), false);
+            return Err(Diagnostic::error(&source, 0..0, message).help("split it up"));
         }
         let text = match bytes.as_slice() {
             [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
@@ -38,21 +40,21 @@ impl Source {
             _ => from_utf8(bytes),
         };
         match text {
-            Ok(text) => Ok(Self::decoded(name, text)),
+            Ok(text) => Ok(Self::decoded(name, text, true)),
             Err(sound_part) => {
                 let end = sound_part.len();
                 let message = "these bytes are neither UTF-8 nor UTF-16 with a byte order mark";
-                Err(Diagnostic::error(&Self::decoded(name, sound_part), end..end, message)
-                    .help("save the file as UTF-8")
-                    .conceal())
+                let source = Self::decoded(name, sound_part, false);
+                Err(Diagnostic::error(&source, end..end, message).help("save the file as UTF-8"))
             }
         }
     }
 
-    fn decoded(name: String, text: String) -> Self {
+    fn decoded(name: String, text: String, is_whole: bool) -> Self {
         Self(Arc::new(File {
             name,
             text,
+            is_whole,
             line_starts: OnceLock::new(),
             secret_parts: OnceLock::new(),
         }))
@@ -66,6 +68,12 @@ impl Source {
     /// The text, which every span indexes.
     pub fn text(&self) -> &str {
         &self.0.text
+    }
+
+    /// The text in which to look for a word, which is then also found in UTF-32, and in UTF-16 with
+    /// no byte order mark.
+    pub fn text_without_zeros(&self) -> String {
+        self.text().replace('\0', "")
     }
 
     /// The line and column of a byte offset. Both count from one, and columns count characters.
@@ -92,8 +100,12 @@ impl Source {
     }
 
     /// Whether the document around `offset` looks as if it held a Secret. This goes by the text,
-    /// as it must also answer for a document that does not parse.
+    /// as it must also answer for a document that does not parse. A file that could not be read as
+    /// text may hold anything.
     pub fn may_be_secret(&self, offset: usize) -> bool {
+        if !self.0.is_whole {
+            return true;
+        }
         let parts = self.0.secret_parts.get_or_init(|| {
             let all = yaml::parts(self.text()).into_iter();
             all.filter(|part| mentions_secret(self.slice(part))).collect()
@@ -112,7 +124,9 @@ impl fmt::Debug for Source {
 fn mentions_secret(text: &str) -> bool {
     let is_filler = |c: char| c.is_whitespace() || matches!(c, ':' | '"' | '\'');
     let text = text.to_ascii_lowercase();
-    text.contains("stringdata")
+    // Zeros hide the words: such is UTF-16 with no byte order mark.
+    text.contains('\0')
+        || text.contains("stringdata")
         || text
             .split("kind")
             .skip(1)

@@ -1,6 +1,6 @@
 //! `yaml`.
 
-use tekrun_model::{Diagnostic, Source};
+use tekrun_model::Diagnostic;
 
 use crate::load::{File, Format, Loaded};
 use crate::{Finding, Place, Rule};
@@ -14,19 +14,14 @@ pub(crate) fn judge(loaded: &Loaded) -> Vec<Finding> {
     let faults = files.flat_map(|file| file.faults.iter().filter(|fault| counts(file, fault)));
     // Only the text before the fault is known.
     let garbled = loaded.garbled.iter().filter(|(format, Diagnostic { source, .. })| {
-        without_zeros(source).contains("apiVersion")
+        source.text_without_zeros().contains("apiVersion")
             || (*format == Format::Yaml && !source.name().split('/').any(is_foreign))
     });
     faults.chain(garbled.map(|(_, fault)| fault)).map(finding).collect()
 }
 
-/// So that words are also found in UTF-32, and in UTF-16 with no byte order mark.
-fn without_zeros(source: &Source) -> String {
-    source.text().replace('\0', "")
-}
-
 fn counts(file: &File, fault: &Diagnostic) -> bool {
-    let text = &without_zeros(&file.source);
+    let text = &file.source.text_without_zeros();
     let is_for_kubernetes = text.contains("apiVersion") && text.contains("kind");
     let may_be_template = OTHER_TEMPLATES.iter().any(|mark| text.contains(mark));
     match () {

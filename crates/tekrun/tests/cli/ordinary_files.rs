@@ -182,8 +182,22 @@ fn utf16_with_no_byte_order_mark_is_not_passed_over() {
             let project = Project::new();
             project.write(&format!("ci/{name}"), &as_powershell_writes(&text)[2..]);
             project.tekrun(&["run", "ci"]).exits(2).says(&[name]).says(&[cause]);
-            project.tekrun(&["check", "--offline", "ci"]).exits(1).prints(&[name, cause]);
+            project.tekrun(&["check", "--offline", "ci"]).exits(1).prints(&[name]).prints(&[cause]);
         }
+    }
+}
+
+#[test]
+fn no_line_is_shown_of_a_file_that_is_not_text() {
+    // Zeros may part its letters, so the quotation marks stand for the value.
+    let secret = "{apiVersion: v1, data: {a: 'hunter2'}, b: ü, kind: Secret}";
+    let latin1 = |text: &str| Vec::from_iter(text.chars().map(|it| u8::try_from(it).unwrap()));
+    let unmarked = |text: &str| as_powershell_writes(text)[2..].to_vec();
+    for bytes in [latin1(secret), unmarked(secret), unmarked(&secret.replace('ü', "u"))] {
+        let project = Project::new();
+        project.write("a.yaml", bytes);
+        project.tekrun(&["run", "a.yaml"]).exits(2).says(&["a.yaml:1"]).never("'");
+        project.tekrun(&["check", "--offline", "."]).exits(1).prints(&["a.yaml:1"]).never("'");
     }
 }
 
