@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from figures import IMAGE, MEGABYTE
+from figures import IMAGE, MEGABYTE, output
 from images import PUBLIC, Repository, shell
 
 Json = dict[str, Any]
@@ -38,6 +38,31 @@ def pipeline_run(count: int, is_chain: bool) -> Json:
         return {"name": f"t{number}", "runAfter": after, "taskSpec": {"steps": steps}}
 
     return run("PipelineRun", {"pipelineSpec": {"tasks": [task(number) for number in range(count)]}})
+
+
+def workspace_chain(count: int) -> Json:
+    """Tasks in a row that mount the workspace `w`, and do nothing."""
+    workspaces = [{"name": "w"}]
+
+    def task(number: int) -> Json:
+        after = [f"t{number - 1}"] if number else []
+        spec = {"workspaces": workspaces, "steps": [{"name": "s", "image": "tekrun.local/host", "script": "true"}]}
+        return {"name": f"t{number}", "runAfter": after, "workspaces": workspaces, "taskSpec": spec}
+
+    return run("Pipeline", {"workspaces": workspaces, "tasks": [task(number) for number in range(count)]})
+
+
+def write_checkout(folder: Path, count: int) -> Path:
+    """A packed repository whose files have up to 8 kB, a hundred in each folder."""
+    chosen = random.Random(1)
+    for number in range(count):
+        path = folder / str(number // 100) / f"{number}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"line of file {number}\n" * chosen.randint(1, 400))
+    git: list[str | Path] = ["git", "-C", folder, "-c", "user.name=bench", "-c", "user.email=bench@example.test"]
+    for command in (["init"], ["add", "."], ["-c", "gc.auto=0", "commit", "-qm", "all"], ["gc"]):
+        output(*git, *command)
+    return folder
 
 
 def printer() -> list[Json]:

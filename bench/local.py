@@ -93,9 +93,9 @@ class Local:
 
         own, theirs, memory = medians(
             self.rounds,
-            lambda: afresh(lambda: self.run(file, f"-ww={workspace}")),
+            lambda: afresh(lambda: self.run(file, f"-ww={workspace}:rw")),
             lambda: afresh(lambda: seconds(["cat", workspace / "log"], stdout=copy)),
-            lambda: afresh(lambda: self.megabytes(file, f"-ww={workspace}")),
+            lambda: afresh(lambda: self.megabytes(file, f"-ww={workspace}:rw")),
         )
         (stored,) = (it for it in self.home.rglob("*.log") if it.stat().st_size > MEGABYTE)
         if stored.stat().st_size != 1000 * (MEGABYTE - len(inputs.SECRET) + len("***")):
@@ -103,6 +103,24 @@ class Local:
         shutil.rmtree(workspace)
         yield Figure("A step that prints 1 GB", "s", own, 3, ("`cat` to a file", theirs))
         yield Figure("Its memory", "MB", memory, 50, is_absolute=True, is_strict=True)
+
+    def copy(self) -> Iterator[Figure]:
+        checkout = inputs.write_checkout(self.folder / "checkout", 100_000)
+        empty = Path(tempfile.mkdtemp(dir=self.folder))
+        file = inputs.write(self.folder / "copy.yaml", inputs.workspace_chain(10))
+
+        def afresh(trial: Callable[[Path], float]) -> float:
+            os.sync()
+            # Kept to the end: ext4 is slow to make files just after many were deleted.
+            return trial(Path(tempfile.mkdtemp(dir=self.folder)))
+
+        full, bare, theirs = medians(
+            self.rounds + 1,
+            lambda: afresh(lambda home: self.run(file, f"-ww={checkout}", home=home)),
+            lambda: afresh(lambda home: self.run(file, f"-ww={empty}", home=home)),
+            lambda: afresh(lambda copy: seconds(["cp", "-a", checkout, copy])),
+        )
+        yield Figure("What `-w` with 100,000 files adds to ten tasks", "s", full - bare, 1, ("`cp -a`", theirs))
 
     def scale(self) -> Iterator[Figure]:
         for shape in ("chain", "fan"):
@@ -138,6 +156,7 @@ class Local:
 MEASURES: dict[str, Callable[[Local], Iterator[Figure]]] = {
     "local-step": Local.step,
     "local-chain": Local.chain,
+    "local-copy": Local.copy,
     "local-log": Local.log,
     "local-scale": Local.scale,
     "local-check": Local.check,

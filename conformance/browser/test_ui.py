@@ -72,7 +72,7 @@ class LiveRuns(Case):
         self.work.mkdir()
         for name in gates:
             (self.work / name).touch()
-        run = self.project.run(GATED, "-w", "work=work")
+        run = self.project.run(GATED, "-w", "work=work:rw")
         self.browser.click(".runs a", "gated")
         return run
 
@@ -119,7 +119,7 @@ class LiveRuns(Case):
         script = f"seq 500; {gate('a')}; seq 501 1000; {gate('b')}; seq 1001 1500"
         growing = thing("Task", "growing", workspaces=[{"name": "work"}], steps=[step(script)])
         work.mkdir()
-        self.project.run(growing, "-w", "work=work")
+        self.project.run(growing, "-w", "work=work:rw")
         browser.click(".runs a")
 
         def ends_with(line):

@@ -16,7 +16,7 @@ class Folders(Project):
         same = (tree / "same").stat()
         script = """cd /w; test "$(stat -c %u edited)" = 1000; test ! -e out/in.yaml
             echo after >>edited; rm -r old out; mkdir out; touch out/new; chmod 751 out/new; ln -s /etc/shadow link"""
-        self.runs(task(step(script, user=1000), step("chown 5:5 /w/edited")), "-w", "w=tree")
+        self.runs(task(step(script, user=1000), step("chown 5:5 /w/edited")), "-w", "w=tree:rw")
 
         self.assertEqual(sorted(os.listdir(tree)), ["edited", "link", "out", "same"])
         self.assertEqual((tree / "edited").read_text(), "before\nafter\n")
@@ -47,7 +47,7 @@ class Folders(Project):
 
     def test_a_cancelled_step_is_told_and_keeps_what_it_wrote(self):
         self.write(task(step("trap 'touch /w/told; exit' TERM; echo waiting; sleep 600 & wait")))
-        process = self.start("run", "in.yaml", "-w", "w=tree")
+        process = self.start("run", "in.yaml", "-w", "w=tree:rw")
         self.wait_for(process, "| waiting")
         process.send_signal(signal.SIGINT)
         self.finish(process, 130)

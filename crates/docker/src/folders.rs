@@ -56,7 +56,7 @@ impl Folders {
         let owners = match kind {
             FolderKind::Claim if rustix::process::geteuid().is_root() => Owners::Real,
             FolderKind::Claim => Owners::Noted,
-            FolderKind::Caller | FolderKind::HostPath => Owners::Personal,
+            FolderKind::Caller | FolderKind::Copy | FolderKind::HostPath => Owners::Personal,
         };
         let mirror = Mirror::open(&path, owners, own_folders.iter().filter_map(inside).collect())?;
         let copy = Path::new(DISK).join(format!("folder-{}", known.len()));
@@ -126,7 +126,8 @@ impl Folder {
         writes: bool,
     ) -> Result<Option<Tenancy>> {
         let needs_it = writes && user != 0;
-        if self.kind != FolderKind::Caller || !needs_it && Arc::strong_count(&self.tenancy) > 1 {
+        let is_users = matches!(self.kind, FolderKind::Caller | FolderKind::Copy);
+        if !is_users || !needs_it && Arc::strong_count(&self.tenancy) > 1 {
             return Ok(None);
         }
         let tenancy = needs_it.then(|| self.tenancy.clone());

@@ -5,6 +5,7 @@
 //! and stops pods. All state is in the run objects, so a driver that stores the run before it acts
 //! can die at any point and carry on.
 
+mod bindings;
 mod catalog;
 mod claims;
 mod guard;

@@ -64,6 +64,9 @@ pub enum Error {
     /// The image cache cannot be used.
     #[error(transparent)]
     Cache(#[from] tekrun_image::CacheError),
+    /// One of the user's folders cannot be copied.
+    #[error("{0}{advice}", advice = advice_on_folder(.0))]
+    Folder(#[from] tekrun_workspace::Error),
     /// There is too much to mask.
     #[error("the Secrets are too large to be masked in logs; leave out those that no task uses")]
     SecretsTooLarge,
@@ -89,6 +92,19 @@ fn advice(error: &io::Error) -> &'static str {
         | io::ErrorKind::ReadOnlyFilesystem
         | io::ErrorKind::NotADirectory => "; set TEKRUN_HOME to a folder of your own",
         _ => "",
+    }
+}
+
+fn advice_on_folder(error: &tekrun_workspace::Error) -> &'static str {
+    match error {
+        tekrun_workspace::Error::Read { .. } => {
+            "; a workspace gets a copy of its folder, so make this readable, or have git ignore it"
+        }
+        tekrun_workspace::Error::Git { .. } => {
+            "; git says which files a workspace gets, so install it, or mend the checkout"
+        }
+        tekrun_workspace::Error::Write { error, .. } => advice(error),
+        tekrun_workspace::Error::Cancelled => "",
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod admission;
 mod error;
+mod folders;
 mod home;
 mod identity;
 mod logs;
@@ -17,6 +18,10 @@ mod store;
 
 pub use admission::{Admission, Allow, admit};
 pub use error::Error;
+pub use folders::{
+    BoundFolder, CopyReport, EditedFolder, FolderBinding, FolderMode, Folders, KEPT_COPIES,
+    ListedFolder, Replacement,
+};
 pub use home::Home;
 pub use identity::identify;
 pub use pod::HOST_IMAGE;

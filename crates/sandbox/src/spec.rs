@@ -85,6 +85,9 @@ pub enum FolderKind {
     /// The user's. Every container of the pod acts on files as that user, and what they leave
     /// here is the user's afterwards. A container that is not root's needs a copy of its layers.
     Caller,
+    /// The program's own copy of a user's folder. If the pod has [`PodSpec::keep_id_for`], a container
+    /// that is not root's owns all its files. `fs_group` does not apply to it.
+    Copy,
     /// A folder, file or socket that is mounted as it is.
     HostPath,
 }

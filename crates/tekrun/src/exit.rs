@@ -81,10 +81,12 @@ impl From<Notice> for Failure {
 
 impl From<tekrun_local::Error> for Failure {
     fn from(error: tekrun_local::Error) -> Self {
-        use tekrun_local::Error::{AmbiguousRun, NoSuchRun, SecretsTooLarge};
+        use tekrun_local::Error::{AmbiguousRun, Folder, NoSuchRun, SecretsTooLarge};
+        use tekrun_workspace::Error::{Git, Read};
         let notice = Notice::error(error.to_string());
         match error {
             NoSuchRun(_) | AmbiguousRun { .. } | SecretsTooLarge => notice.into(),
+            Folder(Read { .. } | Git { .. }) => notice.into(),
             _ => Self::broken(notice),
         }
     }

@@ -38,7 +38,14 @@ pub(super) async fn look_back(
     } else {
         let (family, whole) = (descendants(&context.client, found).await?, Run::from(run.clone()));
         shelf.fill(|catalog| catalog.wanted_ahead(&whole)).await?;
-        resume::plan(run, &family, &shelf.catalog, settings, Scrutiny::Spec)
+        resume::plan(
+            run,
+            &family,
+            &shelf.catalog,
+            settings,
+            Scrutiny::Spec,
+            &resume::Edits::default(),
+        )
     };
     if let Err(invalid) = settled {
         resume::give_up(run, &invalid, now);

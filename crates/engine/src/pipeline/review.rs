@@ -13,13 +13,16 @@ use tekrun_model::{CONTINUE, Metadata, PipelineRun, PipelineTask};
 use super::clock::Clock;
 use super::state::{Board, Runs, State};
 use super::{Graph, Node, child};
-use crate::resume::{Entry, Fingerprint, Ledger, Scrutiny, Trace, Why};
+use crate::resume::{
+    Edits, Entry, Fingerprint, Ledger, Outdated, Part, Scrutiny, Trace, Why, bound_claims,
+};
 use crate::{Catalog, Invalid, Run, Settings};
 
 pub(crate) struct Review<'a> {
     pub(crate) catalog: &'a Catalog,
     pub(crate) settings: &'a Settings,
     pub(crate) scrutiny: Scrutiny,
+    pub(crate) edits: &'a Edits,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -126,12 +129,16 @@ impl Review<'_> {
             let new = Fingerprint::of_new(child, self.catalog, self.settings, self.scrutiny);
             return match trace.fingerprint.change(&new) {
                 Some(part) => (Some(Why::Changed(part)), None),
+                None if trace.succeeded => self.judge_files(child, trace),
                 None => (ended, Some(trace.clone())),
             };
         };
-        let is_as_it_was = |now: Ledger| now.entries.iter().all(is_unchanged);
-        if trace.succeeded && self.replay(nested, past, Purpose::Compare).is_ok_and(is_as_it_was) {
-            return (None, Some(trace.clone()));
+        if trace.succeeded
+            && let Ok(now) = self.replay(nested, past, Purpose::Compare)
+            && now.entries.iter().all(is_unchanged)
+        {
+            let outdated = now.entries.iter().filter_map(Entry::outdated).max();
+            return (None, Some(Trace { outdated, inner: Some(now), ..trace.clone() }));
         }
         let inner = self.ledger(nested, past).ok();
         let has_changed = |it: &Entry| {
@@ -141,5 +148,19 @@ impl Review<'_> {
         let why = ended.filter(|_| is_same).unwrap_or(Why::ChangedInside);
         let rest = |inner| Trace { succeeded: false, inner: Some(inner), ..trace.clone() };
         (Some(why), inner.map(rest))
+    }
+
+    /// The same for a child that has succeeded, and is as it was but perhaps for its files.
+    fn judge_files(&self, child: &Run, trace: &Trace) -> (Option<Why>, Option<Trace>) {
+        let mut claims = bound_claims(child).into_values();
+        let outdated = if claims.any(|claim| self.edits.claims.contains(&claim.claim_name)) {
+            Some(Outdated::Newly)
+        } else {
+            trace.outdated.map(|_| Outdated::Earlier)
+        };
+        if outdated.is_some() && self.edits.repeats_tasks {
+            return (Some(Why::Changed(Part::Files)), None);
+        }
+        (None, Some(Trace { outdated, ..trace.clone() }))
     }
 }

@@ -27,6 +27,8 @@ pub enum Part {
     ConfigMaps,
     /// Its service account's name, and its pod template.
     Pod,
+    /// The files in a workspace. They have no hash: whoever resumes the run knows of [`Edits`](super::Edits).
+    Files,
 }
 
 impl fmt::Display for Part {
@@ -37,6 +39,7 @@ impl fmt::Display for Part {
             Self::Definition => "its definition",
             Self::ConfigMaps => "a ConfigMap that it reads",
             Self::Pod => "its service account or pod template",
+            Self::Files => "the files in its workspace",
         })
     }
 }

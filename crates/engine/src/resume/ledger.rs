@@ -80,9 +80,22 @@ pub(crate) struct Trace {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) results: Vec<Param>,
     pub(crate) artifacts: Artifacts,
+    /// Set if it has been kept though the user has edited the files that it passed on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) outdated: Option<Outdated>,
     /// The tasks of a nested pipeline.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) inner: Option<Ledger>,
+}
+
+/// When the files were edited on which a kept task had passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outdated {
+    /// Before an earlier resume, for which the user chose to keep the task.
+    Earlier,
+    /// Since the run that this one resumes.
+    Newly,
 }
 
 /// Why a task is not kept.
@@ -158,6 +171,11 @@ impl Entry {
     /// The top-level run in which it succeeded, if it is kept.
     pub fn kept_from(&self) -> Option<&Identity> {
         self.trace.as_ref().filter(|_| self.why.is_none()).map(|trace| &trace.ran_in)
+    }
+
+    /// Set if it is kept though it passed on other files than its workspaces now hold.
+    pub fn outdated(&self) -> Option<Outdated> {
+        self.trace.as_ref().filter(|_| self.why.is_none())?.outdated
     }
 
     /// What takes the place of its run, if it is kept: one with its results and no steps.

@@ -10,7 +10,7 @@ mod ledger;
 mod past;
 mod successor;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use tekrun_model::kubernetes::PersistentVolumeClaimVolumeSource;
@@ -19,7 +19,7 @@ use tekrun_model::{FieldPath, Metadata, PipelineRun, Problem, Verdict, Workspace
 pub(crate) use self::fingerprint::Fingerprint;
 pub use self::fingerprint::{Part, Scrutiny, stamp};
 pub(crate) use self::ledger::Trace;
-pub use self::ledger::{Entry, Identity, Ledger, Why};
+pub use self::ledger::{Entry, Identity, Ledger, Outdated, Why};
 pub use self::past::used_claims;
 pub use self::successor::{Refusal, copy, lineage, link, predecessor, refusal, unlink};
 use crate::invalid::Origin;
@@ -27,6 +27,16 @@ use crate::labels::RESUMED_FROM;
 use crate::pipeline::Review;
 use crate::run::Mark;
 use crate::{Catalog, Invalid, Run, Settings, Status, names, reason};
+
+/// The workspaces whose files the user has edited since the earlier run.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Edits {
+    /// The claims behind them.
+    pub claims: BTreeSet<String>,
+    /// Whether the tasks that passed on other files run again, also those that an earlier resume
+    /// kept. Otherwise they are kept, and marked as [`Outdated`].
+    pub repeats_tasks: bool,
+}
 
 /// Decides which tasks a run keeps, or says why it would fail before any starts.
 ///
@@ -38,6 +48,7 @@ pub fn plan(
     catalog: &Catalog,
     settings: &Settings,
     scrutiny: Scrutiny,
+    edits: &Edits,
 ) -> Result<(), Invalid> {
     let wanted = predecessor(&run.metadata).unwrap_or_default();
     // A name may have been used again.
@@ -46,7 +57,7 @@ pub fn plan(
         return Err(not_resumed(&wanted, "has not ended"));
     }
     let past = past::of(earlier, family, scrutiny);
-    Review { catalog, settings, scrutiny }.ledger(run, &past)?.write(run);
+    Review { catalog, settings, scrutiny, edits }.ledger(run, &past)?.write(run);
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tekrun_engine::pipeline::{Graph, Skips, previews};
-use tekrun_engine::resume::{self, Ledger, Scrutiny};
+use tekrun_engine::resume::{self, Edits, Ledger, Scrutiny};
 use tekrun_engine::{Run, Settings};
 use tekrun_model::Metadata;
 
@@ -266,8 +266,14 @@ fn a_run_fails_unless_it_is_shown_the_very_run_that_it_names_and_that_has_ended(
         let mut next = resume::copy(&first.runs["run"], "tekrun", |_| false);
         resume::link(&mut next, &first.runs["run"], |_| true);
         let Run::Pipeline(run) = &mut next else { panic!() };
-        let planned =
-            resume::plan(run, &family, &first.catalog, &Settings::default(), Scrutiny::Spec);
+        let planned = resume::plan(
+            run,
+            &family,
+            &first.catalog,
+            &Settings::default(),
+            Scrutiny::Spec,
+            &Edits::default(),
+        );
         resume::give_up(run, &planned.unwrap_err(), first.now);
         assert_eq!(next.status().reason(), "CouldntResume");
         assert!(next.status().message().contains(words), "{}", next.status().message());
@@ -320,4 +326,51 @@ fn the_tasks_of_a_nested_pipeline_can_be_previewed() {
     let outer = of(world.pipeline_run());
     let [Run::Pipeline(nested)] = &outer[..] else { panic!() };
     assert_eq!(of(nested)[0].metadata().name(), "run-outer-inner");
+}
+
+#[test]
+fn edited_files_mark_or_repeat_the_tasks_that_passed_on_them_also_in_a_nested_pipeline() {
+    let using =
+        "workspaces: [{name: w}], taskSpec: {workspaces: [{name: w}], steps: [{image: tool}]}";
+    let spec = format!(
+        "
+  workspaces: [{{name: w, persistentVolumeClaim: {{claimName: source}}}}]
+  pipelineSpec:
+    workspaces: [{{name: w}}]
+    tasks:
+      - {}
+      - name: outer
+        workspaces: [{{name: w}}]
+        pipelineSpec: {{workspaces: [{{name: w}}], tasks: [{}, {{name: lint, {using}}}]}}
+      - {}",
+        obey("apart", "", ""),
+        obey("idle", "", ""),
+        obey("last", "exit=1", "runAfter: [apart, outer]"),
+    );
+    let after = |world: &World, claims: &[&str], repeats_tasks| {
+        let edits =
+            Edits { claims: claims.iter().map(|&claim| claim.into()).collect(), repeats_tasks };
+        let mut next = world.resumed_after(&spec, Scrutiny::Contents, &edits);
+        let ledger = Ledger::of(next.pipeline_run()).unwrap();
+        next.finish();
+        (next, ledger)
+    };
+    let marks =
+        |ledger: &Ledger| Vec::from_iter(ledger.entries.iter().map(resume::Entry::outdated));
+    let repeated = [
+        "apart: kept",
+        "outer: its pipeline changed",
+        "outer/idle: kept",
+        "outer/lint: the files in its workspace changed",
+        "last: it depends on `outer`",
+    ];
+
+    let first = run("PipelineRun", &spec);
+    assert_eq!(marks(&after(&first, &["other"], true).1), [None, None, None]);
+    assert_eq!(verdicts(&after(&first, &["source"], true).1), repeated);
+    let (second, ledger) = after(&first, &["source"], false);
+    assert_eq!(marks(&ledger), [None, Some(resume::Outdated::Newly), None]);
+    let (third, ledger) = after(&second, &[], false);
+    assert_eq!(marks(&ledger), [None, Some(resume::Outdated::Earlier), None]);
+    assert_eq!(verdicts(&after(&third, &[], true).1), repeated);
 }

@@ -217,13 +217,22 @@ impl World {
 
     /// A world whose run has this spec, and is about to resume this one's.
     pub(crate) fn resumed(&self, spec: &str, scrutiny: resume::Scrutiny) -> Self {
+        self.resumed_after(spec, scrutiny, &resume::Edits::default())
+    }
+
+    pub(crate) fn resumed_after(
+        &self,
+        spec: &str,
+        scrutiny: resume::Scrutiny,
+        edits: &resume::Edits,
+    ) -> Self {
         let (mut next, family) =
             (load("PipelineRun", spec), Vec::from_iter(self.runs.values().cloned()));
         let run = next.runs.get_mut("run").unwrap();
         run.metadata_mut().uid = Some(format!("after-{}", family[0].metadata().uid()));
         resume::link(run, &family[0], |_| true);
         let Run::Pipeline(run) = run else { panic!("no PipelineRun") };
-        resume::plan(run, &family, &next.catalog, &Settings::default(), scrutiny).unwrap();
+        resume::plan(run, &family, &next.catalog, &Settings::default(), scrutiny, edits).unwrap();
         next
     }
 

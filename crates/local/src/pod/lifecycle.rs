@@ -175,6 +175,7 @@ impl Life {
             observed.site.platform = Some(emulated.unwrap_or_else(|| context.runtime.platform()));
         });
         let mut steps = containers::specs(&blueprint, &self.roots)?;
+        super::nested_folders::provide(&blueprint, &mut pod_spec, &mut steps);
         pod_spec.early_folders = early_folders::of(&pod_spec, &steps);
         super::termination::provide(plan, &mut pod_spec, &mut steps);
         let sidecars = steps.split_off(plan.steps.len());

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tekrun_diagnosis::Cause;
 use tekrun_model::{Metadata, PodTemplate};
 use tekrun_sandbox::{Dns, FolderKind, PodSpec, Volume};
 
 use super::{Blueprint, volumes};
-use crate::session::PODS;
+use crate::session::{Context, PODS};
 
 /// A user or group id.
 pub(super) fn id(number: i64) -> Result<u32, Cause> {
@@ -43,6 +43,15 @@ fn dns(template: &PodTemplate) -> Result<Dns, Cause> {
     })
 }
 
+/// In a command with folders of the user's, every step acts on files as one owner: that of a folder
+/// which steps write to, or else this process, which has made the copies.
+fn folder_whose_owner_acts(context: &Context) -> Option<PathBuf> {
+    let mut bindings = context.options.folders.iter().map(|folder| &folder.binding).peekable();
+    bindings.peek()?;
+    let written = bindings.find(|binding| !binding.is_copied());
+    Some(written.map_or_else(|| context.folder(), |binding| binding.path.clone()))
+}
+
 pub(super) fn pod_spec(pod: &Blueprint) -> Result<PodSpec, Cause> {
     let (plan, context) = (&pod.plan, &pod.context);
     // The kubelet sets up only the volumes that some container mounts.
@@ -53,8 +62,9 @@ pub(super) fn pod_spec(pod: &Blueprint) -> Result<PodSpec, Cause> {
     {
         volumes.insert(volume.name.clone(), volumes::volume(pod, volume)?);
     }
-    let is_claim =
-        |volume: &Volume| matches!(volume, Volume::Folder { kind: FolderKind::Claim, .. });
+    let is_claim = |volume: &Volume| {
+        matches!(volume, Volume::Folder { kind: FolderKind::Claim | FolderKind::Copy, .. })
+    };
     let shares_claim = volumes.values().any(is_claim);
 
     let host_paths = plan.volumes.iter().filter_map(|volume| volume.host_path.as_ref());
@@ -74,7 +84,7 @@ pub(super) fn pod_spec(pod: &Blueprint) -> Result<PodSpec, Cause> {
         host_network: template.host_network,
         serves: !plan.sidecars.is_empty(),
         fs_group: fs_group.map(id).transpose()?,
-        keep_id_for: context.options.folders.values().next().filter(|_| shares_claim).cloned(),
+        keep_id_for: folder_whose_owner_acts(context).filter(|_| shares_claim),
         volumes,
         early_folders: Vec::new(),
         made_if_missing: made_if_missing.map(|it| Path::new("/").join(&it.path)).collect(),

@@ -16,6 +16,7 @@ use tekrun_step::{File, FileContent};
 use super::objects::{Data, Holder};
 use super::{Blueprint, downward};
 use crate::admission::HOST_PATH;
+use crate::folders::Layout;
 use crate::home::make_private;
 
 const DEFAULT_MODE: i32 = 0o644;
@@ -63,10 +64,15 @@ fn internal_entry(file: &File) -> (PathBuf, Entry) {
     (file.path.clone().into(), entry)
 }
 
-/// A claim is the user's folder of that name, or else a folder that is made on first use.
+/// A claim is a folder of the user's or a copy of some, or else a folder that is made on first use.
 fn claim(pod: &Blueprint, name: &str) -> Result<Volume, Cause> {
-    if let Some(folder) = pod.context.options.folders.get(name) {
-        return Ok(Volume::Folder { path: folder.clone(), kind: FolderKind::Caller });
+    let folders = &pod.context.options.folders;
+    if let Some(folder) = folders.whole_volume(name) {
+        return Ok(Volume::Folder { path: folder.to_owned(), kind: FolderKind::Caller });
+    }
+    if folders.of_claim(name).next().is_some() {
+        let path = Layout::of(&pod.context.folder()).volume(name);
+        return Ok(Volume::Folder { path, kind: FolderKind::Copy });
     }
     if !tekrun_model::kubernetes::is_dns_subdomain(name) {
         let problem = format!("`{name}` is not the name of a claim");

@@ -11,6 +11,7 @@ use tokio::sync::{Semaphore, mpsc};
 use uuid::Uuid;
 
 use super::{Inbox, Options, Request, joined};
+use crate::folders::Copies;
 use crate::logs::Mask;
 use crate::pod::Puller;
 use crate::store::door::Door;
@@ -26,6 +27,8 @@ pub(crate) struct Context {
     pub(crate) puller: Puller,
     pub(crate) mask: Mask,
     pub(crate) reporter: Arc<dyn Reporter>,
+    /// Set before the first run starts.
+    pub(super) copies: OnceLock<Copies>,
     pub(super) jobs: Semaphore,
     inboxes: Mutex<HashMap<String, mpsc::UnboundedSender<Request>>>,
     warnings: Mutex<HashSet<String>>,
@@ -51,6 +54,7 @@ impl Context {
             runtime,
             options,
             reporter,
+            copies: OnceLock::new(),
             inboxes: Mutex::default(),
             warnings: Mutex::default(),
             trouble: OnceLock::new(),

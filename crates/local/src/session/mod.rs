@@ -1,13 +1,12 @@
 //! One `tekrun run`: the controller's part, for the runs of one command.
 
 mod context;
+mod folders;
 mod pipeline;
 mod task;
 mod visit;
 
-use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -16,7 +15,7 @@ use tekrun_diagnosis::Platform;
 use tekrun_engine::pipeline::Stop;
 use tekrun_engine::{Catalog, Run, reason};
 use tekrun_image::Rewrite;
-use tekrun_model::Metadata;
+use tekrun_model::{Metadata, Verdict};
 use tekrun_resolve::Workbench;
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
@@ -25,7 +24,7 @@ pub(crate) use self::context::Context;
 pub use self::visit::{Departure, Screen, Visitor};
 use crate::admission::NO_CONTROLLER;
 use crate::store::{Claims, record_command};
-use crate::{Allow, Error, Reporter, Runtime, Store};
+use crate::{Allow, Error, Folders, ListedFolder, Reporter, Runtime, Store};
 
 /// The folder of a session that holds its pods' files.
 pub(crate) const PODS: &str = "pods";
@@ -43,8 +42,8 @@ pub struct Options {
     pub rewrites: Vec<Rewrite>,
     /// What pods may do to this machine.
     pub allow: Allow,
-    /// The user's folders, each under the name of the claim that it stands in for.
-    pub folders: BTreeMap<String, PathBuf>,
+    /// The user's folders that stand in for claims.
+    pub folders: Folders,
     /// What fetches the references that a run's catalog has no answer to.
     pub references: Arc<Workbench>,
 }
@@ -96,6 +95,7 @@ pub struct Session {
     cancelled: mpsc::UnboundedReceiver<()>,
     command: Option<Vec<u8>>,
     claims: Option<Claims>,
+    listed: Vec<ListedFolder>,
 }
 
 impl Session {
@@ -110,6 +110,7 @@ impl Session {
             cancelled,
             command: None,
             claims: None,
+            listed: Vec::new(),
         }
     }
 
@@ -121,6 +122,11 @@ impl Session {
     /// Works in the claims of an earlier command, and not in new ones.
     pub fn inherit(&mut self, claims: Claims) {
         self.claims = Some(claims);
+    }
+
+    /// Copies these folders before any run starts, over the copies in any inherited claims.
+    pub fn copy(&mut self, listed: Vec<ListedFolder>) {
+        self.listed = listed;
     }
 
     /// A way to cancel the session, also before it runs.
@@ -142,6 +148,13 @@ impl Session {
         let secrets = runs.iter().flat_map(|(_, catalog)| catalog.secrets.values());
         let context = Context::new(self.store, self.runtime, self.options, secrets, reporter)?;
         let mut door = context.open(self.claims.as_ref())?;
+        let cancelled = async { _ = self.cancelled.recv().await };
+        if let Err(error) = folders::provide(&context, self.listed, cancelled).await {
+            // No run is stored yet, so nothing would ever need half a copy.
+            let _ = crate::store::remove(&context.folder());
+            return Err(error);
+        }
+        let making_room = folders::make_room(&context);
         self.command.iter().try_for_each(|command| record_command(&context.folder(), command))?;
 
         // What owned a run in a cluster is not in this store.
@@ -168,7 +181,14 @@ impl Session {
             }
         }
         crate::store::remove(&context.folder().join(PODS))?;
-        let runs = uids.iter().map(|uid| context.store.family(uid)).collect::<Result<_, _>>()?;
+        let runs: Vec<Vec<Run>> =
+            uids.iter().map(|uid| context.store.family(uid)).collect::<Result<_, _>>()?;
+        let mut roots = runs.iter().filter_map(|family| family.first());
+        let may_be_resumed = roots.any(|run| run.status().verdict() != Verdict::Succeeded);
+        if let Err(error) = folders::finish(&context, may_be_resumed).await {
+            context.report_trouble(&error.to_string());
+        }
+        joined(making_room.await);
         // Only now, since the runs may be pruned as soon as there is no door.
         door.close(&context.folder());
         Ok(Outcome { runs, trouble: context.trouble() })
@@ -199,7 +219,10 @@ fn spawn(
             request.apply(&mut run);
         }
         match run {
-            Run::Task(_) => task::drive(&context, &catalog, &mut run, inbox).await?,
+            Run::Task(_) => {
+                task::drive(&context, &catalog, &mut run, inbox).await?;
+                folders::after_task(&context, &run).await?;
+            }
             Run::Pipeline(_) => pipeline::drive(&context, &catalog, &mut run, inbox).await?,
             Run::Custom(_) => {
                 run.fail(reason::FAILED, NO_CONTROLLER.to_owned(), Timestamp::now());

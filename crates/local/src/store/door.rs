@@ -61,7 +61,7 @@ fn writer(session: &Path) -> Result<Option<File>, Error> {
 }
 
 /// Whether the process of this session is alive.
-pub(super) fn is_open(session: &Path) -> Result<bool, Error> {
+pub(crate) fn is_open(session: &Path) -> Result<bool, Error> {
     Ok(writer(session)?.is_some())
 }
 

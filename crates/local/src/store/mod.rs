@@ -18,7 +18,7 @@ use self::database::{Access, Database};
 pub use self::prune::Pruned;
 pub(crate) use self::prune::remove;
 pub use self::recall::Claims;
-pub(crate) use self::recall::{CLAIMS, record_command};
+pub(crate) use self::recall::{CLAIMS, keeper, record_command, try_lock};
 pub(crate) use self::row::Row;
 use crate::{Error, Home, LogSource};
 

@@ -62,6 +62,7 @@ impl Store {
                 None => remove(&folder.join(crate::session::PODS))?,
             }
         }
+        crate::folders::forget_removed_copies(&self.home);
         for root in &old {
             for uid in self.database.family_uids(&root.uid)? {
                 remove(&self.home.logs(&uid))?;

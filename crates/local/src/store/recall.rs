@@ -3,6 +3,7 @@
 //! ```text
 //! command            how it was invoked, in a form that only the command line knows
 //! claims/            its claims, by namespace and name; for a resume, a link to the first command's
+//! folders/           the copies of the user's folders, which belong to the claims
 //! resuming-UID       locked while a resume of that run, or of one of its resumes, is under way
 //! ```
 
@@ -15,6 +16,7 @@ use tekrun_model::Metadata;
 
 use super::Store;
 use crate::Error;
+use crate::folders::Layout;
 use crate::home::make_private;
 
 const COMMAND: &str = "command";
@@ -25,6 +27,8 @@ pub(crate) const CLAIMS: &str = "claims";
 pub struct Claims {
     /// The folder of the session that has them.
     session: PathBuf,
+    /// The folder of the session that they were recalled for, which is another if that is a resume.
+    recalled: PathBuf,
     locks: Vec<File>,
 }
 
@@ -32,6 +36,10 @@ impl Claims {
     /// The folder of one claim. It exists once a pod has mounted it.
     pub fn folder(&self, namespace: &str, name: &str) -> PathBuf {
         self.session.join(CLAIMS).join(namespace).join(name)
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        Layout::of(&self.recalled)
     }
 
     /// Keeps others from resuming this run, its resumes or the runs that it resumes, which would
@@ -52,7 +60,7 @@ impl Claims {
 }
 
 /// The file with its lock, unless another holds that.
-pub(super) fn try_lock(file: File, path: &Path) -> Result<Option<File>, Error> {
+pub(crate) fn try_lock(file: File, path: &Path) -> Result<Option<File>, Error> {
     match file.try_lock() {
         Ok(()) => Ok(Some(file)),
         Err(TryLockError::WouldBlock) => Ok(None),
@@ -66,18 +74,23 @@ pub(crate) fn record_command(session: &Path, command: &[u8]) -> Result<(), Error
 }
 
 /// The folder of the session that has this one's claims.
-pub(super) fn keeper(session: &Path) -> PathBuf {
+pub(crate) fn keeper(session: &Path) -> PathBuf {
     let link = session.join(CLAIMS).read_link().ok();
     let id = link.as_deref().and_then(|target| target.parent()?.file_name());
     id.map_or_else(|| session.to_owned(), |id| session.with_file_name(id))
 }
 
 impl Store {
+    /// The folder of the session that has carried a run out.
+    pub(crate) fn session_folder(&self, run: &Run) -> Result<Option<PathBuf>, Error> {
+        let id = self.database.session_of(run.metadata().uid())?;
+        Ok(id.map(|id| self.home.sessions().join(id)))
+    }
+
     /// What [`Session::record`](crate::Session::record) was given for a run, and that run's claims.
     /// Nothing, if that is gone.
     pub fn recall(&self, run: &Run) -> Result<Option<(Vec<u8>, Claims)>, Error> {
-        let Some(id) = self.database.session_of(run.metadata().uid())? else { return Ok(None) };
-        let own = self.home.sessions().join(id);
+        let Some(own) = self.session_folder(run)? else { return Ok(None) };
         let session = keeper(&own);
         let read = || {
             let lease = File::open(&session)?;
@@ -85,7 +98,9 @@ impl Store {
             Ok((fs::read(own.join(COMMAND))?, lease))
         };
         match read() {
-            Ok((command, lease)) => Ok(Some((command, Claims { session, locks: vec![lease] }))),
+            Ok((command, lease)) => {
+                Ok(Some((command, Claims { session, recalled: own, locks: vec![lease] })))
+            }
             Err::<_, std::io::Error>(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(Error::at(&own)(error)),
         }

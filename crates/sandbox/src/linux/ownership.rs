@@ -62,15 +62,20 @@ impl Keeper {
     /// Takes over what earlier containers gave to `uid`, as with `chown -R`, since a container
     /// whose `uid` is exchanged with the keeper would see those files as another's.
     pub(crate) fn adopt(&self, volume: &Source, uid: u32) -> io::Result<()> {
-        let from_a_pod: fn(&Found, Moment) -> bool = match volume.kind {
-            FolderKind::HostPath => return Ok(()),
-            FolderKind::Claim => |_, _| true,
-            FolderKind::Caller if self.rootless => Found::changed_since,
-            // To root, `uid` may also be a real user with files of their own here.
-            FolderKind::Caller => Found::born_since,
-        };
+        if volume.kind == FolderKind::HostPath {
+            return Ok(());
+        }
         walk(&volume.path, &self.own_folders, |file| {
-            if file.stat.stx_uid == uid && from_a_pod(file, self.entered) {
+            let is_given = file.stat.stx_uid == uid;
+            let is_adopted = match volume.kind {
+                // No pod hands a copy's files back at its end, so they may be any user's.
+                FolderKind::Copy => file.stat.stx_uid != self.uid,
+                FolderKind::Caller if self.rootless => is_given && file.changed_since(self.entered),
+                // To root, `uid` may also be a real user with files of their own here.
+                FolderKind::Caller => is_given && file.born_since(self.entered),
+                FolderKind::Claim | FolderKind::HostPath => is_given,
+            };
+            if is_adopted {
                 file.chown(Some(self.uid), None)?;
             }
             Ok(())

@@ -9,6 +9,7 @@ mod runtime;
 mod selection;
 mod shell;
 mod show;
+mod workspace;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -18,12 +19,13 @@ use jiff::{Span, SpanRelativeTo};
 
 pub(crate) use self::cluster::{Context, ControllerArgs, InstallArgs, Place};
 pub(crate) use self::preflight::{CheckArgs, FixArgs, ReportFormat, Subject, WhyArgs};
-pub(crate) use self::resume::{Amendments, ResumeArgs};
+pub(crate) use self::resume::{Amendments, OnEdit, ResumeArgs};
 pub(crate) use self::run::RunArgs;
 pub(crate) use self::runtime::{Runtime, RuntimeChoice};
 pub(crate) use self::selection::{GivenResult, Selection};
 pub(crate) use self::shell::ShellArgs;
 pub(crate) use self::show::{ShowArgs, UiArgs};
+pub(crate) use self::workspace::{CpArgs, FolderArg, WorkspacePath};
 
 const EXIT_CODES: &str = "Exit codes: 0 success, 1 a run failed or `check` found errors, 2 bad \
     usage or refused input, 3 tekrun could not work, 130 interrupted.";
@@ -70,10 +72,16 @@ pub(crate) enum Command {
     /// Go on with a run that did not succeed, and keep the tasks of it that did
     ///
     /// On this machine the run's files and Secrets are read again, with the flags that it had. A
-    /// task that has changed runs again, and so does all that depends on it.
+    /// task that has changed runs again, and so does all that depends on it. Your edits in the
+    /// folders of -w are laid over the run's copies.
     Resume(Box<ResumeArgs>),
     /// Open a terminal in a failed step, with its image, environment and workspaces
     Shell(ShellArgs),
+    /// Copy a file or a folder out of a run's workspace
+    ///
+    /// As with `cp -r`, it goes into DEST if that is a folder, and otherwise becomes DEST. Of a whole
+    /// workspace, or of `PATH/.`, the contents go into DEST.
+    Cp(CpArgs),
     /// Remove old runs and unused images
     ///
     /// With neither flag, this acts as `--keep 10 --older-than 7d`.

@@ -16,6 +16,12 @@ pub(crate) struct ResumeArgs {
     pub(crate) target: Target,
     #[command(flatten)]
     pub(crate) amendments: Amendments,
+    /// Run the succeeded tasks again whose workspaces you have edited since
+    #[arg(long, conflicts_with_all = ["keep", "cluster"])]
+    again: bool,
+    /// Keep those tasks, though they passed on other files
+    #[arg(long, conflicts_with = "cluster")]
+    keep: bool,
     /// Print what would be kept, and run nothing
     #[arg(long, conflicts_with = "cluster")]
     pub(crate) dry_run: bool,
@@ -24,6 +30,23 @@ pub(crate) struct ResumeArgs {
     pub(crate) detached: bool,
     #[command(flatten)]
     pub(crate) output: Output,
+}
+
+/// What becomes of succeeded tasks whose workspaces the user has edited since.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OnEdit {
+    Again,
+    Keep,
+}
+
+impl ResumeArgs {
+    pub(crate) fn on_edit(&self) -> Option<OnEdit> {
+        match (self.again, self.keep) {
+            (true, _) => Some(OnEdit::Again),
+            (_, true) => Some(OnEdit::Keep),
+            _ => None,
+        }
+    }
 }
 
 /// What a resume changes in the command that started the run. Later resumes have it too.

@@ -10,7 +10,7 @@ use tekrun_image::Rewrite;
 use tekrun_local::Allow;
 
 use super::input::InputArgs;
-use super::{Output, Place, RuntimeChoice, Selection, named_folder, named_text};
+use super::{FolderArg, Output, Place, RuntimeChoice, Selection, named_folder, named_text};
 
 #[derive(Debug, Args)]
 pub(crate) struct RunArgs {
@@ -28,9 +28,10 @@ pub(crate) struct RunArgs {
     pub(crate) params: Vec<(String, String)>,
     #[command(flatten)]
     pub(crate) input: InputArgs,
-    /// Bind a workspace to a folder
-    #[arg(short, long = "workspace", value_name = "NAME=DIR", value_parser = named_folder, conflicts_with = "cluster")]
-    pub(crate) workspaces: Vec<(String, PathBuf)>,
+    /// Give a workspace a private copy of a folder, without the files that git ignores. DIR:all
+    /// includes those, and DIR:rw lets steps write to the folder itself
+    #[arg(short, long = "workspace", value_name = "NAME[/SUB]=DIR", value_parser = FolderArg::parse, conflicts_with = "cluster")]
+    pub(crate) workspaces: Vec<FolderArg>,
     #[command(flatten)]
     pub(crate) selection: Selection,
     /// Make a Secret from the files in a folder

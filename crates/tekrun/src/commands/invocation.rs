@@ -9,15 +9,15 @@ use std::{fs, io, mem};
 use clap::Parser;
 use serde::{Deserialize, Serialize};
 use tekrun_engine::{Catalog, Run, resume};
-use tekrun_local::{Claims, Store};
+use tekrun_local::{Claims, FolderBinding, Folders, Store};
 use tekrun_model::Metadata;
 use tekrun_resolve::Workbench;
 
 use super::cannot;
-use crate::args::{Amendments, Cli, Command, RunArgs};
+use crate::args::{Amendments, Cli, Command, FolderArg, RunArgs};
 use crate::data;
 use crate::exit::{Failure, Result};
-use crate::input::{self, Folders, Piped, Work};
+use crate::input::{self, OwnFiles, Piped, Work};
 use crate::notice::{Notice, quoted};
 
 /// The arguments are kept as they were typed, so a new flag of `run` needs nothing here.
@@ -29,6 +29,9 @@ pub(super) struct Invocation {
     piped: Piped,
     /// By UID, how many of its namesakes stood before each run in the files.
     ranks: BTreeMap<String, usize>,
+    /// A command in a store of format 1 lacks this, and its `-w` lets steps write to the folder.
+    #[serde(default)]
+    copies_folders: bool,
 }
 
 /// A stored run, made again from its command and from its files as they are now.
@@ -40,6 +43,7 @@ pub(super) struct Recalled {
     pub(super) catalog: Arc<Catalog>,
     /// The folders of `-w`, which all exist.
     pub(super) folders: Folders,
+    pub(super) own_files: OwnFiles,
     pub(super) references: Arc<Workbench>,
     pub(super) claims: Claims,
 }
@@ -68,6 +72,7 @@ impl Invocation {
             amendments: Amendments::default(),
             piped: work.piped.clone(),
             ranks: work.runs.iter().enumerate().map(rank).collect(),
+            copies_folders: true,
         }
     }
 
@@ -80,6 +85,9 @@ impl Invocation {
             return None;
         };
         self.amendments.apply(&mut args);
+        if !self.copies_folders {
+            args.workspaces.iter_mut().for_each(FolderArg::migrate);
+        }
         Some(*args)
     }
 
@@ -170,6 +178,7 @@ pub(super) fn recall(store: &Store, stored: &Run, amendments: Amendments) -> Res
     let mut work = invocation.reread(&mut args, |args| input::prepare(args, None))?;
 
     let (folders, piped) = (mem::take(&mut work.folders), mem::take(&mut work.piped));
+    let own_files = mem::take(&mut work.own_files);
     let references = work.references.clone();
     let (mut run, mut catalog) = invocation.choose(work, stored)?;
     if are_namesakes(&run, stored) {
@@ -180,8 +189,8 @@ pub(super) fn recall(store: &Store, stored: &Run, amendments: Amendments) -> Res
     if has_new_paths {
         invocation.piped.replace_files(piped);
     }
-    check_folders(&run, &folders)?;
-    Ok(Recalled { invocation, args, run, catalog, folders, references, claims })
+    check_folders(&run, &folders, |_| true)?;
+    Ok(Recalled { invocation, args, run, catalog, folders, own_files, references, claims })
 }
 
 /// As [`recall`], but only what a pod needs, so the files need no longer hold the run.
@@ -196,14 +205,36 @@ pub(super) fn recall_surroundings(
     let (mut catalog, folders) =
         invocation.reread(&mut args, |args| input::surroundings(args, namespace))?;
     invocation.restore_secrets(&mut catalog, "give each with `--secret NAME=DIR`")?;
-    check_folders(stored, &folders)?;
+    check_folders(stored, &folders, |folder| !folder.is_copied())?;
     Ok((args, catalog, folders, claims))
 }
 
-fn check_folders(run: &Run, folders: &Folders) -> Result<()> {
-    let gone = resume::bound_claims(run).into_iter().filter_map(|(workspace, claim)| {
-        let folder = folders.0.get(&claim.claim_name).filter(|folder| !folder.is_dir())?;
-        Some(super::resume::gone(Some(&workspace), &format!("the folder {}", folder.display())))
-    });
-    Failure::if_any_error(gone.collect())
+/// The folders and the claims of a stored top-level run. None of its files is read.
+pub(super) fn recall_folders(store: &Store, stored: &Run) -> Result<(Folders, Claims)> {
+    let (invocation, claims) = Invocation::of(store, stored)?;
+    let mut given = invocation.args().ok_or_else(|| lost(stored))?.workspaces;
+    for arg in &mut given {
+        arg.folder = Path::new(&invocation.folder).join(&arg.folder);
+    }
+    let mut notices = Vec::new();
+    let (folders, _) = input::bind_folders(&given, &mut notices);
+    Failure::if_any_error(notices)?;
+    Ok((folders, claims))
+}
+
+/// Refuses if a folder that is needed is gone.
+fn check_folders(
+    run: &Run,
+    folders: &Folders,
+    is_needed: fn(&FolderBinding) -> bool,
+) -> Result<()> {
+    let mut notices = Vec::new();
+    for (workspace, claim) in resume::bound_claims(run) {
+        let bindings = folders.of_claim(&claim.claim_name).map(|folder| &folder.binding);
+        for binding in bindings.filter(|binding| is_needed(binding) && !binding.path.is_dir()) {
+            let volume = format!("the folder {}", binding.path.display());
+            notices.push(super::resume::gone(Some(&workspace), &volume));
+        }
+    }
+    Failure::if_any_error(notices)
 }

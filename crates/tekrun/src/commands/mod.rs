@@ -2,7 +2,10 @@
 
 mod cancel;
 mod controller;
+mod cp;
 mod doctor;
+mod edits;
+mod folders;
 mod install;
 mod invocation;
 mod list;
@@ -56,6 +59,7 @@ pub(crate) fn dispatch(command: Command) -> Result<Exit> {
         Command::Cancel { target, graceful } => {
             cancel::cancel(&*records(&target.place)?, &target.run, graceful)?;
         }
+        Command::Cp(args) => cp::cp(&args)?,
         Command::Prune { keep, older_than, place } => prune::prune(keep, older_than, &place)?,
         Command::Install(args) => install::install(args)?,
         Command::Uninstall { purge, context } => install::uninstall(purge, &context)?,

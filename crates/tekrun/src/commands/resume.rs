@@ -1,18 +1,20 @@
 //! `tekrun resume`.
 
 use std::collections::BTreeSet;
+use std::mem;
+use std::path::Path;
 
-use tekrun_engine::resume::{self, Ledger, Refusal, Scrutiny};
-use tekrun_engine::{Run, Settings};
-use tekrun_local::{Claims, Store};
-use tekrun_model::Metadata;
+use tekrun_engine::resume::{self, Edits, Ledger, Refusal, Scrutiny};
+use tekrun_engine::{Catalog, Run, Settings};
+use tekrun_local::{Claims, EditedFolder, Folders, KEPT_COPIES, Store};
+use tekrun_model::{Metadata, PipelineRun};
 
+use super::edits::{self, Question};
 use super::invocation::{Recalled, recall};
 use super::run::{self, Launch};
 use super::{POLL, cannot, is_gone, run_on_cluster};
-use crate::args::{Output, ResumeArgs};
+use crate::args::{OnEdit, Output, ResumeArgs};
 use crate::exit::{Exit, Failure, Result};
-use crate::input::Folders;
 use crate::notice::Notice;
 use crate::records::{Records, Remote};
 use crate::view::forest::short_uid;
@@ -26,38 +28,76 @@ pub(super) fn resume(args: ResumeArgs) -> Result<Exit> {
     if args.target.place.cluster { on_cluster(&args) } else { locally(args) }
 }
 
-fn locally(args: ResumeArgs) -> Result<Exit> {
-    let store = Store::open(&super::home()?)?;
+fn locally(mut args: ResumeArgs) -> Result<Exit> {
+    let home = super::home()?;
+    let store = Store::open(&home)?;
     let (earlier, family) = ended(&store, &args.target.run)?;
-    let Recalled { invocation, args: mut first, mut run, catalog, folders, references, mut claims } =
-        recall(&store, &earlier, args.amendments)?;
-    if !claims.reserve(&earlier)? {
+    let mut recalled = recall(&store, &earlier, mem::take(&mut args.amendments))?;
+    if !recalled.claims.reserve(&earlier)? {
         return Err(busy(&earlier, &store.list()?).into());
     }
+    let Recalled {
+        invocation,
+        args: mut first,
+        mut run,
+        catalog,
+        folders,
+        own_files,
+        references,
+        claims,
+    } = recalled;
     check_local_claims(&family, &folders, &claims)?;
     warn_of_later_resumes(&earlier, &store.list()?);
+    drop(store);
 
+    let listed = folders.list(&home)?;
+    let ended = earlier.status().ended().unwrap_or_default().into();
+    let edited = folders.edits(&home, &claims, &listed, ended, |file| own_files.contains(file))?;
     // A claim's folder is made when it is first used.
     resume::link(&mut run, &earlier, |_| true);
     if let Run::Pipeline(run) = &mut run {
-        resume::plan(run, &family, &catalog, &Settings::default(), Scrutiny::Contents)
-            .map_err(|invalid| Notice::error(invalid.to_string()))?;
+        **run = plan(run, &family, &catalog, &edited, &args)?;
     }
     if args.dry_run {
         return dry_run(&run, &args.output).map(|()| Exit::Success);
     }
-    drop(store);
+    edits::announce(&edited);
     first.output = args.output;
+    let runs = vec![(run, catalog)];
     run::launch(
         &first,
-        Launch {
-            runs: vec![(run, catalog)],
-            folders,
-            references,
-            invocation,
-            claims: Some(claims),
-        },
+        Launch { runs, folders, listed, references, invocation, claims: Some(claims) },
     )
+}
+
+/// The run with what it keeps in its status. The user has a say in that if files were edited.
+fn plan(
+    run: &PipelineRun,
+    family: &[Run],
+    catalog: &Catalog,
+    edited: &[EditedFolder],
+    args: &ResumeArgs,
+) -> Result<PipelineRun> {
+    let planned = |choice: OnEdit| {
+        let claims = edited.iter().map(|edited| edited.folder.claim.clone()).collect();
+        let edits = Edits { claims, repeats_tasks: choice == OnEdit::Again };
+        let mut run = run.clone();
+        resume::plan(&mut run, family, catalog, &Settings::default(), Scrutiny::Contents, &edits)
+            .map_err(|invalid| Notice::error(invalid.to_string()))?;
+        Ok(run)
+    };
+    let choice = args.on_edit();
+    if choice.is_some() || edited.is_empty() {
+        return planned(choice.unwrap_or(OnEdit::Keep));
+    }
+    let (keep, again) = (planned(OnEdit::Keep)?, planned(OnEdit::Again)?);
+    let ledger = |run| Ledger::of(run).unwrap_or_default();
+    match Question::new(edited, &ledger(&keep), &ledger(&again)) {
+        Some(question) if args.dry_run => question.foretell(),
+        Some(question) if question.ask()? == OnEdit::Again => return Ok(again),
+        _ => {}
+    }
+    Ok(keep)
 }
 
 fn dry_run(run: &Run, output: &Output) -> Result<()> {
@@ -168,7 +208,19 @@ fn warn_of_later_resumes(run: &Run, all: &[Run]) {
 
 pub(super) fn check_local_claims(family: &[Run], folders: &Folders, claims: &Claims) -> Result<()> {
     let namespace = family.first().map_or("", |run| run.metadata().namespace());
-    check_claims(family, |it| folders.0.contains_key(it) || claims.folder(namespace, it).is_dir())
+    let is_there = |claim: &str| folders.locate(claims, namespace, claim, Path::new("")).0.is_dir();
+    let used = resume::used_claims(family);
+    let lost =
+        folders.iter().find(|folder| used.contains(&folder.claim) && !is_there(&folder.claim));
+    if let Some(folder) = lost {
+        let volume = format!("the run's copy of {}", folder.binding.path.display());
+        return Err(gone(Some(&folder.workspace), &volume).detail(copies_that_stay()).into());
+    }
+    check_claims(family, is_there)
+}
+
+pub(super) fn copies_that_stay() -> String {
+    format!("of the copies that `-w` makes of one folder, the newest {KEPT_COPIES} stay")
 }
 
 /// Refuses if a claim that a step has used is no longer there.

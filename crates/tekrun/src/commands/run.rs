@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use tekrun_engine::pipeline::Graph;
 use tekrun_engine::{Catalog, Run, Settings, task};
-use tekrun_local::{Claims, Options, Outcome, Session, Store};
+use tekrun_local::{Claims, Folders, ListedFolder, Options, Outcome, Session, Store};
 use tekrun_model::Verdict;
 use tekrun_resolve::Workbench;
 
 use super::invocation::Invocation;
-use super::{cannot, show, signals};
+use super::{cannot, folders, show, signals};
 use crate::args::{Output, RunArgs};
 use crate::exit::{Exit, Failure, Result};
-use crate::input::{self, Folders, Work};
+use crate::input::{self, Work};
 use crate::notice::Notice;
 use crate::records::Records;
 use crate::view::Display;
@@ -26,18 +26,22 @@ pub(super) const TIDYING: Duration = Duration::from_secs(3);
 
 pub(super) fn run(args: &RunArgs) -> Result<Exit> {
     let work = input::prepare(args, None)?;
+    folders::check(&work.folders)?;
     if args.dry_run {
         return dry_run(work, args).map(|()| Exit::Success);
     }
     let invocation = Invocation::current(&work);
     let Work { runs, folders, references, .. } = work;
-    launch(args, Launch { runs, folders, references, invocation, claims: None })
+    let listed = folders::prepare(&folders, &super::home()?)?;
+    launch(args, Launch { runs, folders, listed, references, invocation, claims: None })
 }
 
 /// What a session is started with, besides the flags.
 pub(super) struct Launch {
     pub(super) runs: Vec<(Run, Arc<Catalog>)>,
     pub(super) folders: Folders,
+    /// Those of the folders that are copied.
+    pub(super) listed: Vec<ListedFolder>,
     pub(super) references: Arc<Workbench>,
     pub(super) invocation: Invocation,
     /// For a resume: those of the earlier run.
@@ -51,7 +55,7 @@ pub(super) fn options(args: &RunArgs, folders: Folders, references: Arc<Workbenc
         offline: args.offline,
         rewrites: args.images.clone(),
         allow: args.allow(),
-        folders: folders.0,
+        folders,
         references,
     }
 }
@@ -62,10 +66,10 @@ pub(super) fn launch(args: &RunArgs, work: Launch) -> Result<Exit> {
     let runtime = super::enter(args.runtime.runtime)?;
     let store = Store::open(&home)?;
     home.check_execution()?;
-    work.folders.make()?;
     let mut session =
         Session::new(store.clone(), runtime, options(args, work.folders, work.references));
     session.record(work.invocation.to_bytes()?);
+    session.copy(work.listed);
     work.claims.into_iter().for_each(|claims| session.inherit(claims));
 
     let executor = super::executor()?;
@@ -78,6 +82,9 @@ pub(super) fn launch(args: &RunArgs, work: Launch) -> Result<Exit> {
     let interruption = interruption.map_err(cannot("listen for signals"))?;
     let outcome = executor.block_on(session.run(work.runs, display));
     drop(writer);
+    if let Err(tekrun_local::Error::Folder(tekrun_workspace::Error::Cancelled)) = outcome {
+        return Ok(Exit::Interrupted);
+    }
     let exit = outcome.map_err(Failure::from).and_then(|Outcome { runs, trouble, .. }| {
         let exit = conclude(&runs, &store, &args.output)?;
         let notice = trouble.map(|it| Notice::error(it).help("`tekrun doctor` may say more"));
@@ -95,6 +102,9 @@ pub(super) fn conclude(
 ) -> Result<Exit> {
     let all = || families.iter().flatten();
     term::say(&format!("\n{}", show::summary(records, all().cloned())));
+    for run in families.iter().filter_map(|family| family.first()) {
+        term::say(&show::copies(records, run)?);
+    }
     if let Some(format) = output.format {
         data::print(all(), format)?;
     }
@@ -105,7 +115,7 @@ pub(super) fn conclude(
 
 pub(super) fn dry_run(mut work: Work, args: &RunArgs) -> Result<()> {
     let Some(format) = args.output.format else {
-        let (rewrites, folders) = (&args.images[..], &work.folders.0);
+        let (rewrites, folders) = (&args.images[..], &work.folders);
         let drawn =
             work.runs.iter().map(|(run, catalog)| Drawing { catalog, rewrites, folders }.run(run));
         return term::print(&drawn.collect::<Vec<_>>().join("\n"));

@@ -72,7 +72,7 @@ pub(super) fn shell(args: ShellArgs) -> Result<Exit> {
 }
 
 /// The run whose command started this one.
-fn root(store: &Store, mut run: Run) -> Result<Run> {
+pub(super) fn root(store: &Store, mut run: Run) -> Result<Run> {
     while let Some(owner) = run.metadata().owner_references.iter().flatten().next() {
         run = store.find(&owner.uid)?;
     }
@@ -140,8 +140,7 @@ fn introduce(plan: &Plan, (title, run, position): (&str, &TaskRun, usize), earli
         .iter()
         .any(|it| it.persistent_volume_claim.is_some() || it.volume_claim_template.is_some())
     {
-        notice = notice
-            .detail("its claims and -w folders are the run's own, and what you change there stays");
+        notice = notice.detail("its workspaces are the run's own, and what you change there stays");
     }
     if position > 0 && earlier == Earlier::Recalled {
         notice = notice.help(

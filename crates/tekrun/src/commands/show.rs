@@ -13,11 +13,17 @@ pub(super) fn show(args: &ShowArgs) -> Result<()> {
     if args.wants_graph() {
         return term::print(&tekrun_ui::mermaid(&super::ui::describe(records, &args.target.run)?));
     }
-    let family = records.family(&records.find(&args.target.run)?)?;
+    let run = records.find(&args.target.run)?;
+    let family = records.family(&run)?;
     match args.data_format() {
         Some(format) => data::print(&family, format),
-        None => term::print(&summary(records, family)),
+        None => term::print(&(summary(records, family) + &copies(records, &run)?)),
     }
+}
+
+/// What the summary says about the copies of the user's folders.
+pub(super) fn copies(records: &dyn Records, run: &Run) -> Result<String> {
+    Ok(view::copies::draw(run, &records.copy_reports(run)?))
 }
 
 pub(super) fn summary(records: &dyn Records, runs: impl IntoIterator<Item = Run>) -> String {

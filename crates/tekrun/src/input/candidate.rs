@@ -56,6 +56,11 @@ impl<'a> Candidate<'a> {
         self.adopted.push((name.to_owned(), document));
     }
 
+    /// The documents that have been given to [`Candidate::adopt`].
+    pub(super) fn adopted(&self) -> impl Iterator<Item = &Document> {
+        self.adopted.iter().map(|(_, document)| document)
+    }
+
     /// Where an object of the catalog is written.
     pub(super) fn document(&self, kind: Kind, name: &str) -> Option<&Document> {
         let is_it = |(own, it): &&(String, Document)| {

@@ -5,6 +5,7 @@ mod cluster;
 mod files;
 mod interface;
 mod objects;
+mod own_files;
 mod pac;
 mod param_file;
 mod params;
@@ -20,7 +21,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tekrun_engine::{Catalog, Run};
-use tekrun_local::{Admission, admit, identify};
+use tekrun_local::{Admission, Folders, admit, identify};
 use tekrun_model::Defaults;
 use tekrun_resolve::Workbench;
 
@@ -29,9 +30,10 @@ pub(crate) use self::cluster::Provision;
 use self::files::Reader;
 use self::interface::Interface;
 use self::objects::Objects;
+pub(crate) use self::own_files::OwnFiles;
 pub(crate) use self::piped::Piped;
 use self::references::References;
-pub(crate) use self::workspaces::Folders;
+pub(crate) use self::workspaces::claims as bind_folders;
 use crate::args::RunArgs;
 use crate::exit::{Failure, Result};
 use crate::notice::Notice;
@@ -42,6 +44,7 @@ pub(crate) struct Work {
     /// Each run with the objects of its namespace.
     pub(crate) runs: Vec<(Run, Arc<Catalog>)>,
     pub(crate) folders: Folders,
+    pub(crate) own_files: OwnFiles,
     pub(crate) piped: Piped,
     /// What has fetched their references, and fetches those that only a result tells.
     pub(crate) references: Arc<Workbench>,
@@ -58,6 +61,8 @@ pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> 
         (reader.read(&args.paths), references::swaps(&args.input.copies, &mut reader));
     let mut notices = reader.notices();
     let mut piped = Piped::capture(&args.paths, &documents);
+    let mut own_files = OwnFiles::named_by(args);
+    own_files.add(&documents);
     let objects = Objects::new(documents, &mut notices);
     let given_params = params::gather(args, &mut piped, &mut notices);
     Failure::if_any_error(notices)?;
@@ -68,6 +73,7 @@ pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> 
     for candidate in &mut candidates {
         pac::annotations::add(candidate, &mut reader, &references);
         references.copies().for_each(|(name, copy)| candidate.adopt(name, copy.clone()));
+        own_files.add(candidate.adopted());
         let Candidate { run, catalog, scope, interface, .. } = candidate;
         reader.variables.provide_secret(catalog);
         let tried = params::tried_on(run, &given_params);
@@ -100,7 +106,7 @@ pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> 
     }));
     Failure::if_any_error(notices)?;
     let runs = candidates.into_iter().map(|it| (it.run, it.catalog)).collect();
-    Ok(Work { runs, folders, piped, references: references.into_bench(), provisions })
+    Ok(Work { runs, folders, own_files, piped, references: references.into_bench(), provisions })
 }
 
 /// What a pod of an earlier run needs besides its own record. The files may be broken by now, so

@@ -1,9 +1,10 @@
-//! `-w NAME=DIR`, and scratch folders.
+//! The folders of `-w`, and scratch folders.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
+use tekrun_local::{FolderBinding, Folders};
 use tekrun_model::WorkspaceBinding;
 use tekrun_model::kubernetes::{
     PersistentVolumeClaim, PersistentVolumeClaimSpec, PersistentVolumeClaimVolumeSource, Quantity,
@@ -11,41 +12,23 @@ use tekrun_model::kubernetes::{
 };
 
 use super::candidate::{Candidate, Origin, put, unknown_name};
+use crate::args::FolderArg;
 use crate::notice::Notice;
+use crate::view::copies;
 
-/// The user's folders, each under the name of the claim that stands for it.
-#[derive(Debug, Default)]
-pub(crate) struct Folders(pub(crate) BTreeMap<String, PathBuf>);
-
-impl Folders {
-    /// Makes those that are missing, and says so.
-    pub(crate) fn make(&self) -> Result<(), Notice> {
-        for folder in self.0.values().filter(|folder| !folder.exists()) {
-            let shown = folder.display();
-            fs::create_dir_all(folder).map_err(|error| {
-                Notice::error(format!("cannot make the folder {shown}: {error}"))
-            })?;
-            Notice::note(format!("made the folder {shown}")).print();
-        }
-        Ok(())
+/// A folder's full path, with no links in it.
+fn resolve(folder: &Path) -> io::Result<PathBuf> {
+    let folder = match folder.canonicalize() {
+        Ok(folder) if folder.is_dir() => folder,
+        Ok(_) => return Err(io::ErrorKind::NotADirectory.into()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => missing(folder)?,
+        Err(error) => return Err(error),
+    };
+    if folder.to_str().is_none() {
+        let cause = format!("its full path, {folder:?}, is not UTF-8; rename that folder");
+        return Err(io::Error::other(cause));
     }
-
-    fn claim_for(&mut self, folder: &Path) -> io::Result<String> {
-        let folder = match folder.canonicalize() {
-            Ok(folder) if folder.is_dir() => folder,
-            Ok(_) => return Err(io::ErrorKind::NotADirectory.into()),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => missing(folder)?,
-            Err(error) => return Err(error),
-        };
-        if folder.to_str().is_none() {
-            let cause = format!("its full path, {folder:?}, is not UTF-8; rename that folder");
-            return Err(io::Error::other(cause));
-        }
-        let known = self.0.iter().find(|(_, known)| **known == folder).map(|(it, _)| it.clone());
-        let claim = known.unwrap_or_else(|| format!("tekrun-folder-{}", self.0.len() + 1));
-        self.0.insert(claim.clone(), folder);
-        Ok(claim)
-    }
+    Ok(folder)
 }
 
 /// Where a folder will be once it is made.
@@ -61,12 +44,16 @@ fn missing(folder: &Path) -> io::Result<PathBuf> {
             "{link} is a link to {target}, which does not exist"
         )));
     }
-    Ok(folder)
+    // The path must be the same once the folder is there, as it tells folders apart.
+    let resolved = folder
+        .ancestors()
+        .find_map(|above| Some(above.canonicalize().ok()?.join(folder.strip_prefix(above).ok()?)));
+    Ok(resolved.unwrap_or(folder))
 }
 
-/// Binds each folder in every run that has its workspace. Of two for one name, the later wins.
+/// Binds each folder in every run that has its workspace. Of two for one place, the later wins.
 pub(super) fn apply(
-    given: &[(String, PathBuf)],
+    given: &[FolderArg],
     candidates: &mut [Candidate<'_>],
     notices: &mut Vec<Notice>,
 ) -> Folders {
@@ -84,21 +71,44 @@ pub(super) fn apply(
 }
 
 /// The folders, and the claim of each workspace. The same flags always give the same claims.
-pub(super) fn claims(
-    given: &[(String, PathBuf)],
+pub(crate) fn claims(
+    given: &[FolderArg],
     notices: &mut Vec<Notice>,
 ) -> (Folders, BTreeMap<String, String>) {
-    let (mut folders, mut claims) = (Folders::default(), BTreeMap::new());
-    for (name, folder) in BTreeMap::from_iter(given.iter().cloned()) {
-        match folders.claim_for(&folder) {
-            Ok(claim) => drop(claims.insert(name, claim)),
-            Err(error) => notices.push(Notice::error(format!(
-                "-w {name}: cannot use {}: {error}",
-                folder.display()
-            ))),
+    let by_place = BTreeMap::from_iter(given.iter().map(|arg| (&arg.place, arg)));
+    let mut by_workspace: BTreeMap<&str, Vec<FolderBinding>> = BTreeMap::new();
+    for FolderArg { place, folder, mode } in by_place.into_values() {
+        let earlier = by_workspace.entry(&place.workspace).or_default();
+        let binding = resolve(folder)
+            .map_err(|error| format!("cannot use {}: {error}", folder.display()))
+            .map(|path| FolderBinding { sub_path: place.path.clone(), path, mode: *mode })
+            .and_then(|binding| fitting(binding, earlier));
+        match binding {
+            Ok(binding) => earlier.push(binding),
+            Err(problem) => {
+                let place = copies::place(&place.workspace, &place.path);
+                notices.push(Notice::error(format!("-w {place}: {problem}")));
+            }
         }
     }
+    let mut folders = Folders::default();
+    let claims = by_workspace
+        .into_iter()
+        .map(|(workspace, bindings)| (workspace.to_owned(), folders.bind(workspace, bindings)));
+    let claims = claims.collect();
     (folders, claims)
+}
+
+/// Refuses a copy that would have to be made inside a folder of the user's.
+fn fitting(binding: FolderBinding, earlier: &[FolderBinding]) -> Result<FolderBinding, String> {
+    let mut around = earlier.iter().filter(|outer| binding.sub_path.starts_with(&outer.sub_path));
+    match around.find(|outer| !outer.is_copied()).filter(|_| binding.is_copied()) {
+        Some(outer) => Err(format!(
+            "a copy cannot lie in {}, which steps write to; give both `:rw`, or neither",
+            outer.path.display()
+        )),
+        None => Ok(binding),
+    }
 }
 
 fn bind(candidate: &mut Candidate<'_>, name: &str, claim: &str) {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 
 use tekrun_engine::Run;
-use tekrun_local::{LogSource, Store};
+use tekrun_local::{CopyReport, LogSource, Store};
 use tekrun_model::Metadata;
 
 use super::{Log, Piece, Records};
@@ -25,6 +25,10 @@ impl Records for Store {
 
     fn family(&self, run: &Run) -> Result<Vec<Run>> {
         Ok(Self::family(self, run.metadata().uid())?)
+    }
+
+    fn copy_reports(&self, run: &Run) -> Result<Vec<CopyReport>> {
+        Ok(Self::copy_reports(self, run)?)
     }
 
     fn cancel(&self, run: &Run, graceful: bool) -> Result<()> {

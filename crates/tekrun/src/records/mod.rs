@@ -4,7 +4,7 @@ mod cluster;
 mod local;
 
 use tekrun_engine::Run;
-use tekrun_local::LogSource;
+use tekrun_local::{CopyReport, LogSource};
 
 pub(crate) use self::cluster::Remote;
 use crate::exit::Result;
@@ -19,6 +19,11 @@ pub(crate) trait Records: Send + Sync {
 
     /// A run as it stands and all that it started, each after its parent. Nothing, if it is gone.
     fn family(&self, run: &Run) -> Result<Vec<Run>>;
+
+    /// What has become of the copies of the user's folders, which only a local run has.
+    fn copy_reports(&self, _: &Run) -> Result<Vec<CopyReport>> {
+        Ok(Vec::new())
+    }
 
     /// Asks a run to stop.
     fn cancel(&self, run: &Run, graceful: bool) -> Result<()>;

@@ -1,18 +1,16 @@
 //! What a run would do, for `--dry-run`.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-
 use tekrun_engine::pipeline::{Graph, Node};
 use tekrun_engine::{Catalog, Run, Settings, task};
 use tekrun_image::Rewrite;
+use tekrun_local::Folders;
 use tekrun_model::kubernetes::{EmptyDirVolumeSource, ObjectMeta};
 use tekrun_model::{
     CONTINUE, Metadata, Operator, Param, PipelineRun, PipelineTask, TaskRun, TaskSpec,
     WhenExpression, WorkspaceBinding,
 };
 
-use super::{summary, units};
+use super::{copies, summary, units};
 use crate::term::style::{self, paint};
 use crate::term::text;
 
@@ -20,8 +18,7 @@ use crate::term::text;
 pub(crate) struct Drawing<'a> {
     pub(crate) catalog: &'a Catalog,
     pub(crate) rewrites: &'a [Rewrite],
-    /// By the claims that stand for them.
-    pub(crate) folders: &'a BTreeMap<String, PathBuf>,
+    pub(crate) folders: &'a Folders,
 }
 
 fn fact(label: &str, fact: &str) -> String {
@@ -72,8 +69,11 @@ impl Drawing<'_> {
     fn binding(&self, binding: &WorkspaceBinding) -> String {
         let source = match binding {
             WorkspaceBinding { persistent_volume_claim: Some(claim), .. } => {
-                let folder = self.folders.get(&claim.claim_name).map(|it| it.display().to_string());
-                folder.unwrap_or_else(|| format!("the claim {}", claim.claim_name))
+                let folders = self.folders.of_claim(&claim.claim_name);
+                match Vec::from_iter(folders.map(|folder| copies::source(&folder.binding))) {
+                    folders if folders.is_empty() => format!("the claim {}", claim.claim_name),
+                    folders => folders.join("; "),
+                }
             }
             WorkspaceBinding { config_map: Some(it), .. } => format!("the ConfigMap {}", it.name),
             WorkspaceBinding { secret: Some(it), .. } => {

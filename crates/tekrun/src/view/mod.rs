@@ -3,6 +3,7 @@
 //! Everything here is drawn from `Run` values and log bytes alone, whatever carries the runs out.
 
 pub(crate) mod containers;
+pub(crate) mod copies;
 mod display;
 mod events;
 pub(crate) mod explanation;

@@ -1,7 +1,7 @@
 //! What a resume keeps, and why it runs the rest.
 
 use tekrun_engine::Run;
-use tekrun_engine::resume::{self, Entry, Identity, Ledger, Why};
+use tekrun_engine::resume::{self, Entry, Identity, Ledger, Outdated, Why};
 
 use super::forest::{abbreviate, indexed, join};
 use crate::term::{cells, text};
@@ -9,6 +9,10 @@ use crate::term::{cells, text};
 /// What becomes of a task and why, unless it simply runs for the first time.
 pub(super) fn remark(entry: &Entry) -> Option<String> {
     match (&entry.why, entry.kept_from()) {
+        (_, Some(run)) if entry.outdated().is_some() => Some(format!(
+            "kept: it succeeded in {}, on files that have been edited since",
+            abbreviate(&run.uid)
+        )),
         (_, Some(run)) => {
             Some(format!("kept: it succeeded in {} and has not changed", abbreviate(&run.uid)))
         }
@@ -21,6 +25,21 @@ pub(super) fn remark(entry: &Entry) -> Option<String> {
 pub(super) fn origin(run: &Run) -> Option<String> {
     let Identity { name, uid } = resume::predecessor(run.metadata())?;
     Some(text::line(&format!("resumes {name} ({})", abbreviate(&uid))))
+}
+
+/// The path of each task that is kept, also inside nested pipelines, and whether it is outdated.
+pub(crate) fn kept_tasks(ledger: &Ledger) -> Vec<(String, Option<Outdated>)> {
+    let mut tasks = Vec::new();
+    for entry in &ledger.entries {
+        let name = indexed(&entry.task, entry.index);
+        if let Some(inner) = entry.inner() {
+            let inside = kept_tasks(inner).into_iter();
+            tasks.extend(inside.map(|(path, outdated)| (join(&name, &path), outdated)));
+        } else if entry.kept_from().is_some() {
+            tasks.push((name, entry.outdated()));
+        }
+    }
+    tasks
 }
 
 /// A line for each task, for `--dry-run`.

@@ -92,7 +92,7 @@ fn a_link_in_a_workspace_leads_no_later_task_outside() {
     let tasks = Value::from_iter([task("plant", "", &plant)].into_iter().chain(takers));
     let spec = json!({"workspaces": [{"name": "w"}], "tasks": tasks});
     let yaml = object("Pipeline", "p", &spec.to_string());
-    for flags in [&["-w", "w=bound"][..], &[]] {
+    for flags in [&["-w", "w=bound:rw"][..], &[]] {
         let reasons = bait.run(&yaml, flags).reasons();
         assert_eq!(reasons[1..3], ["Succeeded"; 2]);
         assert!(reasons[3..].iter().all(|it| it != "Succeeded"), "{reasons:?}");

@@ -41,7 +41,7 @@ fn a_run_that_is_killed_at_any_moment_can_be_resumed() {
     let spec = format!("{{workspaces: [{{name: gate}}], tasks: [{}]}}", tasks.join(", "));
     let start = |project: &Project| {
         project.write("run.yaml", object("Pipeline", "p", &spec));
-        project.start(&["run", "run.yaml", "-w", "gate=gate"])
+        project.start(&["run", "run.yaml", "-w", "gate=gate:rw"])
     };
     for moment in moments(12, || drop(start(&Project::new()).finish().exits(0))) {
         let project = Project::new();

@@ -19,7 +19,7 @@ pub(crate) fn start_gated(project: &Project, before: &str) -> Running {
         task("tidy", "", "echo tidied"),
     );
     project.write("gated.yaml", object("PipelineRun", "gated", &spec));
-    let mut run = project.start(&["run", "gated.yaml", "-w", "gate=gate", "-o", "json"]);
+    let mut run = project.start(&["run", "gated.yaml", "-w", "gate=gate:rw", "-o", "json"]);
     run.wait_for("| at the gate");
     run
 }

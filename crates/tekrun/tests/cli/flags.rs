@@ -83,14 +83,14 @@ fn a_workspace_can_be_a_folder_which_is_made_only_for_a_real_run() {
     let run = |flags: &[&str]| project.run(&with_workspaces(), flags);
     run(&["-w", "sorce=out"]).exits(2).says(&["no workspace `sorce`", "did you mean `source`?"]);
     run(&["-w", "source=run.yaml"]).exits(2).says(&["-w source", "not a directory"]);
-    run(&["-w", "source=out/new", "--dry-run"]).exits(0).prints(&["source = /", "out/new"]);
+    run(&["-w", "source=out/new:rw", "--dry-run"]).exits(0).prints(&["source = /", "out/new"]);
     assert!(!project.path("out").exists());
-    run(&["-w", "source=out/new"]).exits(0).says(&["made the folder", "out/new"]);
+    run(&["-w", "source=out/new:rw"]).exits(0).says(&["made the folder", "out/new"]);
     assert_eq!(project.read("out/new/file"), "made\n");
 
     let written = "{pipelineRef: {name: p}, workspaces: [{name: source, emptyDir: {}}]}";
     let files = with_workspaces() + &object("PipelineRun", "r", written);
-    project.run(&files, &["-w", "source=out"]).exits(0).never("made the folder");
+    project.run(&files, &["-w", "source=out:rw"]).exits(0).never("made the folder");
     assert_eq!(project.read("out/file"), "made\n");
 }
 
@@ -193,7 +193,7 @@ fn tasks_beyond_the_jobs_are_queued() {
     let pipeline = format!("{{workspaces: [{{name: gate}}], tasks: [{tasks}]}}");
     project.write("run.yaml", object("Pipeline", "p", &pipeline));
     project.tekrun(&["run", "run.yaml", "--jobs", "0"]).exits(2);
-    let run = project.start(&["run", "run.yaml", "--jobs", "1", "-w", "gate=gate"]);
+    let run = project.start(&["run", "run.yaml", "--jobs", "1", "-w", "gate=gate:rw"]);
     wait_until("one runs and one is queued", || {
         let shown = project.tekrun(&["show", "last"]).stdout;
         shown.contains("main") && shown.contains("queued")

@@ -42,7 +42,7 @@ fn a_second_signal_ends_it_at_once() {
 fn under_nohup_a_run_outlives_its_terminal() {
     let project = Project::new();
     drop(start_gated(&project, ""));
-    let args = [env!("CARGO_BIN_EXE_tekrun"), "run", "gated.yaml", "-w", "gate=gate"];
+    let args = [env!("CARGO_BIN_EXE_tekrun"), "run", "gated.yaml", "-w", "gate=gate:rw"];
     let mut run = Running::start(project.other_command(Path::new("nohup")).args(args));
     run.wait_for("| at the gate");
     run.signal(Signal::HUP);

@@ -5,6 +5,9 @@
 mod support;
 
 mod boundaries;
+mod checkouts;
+mod copies;
+mod cp;
 mod faults;
 mod files;
 mod fixtures;
@@ -21,6 +24,7 @@ mod references;
 mod registry;
 mod released_homes;
 mod resume;
+mod resume_edits;
 mod resume_inputs;
 mod shell;
 mod skips;

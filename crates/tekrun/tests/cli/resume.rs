@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::fixtures::{SHUT, WAIT, counted, ran, release};
 use crate::support::{Project, Running, object, step, task_run, wait_until};
 
-const GATE: [&str; 4] = ["-w", "gate=gate", "-o", "json"];
+const GATE: [&str; 4] = ["-w", "gate=gate:rw", "-o", "json"];
 
 fn uid(runs: &[Value]) -> &str {
     runs[0]["metadata"]["uid"].as_str().unwrap()
@@ -32,7 +32,7 @@ fn start(project: &Project) -> Running {
 #[track_caller]
 fn finishes(project: &Project, why: &str) -> Vec<Value> {
     project.write("gate/open", "");
-    let done = project.tekrun(&["resume", "release", "-o", "json"]).exits(0);
+    let done = project.tekrun(&["resume", "--keep", "release", "-o", "json"]).exits(0);
     assert_eq!(ran(project), "ship test tidy");
     let kept = ["fetch kept: it succeeded in", "build kept", "test not kept", why];
     done.says(&kept).says(&["| shipping v1 of source", "| fetch Succeeded"]).items()
@@ -54,7 +54,7 @@ fn after_a_failure_only_the_rest_runs_and_the_first_run_stays_as_it_was() {
     let short = &uid(&first)[..8];
     project.tekrun(&["show", "last"]).prints(&[
         &format!("which resumes release ({short})"),
-        &format!("kept: it succeeded in {short} and has not changed"),
+        &format!("kept: it succeeded in {short}, on files that have been edited since"),
         "not kept: it failed",
         "fetch.word",
     ]);
@@ -64,7 +64,10 @@ fn after_a_failure_only_the_rest_runs_and_the_first_run_stays_as_it_was() {
 fn after_a_cancel_only_the_rest_runs() {
     let project = Project::new();
     let run = start(&project);
-    project.tekrun(&["resume", "release"]).exits(2).says(&["is still running", "tekrun cancel"]);
+    project
+        .tekrun(&["resume", "--keep", "release"])
+        .exits(2)
+        .says(&["is still running", "tekrun cancel"]);
     project.tekrun(&["cancel", "release"]).exits(0);
     run.finish().exits(1);
     assert_eq!(ran(&project), "build fetch test");
@@ -82,7 +85,7 @@ fn after_a_kill_only_the_rest_runs_even_if_a_resume_is_killed_too() {
     };
     kill(start(&project));
     assert_eq!(ran(&project), "build fetch test");
-    let mut again = project.start(&["resume", "last"]);
+    let mut again = project.start(&["resume", "--keep", "last"]);
     again.wait_for("| at the gate");
     kill(again);
     assert_eq!(ran(&project), "test");
@@ -93,7 +96,7 @@ fn after_a_kill_only_the_rest_runs_even_if_a_resume_is_killed_too() {
 fn a_resume_outlasts_the_runs_before_it_and_takes_their_claims_along() {
     let project = Project::new();
     fail(&project);
-    project.tekrun(&["resume", "last"]).exits(1);
+    project.tekrun(&["resume", "--keep", "last"]).exits(1);
     assert_eq!(ran(&project), "test tidy");
     project.tekrun(&["prune", "--keep", "1"]).prints(&["removed 1 run, kept 1"]);
     finishes(&project, "it failed");
@@ -107,9 +110,12 @@ fn one_resume_runs_at_a_time_and_prune_spares_its_claims() {
     let run = start(&project);
     run.signal(Signal::INT);
     let first = run.finish().items();
-    let mut resume = project.start(&["resume", "last"]);
+    let mut resume = project.start(&["resume", "--keep", "last"]);
     resume.wait_for("| at the gate");
-    project.tekrun(&["resume", uid(&first)]).exits(2).says(&["is being resumed already, as"]);
+    project
+        .tekrun(&["resume", "--keep", uid(&first)])
+        .exits(2)
+        .says(&["is being resumed already, as"]);
     project.tekrun(&["prune", "--keep", "0"]).prints(&["removed 1 run, kept 1"]);
     project.write("gate/open", "");
     resume.finish().exits(0).says(&["| shipping v1 of source"]);
@@ -120,9 +126,15 @@ fn a_run_that_was_resumed_can_be_again_with_a_warning() {
     let project = Project::new();
     let first = fail(&project);
     finishes(&project, "it failed");
-    project.tekrun(&["resume", "release"]).exits(2).says(&["has succeeded", "nothing to resume"]);
-    project.tekrun(&["resume", "release-test"]).exits(2).says(&["is a task of", "resume that"]);
-    project.tekrun(&["resume", uid(&first)]).exits(0).says(&["has been resumed before"]);
+    project
+        .tekrun(&["resume", "--keep", "release"])
+        .exits(2)
+        .says(&["has succeeded", "nothing to resume"]);
+    project
+        .tekrun(&["resume", "--keep", "release-test"])
+        .exits(2)
+        .says(&["is a task of", "resume that"]);
+    project.tekrun(&["resume", "--keep", uid(&first)]).exits(0).says(&["has been resumed before"]);
     assert_eq!(ran(&project), "ship test tidy");
 }
 
@@ -131,7 +143,7 @@ fn a_workspace_that_is_gone_is_refused_and_nothing_is_stored() {
     let project = Project::new();
     fail(&project);
     let refused = |words: &[&str]| {
-        project.tekrun(&["resume", "last"]).exits(2).says(words).says(&["start anew"]);
+        project.tekrun(&["resume", "--keep", "last"]).exits(2).says(words).says(&["start anew"]);
         assert_eq!(project.tekrun(&["list", "-o", "json"]).items().len(), 1);
     };
     fs::rename(project.path("gate"), project.path("moved")).unwrap();
@@ -173,7 +185,7 @@ fn a_matrix_and_a_nested_pipeline_go_on_from_inside() {
     project.run(&object("PipelineRun", "wide", &spec), &GATE).exits(1);
     assert_eq!(ran(&project), "a b c cell cell cell early late");
     project.write("gate/open", "");
-    project.tekrun(&["resume", "last"]).exits(0).says(&["| got a b c"]);
+    project.tekrun(&["resume", "--keep", "last"]).exits(0).says(&["| got a b c"]);
     assert_eq!(ran(&project), "b cell late sum");
     project.tekrun(&["show", "last"]).prints(&[
         "cell[0]",
@@ -197,8 +209,8 @@ fn a_task_run_starts_again_in_the_claim_that_it_had() {
     let main = step("main", "cd $(workspaces.w.path); echo try >>tries; [ $(wc -l <tries) = 3 ]");
     let task = object("Task", "t", &format!("{{workspaces: [{{name: w}}], steps: [{main}]}}"));
     let first = project.run(&task, &["-o", "json"]).exits(1).items();
-    project.tekrun(&["resume", "last"]).exits(1);
-    let third = project.tekrun(&["resume", "last", "-o", "json"]).exits(0).items();
+    project.tekrun(&["resume", "--keep", "last"]).exits(1);
+    let third = project.tekrun(&["resume", "--keep", "last", "-o", "json"]).exits(0).items();
     assert_eq!(third[0]["metadata"]["name"], first[0]["metadata"]["name"]);
 }
 
@@ -210,8 +222,15 @@ fn of_a_commands_runs_only_the_one_that_is_named_goes_on() {
             .replace("name: twin", "generateName: twin-")
     };
     let runs = project.run(&(twin("elder") + &twin("younger")), &["-o", "json"]).exits(1).items();
-    project.tekrun(&["resume", uid(&runs[1..])]).exits(1).says(&["| younger"]).never("elder");
-    project.tekrun(&["resume", "last"]).exits(1).says(&["| younger"]).never("elder");
+    project
+        .tekrun(&["resume", "--keep", uid(&runs[1..])])
+        .exits(1)
+        .says(&["| younger"])
+        .never("elder");
+    project.tekrun(&["resume", "--keep", "last"]).exits(1).says(&["| younger"]).never("elder");
     project.write("run.yaml", task_run("other", "true"));
-    project.tekrun(&["resume", "last"]).exits(2).says(&["no longer hold the TaskRun `twin-"]);
+    project
+        .tekrun(&["resume", "--keep", "last"])
+        .exits(2)
+        .says(&["no longer hold the TaskRun `twin-"]);
 }

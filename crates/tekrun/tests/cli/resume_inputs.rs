@@ -9,28 +9,28 @@ use crate::support::{Finished, Project, Running, object, step};
 #[test]
 fn an_edited_task_runs_again_with_all_that_depends_on_it() {
     let project = Project::new();
-    project.run(&release("false"), &["-w", "gate=gate"]).exits(1);
+    project.run(&release("false"), &["-w", "gate=gate:rw"]).exits(1);
     ran(&project);
     project.write("run.yaml", release("true").replace("echo source", "echo edited"));
-    project.tekrun(&["resume", "last", "--dry-run"]).exits(0).prints(&[
+    project.tekrun(&["resume", "--keep", "last", "--dry-run"]).exits(0).prints(&[
         "fetch  not kept: its definition changed",
         "build  not kept: it depends on `fetch`",
         "ship   not kept: it did not run before",
         "tidy   not kept: it is in `finally`",
     ]);
     assert_eq!(ran(&project), "");
-    project.tekrun(&["resume", "last"]).exits(0).says(&["| shipping v1 of edited"]);
+    project.tekrun(&["resume", "--keep", "last"]).exits(0).says(&["| shipping v1 of edited"]);
     assert_eq!(ran(&project), "build fetch ship test tidy");
 }
 
 #[test]
 fn flags_and_relative_paths_hold_from_any_folder_and_can_be_amended() {
     let project = Project::new();
-    project.run(&release(SHUT), &["-w", "gate=gate", "-p", "flavour=sweet"]).exits(1);
+    project.run(&release(SHUT), &["-w", "gate=gate:rw", "-p", "flavour=sweet"]).exits(1);
     ran(&project);
     project.write("elsewhere/run.yaml", "not: it");
     let resume = |flags: &[&str]| {
-        let mut command = project.command(&[&["resume", "last"], flags].concat());
+        let mut command = project.command(&[&["resume", "--keep", "last"], flags].concat());
         Running::start(command.current_dir(project.path("elsewhere"))).finish()
     };
     resume(&[]).exits(1);
@@ -41,7 +41,7 @@ fn flags_and_relative_paths_hold_from_any_folder_and_can_be_amended() {
     fs::rename(project.path("run.yaml"), project.path("elsewhere/moved.yaml")).unwrap();
     resume(&[]).exits(2).says(&["reading the run's files again, from", "cannot read run.yaml"]);
     resume(&["moved.yaml"]).exits(1);
-    project.tekrun(&["resume", "last"]).exits(1);
+    project.tekrun(&["resume", "--keep", "last"]).exits(1);
     assert_eq!(ran(&project), "test test tidy tidy");
 }
 
@@ -58,9 +58,12 @@ fn a_task_from_a_resolver_is_compared_by_what_it_holds() {
             + &object("Task", "far", &format!("{{steps: [{}]}}", step("main", script)))
     };
     project.run(&files("echo old"), &[]).exits(1);
-    project.tekrun(&["resume", "last"]).exits(1).says(&["far kept"]).never("| old");
+    project.tekrun(&["resume", "--keep", "last"]).exits(1).says(&["far kept"]).never("| old");
     project.write("run.yaml", files("echo new"));
-    project.tekrun(&["resume", "last"]).exits(1).says(&["its definition changed", "| new"]);
+    project
+        .tekrun(&["resume", "--keep", "last"])
+        .exits(1)
+        .says(&["its definition changed", "| new"]);
 }
 
 /// `read` has a ConfigMap's value, and `login` passes with the Secret `right-password`.
@@ -101,11 +104,14 @@ fn holds_password(folder: &Path) -> bool {
 #[test]
 fn a_config_map_is_an_input_and_a_secret_is_read_again_but_is_none() {
     let project = Project::new();
-    project.run(&with_objects("old", "wrong-password"), &["-w", "gate=gate"]).exits(1);
+    project.run(&with_objects("old", "wrong-password"), &["-w", "gate=gate:rw"]).exits(1);
     assert_eq!(ran(&project), "login peek read");
     assert!(!holds_password(&project.home()) && holds_password(&project.path("")));
     project.write("run.yaml", with_objects("new", "right-password"));
-    project.tekrun(&["resume", "last"]).exits(0).says(&["a ConfigMap that it reads changed"]);
+    project
+        .tekrun(&["resume", "--keep", "last"])
+        .exits(0)
+        .says(&["a ConfigMap that it reads changed"]);
     assert_eq!(ran(&project), "login read");
 }
 
@@ -121,11 +127,11 @@ fn standard_input_is_remembered() {
     let yaml = release(SHUT).replace("value: plain", r#"value: "\x7f \x85 \u2028 \U0001F600 yes""#);
     for path in ["-", "/dev/stdin"] {
         let project = Project::new();
-        piping(&project, &yaml, &["run", path, "-w", "gate=gate"]).exits(1);
+        piping(&project, &yaml, &["run", path, "-w", "gate=gate:rw"]).exits(1);
         ran(&project);
-        project.tekrun(&["resume", "last"]).exits(1);
+        project.tekrun(&["resume", "--keep", "last"]).exits(1);
         project.write("gate/open", "");
-        project.tekrun(&["resume", "last"]).exits(0).says(&["| shipping v1 of source"]);
+        project.tekrun(&["resume", "--keep", "last"]).exits(0).says(&["| shipping v1 of source"]);
         assert_eq!(ran(&project), "ship test test tidy tidy");
     }
 }
@@ -134,15 +140,15 @@ fn standard_input_is_remembered() {
 fn a_secret_from_standard_input_is_not_remembered_and_must_be_given_again() {
     let project = Project::new();
     let yaml = with_objects("same", "wrong-password");
-    piping(&project, &yaml, &["run", "-", "-w", "gate=gate"]).exits(1);
+    piping(&project, &yaml, &["run", "-", "-w", "gate=gate:rw"]).exits(1);
     ran(&project);
     let unread = ["came through a pipe", "`it`", "--secret NAME=DIR"];
-    project.tekrun(&["resume", "last"]).exits(2).says(&unread);
-    piping(&project, &yaml, &["resume", "last", "-"]).exits(1);
+    project.tekrun(&["resume", "--keep", "last"]).exits(2).says(&unread);
+    piping(&project, &yaml, &["resume", "--keep", "last", "-"]).exits(1);
     assert!(!holds_password(&project.home()));
-    project.tekrun(&["resume", "last"]).exits(2).says(&unread);
+    project.tekrun(&["resume", "--keep", "last"]).exits(2).says(&unread);
     project.write("secret/key", "right-password");
-    project.tekrun(&["resume", "last", "--secret", "it=secret"]).exits(0);
+    project.tekrun(&["resume", "--keep", "last", "--secret", "it=secret"]).exits(0);
     assert_eq!(ran(&project), "login login");
 }
 
@@ -150,10 +156,10 @@ fn a_secret_from_standard_input_is_not_remembered_and_must_be_given_again() {
 fn piped_params_are_remembered() {
     let project = Project::new();
     project.write("run.yaml", release(SHUT));
-    let flags = ["run", "run.yaml", "-w", "gate=gate", "--param-file", "/dev/stdin"];
+    let flags = ["run", "run.yaml", "-w", "gate=gate:rw", "--param-file", "/dev/stdin"];
     piping(&project, "flavour: spicy", &flags).exits(1).says(&["| spicy"]);
     ran(&project);
     project.write("gate/open", "");
-    project.tekrun(&["resume", "last"]).exits(0);
+    project.tekrun(&["resume", "--keep", "last"]).exits(0);
     assert_eq!(ran(&project), "ship test tidy");
 }

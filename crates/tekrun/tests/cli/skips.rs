@@ -4,7 +4,7 @@ use crate::fixtures::{SHUT, counted, ran, release};
 use crate::support::{Finished, Project, object, task_run};
 
 fn run(project: &Project, yaml: &str, flags: &str) -> Finished {
-    let flags = Vec::from_iter(["-w", "gate=gate"].into_iter().chain(flags.split(' ')));
+    let flags = Vec::from_iter(["-w", "gate=gate:rw"].into_iter().chain(flags.split(' ')));
     project.run(yaml, &flags)
 }
 
@@ -19,7 +19,7 @@ fn a_skipped_task_gives_way_to_given_results_and_a_working_tree() {
     assert_eq!(ran(&project), "build test tidy");
 
     project.write("gate/open", "");
-    let done = project.tekrun(&["resume", "last", "-o", "json"]).exits(0);
+    let done = project.tekrun(&["resume", "--keep", "last", "-o", "json"]).exits(0);
     let done = done.says(&["| shipping mine of my edit", "| fetch None"]);
     assert_eq!(ran(&project), "ship test tidy");
     assert_eq!(done.reasons()[0], "Completed");

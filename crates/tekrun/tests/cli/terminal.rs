@@ -12,7 +12,7 @@ fn gated(project: &Project, tasks: &[String]) -> Command {
     );
     project.write("run.yaml", object("PipelineRun", "live", &spec));
     std::fs::create_dir(project.path("gate")).unwrap();
-    project.command(&["run", "run.yaml", "-w", "gate=gate"])
+    project.command(&["run", "run.yaml", "-w", "gate=gate:rw"])
 }
 
 #[test]

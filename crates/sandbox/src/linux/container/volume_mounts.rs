@@ -39,7 +39,7 @@ pub(super) fn mount(
         let tree = sys::clone_tree(find(volume, mount)?, attributes(spec, *read_only));
         let tree = tree.or_broken(&action)?;
         root.mount(&tree, destination).or_config(&action)?;
-        if *read_only && volume.kind == FolderKind::Claim {
+        if *read_only && matches!(volume.kind, FolderKind::Claim | FolderKind::Copy) {
             sys::set_read_only(&tree, false).or_broken(&action)?;
             unsealed.push(tree);
         }

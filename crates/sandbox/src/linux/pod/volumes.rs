@@ -38,7 +38,9 @@ pub(super) fn prepare(
             Volume::Folder { path, kind } => {
                 let found = match kind {
                     FolderKind::Claim => make_claim(path),
-                    FolderKind::Caller | FolderKind::HostPath => path.metadata().map(drop),
+                    FolderKind::Caller | FolderKind::Copy | FolderKind::HostPath => {
+                        path.metadata().map(drop)
+                    }
                 };
                 found.or_config(format_args!("use {} as the volume {name}", path.display()))?;
                 (Source { path: path.clone(), kind: *kind }, 0o660)

@@ -1,0 +1,31 @@
+//! What the workspace bindings of a run that has started have come to mean.
+
+use tekrun_model::variables::{Room, Variables};
+use tekrun_model::{FieldPath, Metadata, ParamSpec};
+
+use crate::params::{self, Params};
+use crate::{Run, labels, pipeline, task};
+
+impl Run {
+    /// A binding's `subPath` or claim name, with the run's params and context filled in.
+    pub fn fill_in(&self, text: &str) -> String {
+        let label = |key| self.metadata().label(key).unwrap_or_default();
+        let (declared, context): (Option<&[ParamSpec]>, Variables) = match self {
+            Self::Task(run) => (
+                run.status.task_spec.as_ref().map(|spec| &spec.params[..]),
+                task::context(run, label(labels::TASK)),
+            ),
+            Self::Pipeline(run) => (
+                run.status.pipeline_spec.as_ref().map(|spec| &spec.params[..]),
+                pipeline::context(run, label(labels::PIPELINE), &[]),
+            ),
+            Self::Custom(_) => return text.to_owned(),
+        };
+        let room = Room::default();
+        let at = FieldPath::spec().field("params");
+        let given =
+            Params { declared: declared.unwrap_or_default(), given: self.params(), at: &at };
+        let params = params::variables(&given.values(&room).0);
+        context.in_text(&params.in_text(text, &room), &room)
+    }
+}

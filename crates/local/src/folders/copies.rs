@@ -1,0 +1,112 @@
+//! Makes a session's copies before its runs start, and records what becomes of them.
+
+use std::fs;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+
+use tekrun_engine::{Run, labels, resume};
+use tekrun_model::Metadata;
+use tekrun_workspace::Manifest;
+
+use super::report::{read_json, write_json};
+use super::{BoundFolder, CopyReport, Folders, Layout, ListedFolder, Replacement, retention};
+use crate::home::make_private;
+use crate::{Error, Home};
+
+/// The user's folders as one session has them. Calls block.
+#[derive(Debug)]
+pub(crate) struct Copies {
+    home: Home,
+    layout: Layout,
+    folders: Folders,
+    copies: Vec<Copy>,
+}
+
+#[derive(Debug)]
+struct Copy {
+    folder: BoundFolder,
+    manifest: Manifest,
+    replacement: OnceLock<Replacement>,
+}
+
+impl Copies {
+    /// Copies the listed folders. In a resume, this lays the user's edits over the earlier copies.
+    pub(crate) fn update(
+        home: Home,
+        layout: Layout,
+        folders: Folders,
+        listed: &[ListedFolder],
+        cancelled: &AtomicBool,
+    ) -> Result<Self, Error> {
+        let mut copies = Vec::new();
+        for folder in folders.iter() {
+            make_private(&layout.records(folder))?;
+            if folders.whole_volume(&folder.claim).is_none() {
+                make_private(&layout.volume(&folder.claim))?;
+            }
+        }
+        for listed in listed {
+            retention::note_use(&home, &layout, &listed.folder)?;
+            copies.push(Copy::update(&layout, listed, cancelled)?);
+        }
+        Ok(Self { home, layout, folders, copies })
+    }
+
+    /// Notes whether a TaskRun that has ended has replaced a checkout that it had. A task in
+    /// `finally` may clear the workspace away, as every other task has run by then.
+    pub(crate) fn after_task(&self, run: &Run) -> Result<(), Error> {
+        if run.metadata().label(labels::MEMBER_OF) == Some("finally") {
+            return Ok(());
+        }
+        let claims = resume::bound_claims(run);
+        for Copy { folder, manifest, replacement } in &self.copies {
+            if replacement.get().is_none()
+                && claims.values().any(|claim| claim.claim_name == folder.claim)
+                && self.layout.copy(folder).is_replaced(manifest)
+            {
+                let task = run.metadata().label(labels::PIPELINE_TASK).map(str::to_owned);
+                let replacement = replacement.get_or_init(|| Replacement { task });
+                write_json(&self.layout.replacement(folder), replacement)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records what the steps have done, once no container is left.
+    pub(crate) fn finish(&self, may_be_resumed: bool) -> Result<(), Error> {
+        let written_through = self.folders.iter().filter(|folder| !folder.binding.is_copied());
+        for folder in written_through.filter(|_| may_be_resumed) {
+            // A resume that finds no manifest goes by the times of the files.
+            if let Ok(listing) = self.folders.listing(folder, &self.home) {
+                Manifest::of(&listing).save(&self.layout.manifest(folder))?;
+            }
+        }
+        let report = |Copy { folder, manifest, replacement }: &Copy| CopyReport {
+            claim: folder.claim.clone(),
+            sub_path: folder.binding.sub_path.clone(),
+            folder: folder.binding.path.clone(),
+            changes: self.layout.copy(folder).changes(manifest, &self.folders.bound_inside(folder)),
+            replacement: replacement.get().cloned(),
+        };
+        let reports = Vec::from_iter(self.copies.iter().map(report));
+        if reports.is_empty() { Ok(()) } else { write_json(&self.layout.reports(), &reports) }
+    }
+}
+
+impl Copy {
+    fn update(
+        layout: &Layout,
+        listed: &ListedFolder,
+        cancelled: &AtomicBool,
+    ) -> Result<Self, Error> {
+        let ListedFolder { folder, listing } = listed;
+        let latest = layout.latest_manifest(folder);
+        let previous = Manifest::load(&latest)?.unwrap_or_default();
+        let manifest = layout.copy(folder).update(listing, &previous, cancelled)?;
+        manifest.save(&latest)?;
+        let own = layout.manifest(folder);
+        fs::copy(&latest, &own).map_err(Error::at(&own))?;
+        let replacement = read_json::<Replacement>(&layout.replacement(folder)).map(OnceLock::from);
+        Ok(Self { folder: folder.clone(), manifest, replacement: replacement.unwrap_or_default() })
+    }
+}

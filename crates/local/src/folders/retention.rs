@@ -1,0 +1,99 @@
+//! Removes a folder's older copies, so that they do not fill the disk.
+//!
+//! `state/copies` has a link for each copy, named `SESSION.CLAIM`, that points at the user's folder.
+//! It is made anew whenever the copy is used. This finds the copies without a look at every session.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::{BoundFolder, Layout};
+use crate::home::make_private;
+use crate::store::{door, remove, try_lock};
+use crate::{Error, Home};
+
+/// How many copies of one folder stay, besides those that are in use.
+pub const KEPT_COPIES: usize = 3;
+
+/// One link of the index.
+struct IndexEntry {
+    link: PathBuf,
+    layout: Layout,
+    claim: String,
+    used: SystemTime,
+    /// Folders that are gone, such as temporary ones, have none, and so count as one folder.
+    folder: Option<PathBuf>,
+}
+
+fn index(home: &Home) -> PathBuf {
+    home.state().join("copies")
+}
+
+/// Makes a copy the newest of its folder. Several folders in one claim go by the innermost.
+pub(super) fn note_use(home: &Home, layout: &Layout, folder: &BoundFolder) -> Result<(), Error> {
+    make_private(&index(home))?;
+    let session = layout.keeper.file_name().unwrap_or_default().display();
+    let link = index(home).join(format!("{session}.{}", folder.claim));
+    let draft = layout.session.join("copy-link");
+    std::os::unix::fs::symlink(&folder.binding.path, &draft).map_err(Error::at(&draft))?;
+    fs::rename(&draft, &link).map_err(Error::at(&link))
+}
+
+/// Other commands remove links meanwhile, so one that cannot be read is passed over.
+fn entries(home: &Home) -> Vec<IndexEntry> {
+    let read = |link: PathBuf| {
+        let (session, claim) = link.file_name()?.to_str()?.split_once('.')?;
+        Some(IndexEntry {
+            layout: Layout::of(&home.sessions().join(session)),
+            claim: claim.to_owned(),
+            used: link.symlink_metadata().ok()?.modified().ok()?,
+            folder: Some(link.read_link().ok()?).filter(|folder| folder.is_dir()),
+            link,
+        })
+    };
+    let links = fs::read_dir(index(home)).into_iter().flatten().flatten();
+    links.filter_map(|link| read(link.path())).collect()
+}
+
+/// Removes the links to copies that have gone with their sessions.
+pub(crate) fn forget_removed_copies(home: &Home) {
+    for entry in entries(home).iter().filter(|entry| !entry.layout.keeper.exists()) {
+        let _ = fs::remove_file(&entry.link);
+    }
+}
+
+/// Removes all but the newest copies of each folder.
+pub(crate) fn remove_older_copies(home: &Home) -> Result<(), Error> {
+    forget_removed_copies(home);
+    let mut entries = entries(home);
+    entries.sort_by_key(|entry| Reverse(entry.used));
+    let mut counts: HashMap<&Option<PathBuf>, usize> = HashMap::new();
+    let older = entries.iter().filter(|entry| {
+        let count = counts.entry(&entry.folder).or_default();
+        *count += 1;
+        *count > KEPT_COPIES
+    });
+    // Each is tried, though an earlier one cannot be removed.
+    Vec::from_iter(older.map(IndexEntry::remove_unless_in_use)).into_iter().collect()
+}
+
+impl IndexEntry {
+    fn remove_unless_in_use(&self) -> Result<(), Error> {
+        let session = &self.layout.keeper;
+        let Ok(opened) = File::open(session) else { return Ok(()) };
+        // A resume, a shell and `cp` share this lock for as long as they use the session's claims.
+        let Some(_lock) = try_lock(opened, session)? else { return Ok(()) };
+        if door::is_open(session)? {
+            return Ok(());
+        }
+        // The volume loses its name first, so that half a copy is never taken for a whole one.
+        let volume = self.layout.volume(&self.claim);
+        if volume.exists() {
+            fs::rename(&volume, volume.with_extension("removed")).map_err(Error::at(&volume))?;
+        }
+        remove(&self.layout.claim(&self.claim))?;
+        fs::remove_file(&self.link).map_err(Error::at(&self.link))
+    }
+}

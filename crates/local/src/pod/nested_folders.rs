@@ -1,0 +1,50 @@
+//! Mounts the user's folders that steps write to at a sub-path of a workspace.
+//!
+//! The plan knows one claim for the workspace, so each such folder becomes a further volume.
+
+use std::path::Path;
+
+use tekrun_sandbox::{ContainerSpec, FolderKind, Mount, PodSpec, Volume};
+
+use super::Blueprint;
+
+pub(super) fn provide(pod: &Blueprint, spec: &mut PodSpec, containers: &mut [ContainerSpec]) {
+    for volume in &pod.plan.volumes {
+        let Some(claim) = &volume.persistent_volume_claim else { continue };
+        let bindings = pod.context.options.folders.of_claim(&claim.claim_name).map(|f| &f.binding);
+        let nested = bindings.filter(|it| !it.is_copied() && !it.sub_path.as_os_str().is_empty());
+        let places = Vec::from_iter(nested.enumerate().map(|(number, binding)| {
+            // No volume of a plan has a dot in its name.
+            let name = format!("{}.{number}", volume.name);
+            let folder = Volume::Folder { path: binding.path.clone(), kind: FolderKind::Caller };
+            spec.volumes.insert(name.clone(), folder);
+            (name, &*binding.sub_path)
+        }));
+        for ContainerSpec { mounts, .. } in containers.iter_mut() {
+            let of_claim = mounts.iter_mut().filter(|mount| mount.volume == volume.name);
+            let added = Vec::from_iter(of_claim.flat_map(|mount| split(mount, &places)));
+            mounts.extend(added);
+        }
+    }
+}
+
+/// Turns a mount of the claim to the innermost folder around it, and gives a mount for each folder
+/// below it. `places` has each folder's volume and sub-path, the outer ones first.
+fn split(mount: &mut Mount, places: &[(String, &Path)]) -> Vec<Mount> {
+    let of_claim = mount.clone();
+    let mut below = Vec::new();
+    for (volume, place) in places {
+        if let Ok(rest) = of_claim.sub_path.strip_prefix(place) {
+            *mount =
+                Mount { volume: volume.clone(), sub_path: rest.to_owned(), ..of_claim.clone() };
+        } else if let Ok(rest) = place.strip_prefix(&of_claim.sub_path) {
+            below.push(Mount {
+                volume: volume.clone(),
+                destination: of_claim.destination.join(rest),
+                read_only: of_claim.read_only,
+                ..Mount::default()
+            });
+        }
+    }
+    below
+}

@@ -1,0 +1,66 @@
+//! Gives a session the user's folders, on threads that may block.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tekrun_engine::Run;
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use super::{Context, joined};
+use crate::folders::{Copies, Layout, remove_older_copies};
+use crate::{Error, ListedFolder};
+
+/// Makes the copies, or brings them up to date. It gives up soon after `cancelled` has ended.
+pub(super) async fn provide(
+    context: &Context,
+    listed: Vec<ListedFolder>,
+    cancelled: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    let home = context.home.clone();
+    let layout = Layout::of(&context.folder());
+    let folders = context.options.folders.clone();
+    let is_cancelled = Arc::new(AtomicBool::new(false));
+    let flag = is_cancelled.clone();
+    let mut copying = spawn_blocking(move || Copies::update(home, layout, folders, &listed, &flag));
+    let copies = tokio::select! {
+        copies = &mut copying => joined(copies)?,
+        () = cancelled => {
+            is_cancelled.store(true, Ordering::Relaxed);
+            joined(copying.await)?;
+            return Err(tekrun_workspace::Error::Cancelled.into());
+        }
+    };
+    context.copies.get_or_init(|| copies);
+    Ok(())
+}
+
+/// Starts to remove older copies, if this session has added one. The runs do not wait for that.
+pub(super) fn make_room(context: &Arc<Context>) -> JoinHandle<()> {
+    let context = context.clone();
+    spawn_blocking(move || {
+        let has_copy = context.options.folders.iter().any(|folder| folder.binding.is_copied());
+        if has_copy && let Err(error) = remove_older_copies(&context.home) {
+            context.warn(format!("an older copy of a folder stays: {error}"));
+        }
+    })
+}
+
+pub(super) async fn after_task(context: &Arc<Context>, run: &Run) -> Result<(), Error> {
+    if context.options.folders.iter().next().is_none() {
+        return Ok(());
+    }
+    let run = run.clone();
+    with_copies(context, move |copies| copies.after_task(&run)).await
+}
+
+pub(super) async fn finish(context: &Arc<Context>, may_be_resumed: bool) -> Result<(), Error> {
+    with_copies(context, move |copies| copies.finish(may_be_resumed)).await
+}
+
+async fn with_copies(
+    context: &Arc<Context>,
+    work: impl FnOnce(&Copies) -> Result<(), Error> + Send + 'static,
+) -> Result<(), Error> {
+    let context = context.clone();
+    joined(spawn_blocking(move || context.copies.get().map_or(Ok(()), work)).await)
+}

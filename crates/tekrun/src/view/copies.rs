@@ -1,0 +1,76 @@
+//! What a run's steps have done to the copies of the user's folders.
+
+use std::path::{Path, PathBuf};
+
+use tekrun_engine::{Run, resume};
+use tekrun_local::{CopyReport, FolderBinding, FolderMode, Replacement};
+use tekrun_workspace::Changes;
+
+use super::forest::short_uid;
+use super::units::count;
+use crate::term::style::{self, paint};
+use crate::term::text;
+
+/// `NAME`, or `NAME/SUB`, as `-w` and `cp` take it.
+pub(crate) fn place(workspace: &str, sub_path: &Path) -> String {
+    let place: PathBuf = Path::new(workspace).iter().chain(sub_path).collect();
+    place.to_string_lossy().into_owned()
+}
+
+/// What steps would get, for `--dry-run`.
+pub(super) fn source(FolderBinding { sub_path, path, mode }: &FolderBinding) -> String {
+    let source = match mode {
+        FolderMode::Copy => format!("a copy of {}", path.display()),
+        FolderMode::CopyAll => format!("a copy of all of {}", path.display()),
+        FolderMode::WriteThrough => format!("{}, which steps can change", path.display()),
+    };
+    if sub_path.as_os_str().is_empty() {
+        source
+    } else {
+        format!("at {}, {source}", sub_path.display())
+    }
+}
+
+/// A paragraph for each of a run's copies of which there is something to say.
+pub(crate) fn draw(run: &Run, reports: &[CopyReport]) -> String {
+    let claims = resume::bound_claims(run);
+    let mut drawn = String::new();
+    for report in reports {
+        let bound = claims.iter().find(|(_, claim)| claim.claim_name == report.claim);
+        let Some((workspace, _)) = bound else { continue };
+        let place = text::line(&place(workspace, &report.sub_path));
+        if let Some(replacement) = &report.replacement {
+            drawn += &replaced(replacement, &place);
+        }
+        if report.changes != Changes::default() {
+            drawn += &changed(report, &place, &short_uid(run));
+        }
+    }
+    drawn
+}
+
+fn replaced(Replacement { task }: &Replacement, place: &str) -> String {
+    let (who, remedy) = match task.as_deref().map(text::line) {
+        Some(task) => (format!("The task `{task}`"), format!("leave it out with `--skip {task}`")),
+        None => {
+            ("A step".to_owned(), "in a pipeline, `--skip TASK` leaves such a task out".to_owned())
+        }
+    };
+    let fact = format!("{who} replaced the checkout in `{place}`, so your edits were not tested");
+    format!("\n{}\n  {remedy}\n", paint(style::BOLD, fact))
+}
+
+fn changed(report: &CopyReport, place: &str, run: &str) -> String {
+    let Changes { added, changed, removed } = report.changes;
+    let counts = [(added, "added"), (changed, "changed"), (removed, "removed")];
+    let counts = counts.iter().filter(|(number, _)| *number > 0);
+    let counts =
+        Vec::from_iter(counts.map(|(number, verb)| format!("{} {verb}", count(*number, "file"))));
+    let folder = text::line(&report.folder.to_string_lossy());
+    format!(
+        "\nSteps changed the copy in `{place}` ({}), and not {folder}\n  \
+         get files with `tekrun cp {run} {place}/PATH DEST`, or let steps write there with \
+         `-w {place}=DIR:rw`\n",
+        counts.join(", ")
+    )
+}

@@ -1,0 +1,120 @@
+//! Asks git about the user's checkout. Nothing here writes to it.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use crate::Error;
+
+/// A checkout may be another user's, as under `sudo` or in a CI container, which git refuses because
+/// its config could name a program to run. The other settings keep the commands here from running one.
+const SETTINGS: [&str; 4] = [
+    "safe.directory=*",
+    "core.fsmonitor=false",
+    "protocol.allow=never",
+    // On a Mac, names are then printed as they are on the disk.
+    "core.precomposeUnicode=false",
+];
+
+/// These would point git at another repository when tekrun runs in one of its hooks.
+const REPOSITORY_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
+
+/// Where a folder stands to git.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Position {
+    /// It is the top of a checkout, a worktree or a submodule.
+    Top,
+    /// It is further down in one.
+    Below,
+    /// It is in none.
+    Outside,
+}
+
+/// git, run in one folder, whose path must have no links in it.
+#[derive(Clone, Copy)]
+pub(crate) struct Git<'a>(pub(crate) &'a Path);
+
+impl Git<'_> {
+    pub(crate) fn position(self) -> Result<Position, Error> {
+        // Nobody needs git for a folder that has nothing to do with it.
+        if !self.0.ancestors().any(|folder| folder.join(".git").exists()) {
+            return Ok(Position::Outside);
+        }
+        let output = self.run(&["rev-parse", "--is-inside-work-tree", "--show-cdup"])?;
+        if output.stderr.starts_with(b"fatal: not a git repository (or any") {
+            return Ok(Position::Outside);
+        }
+        Ok(match &self.printed(output)?[..] {
+            b"true\n\n" => Position::Top,
+            printed if printed.starts_with(b"true") => Position::Below,
+            _ => Position::Outside,
+        })
+    }
+
+    /// Whether git ignores the folder itself, which must be [`Position::Below`].
+    pub(crate) fn ignores_folder(self) -> Result<bool, Error> {
+        let parent = Git(self.0.parent().unwrap_or(self.0));
+        let name = Path::new(".").join(self.0.file_name().unwrap_or_default());
+        let arguments = [OsStr::new("check-ignore"), OsStr::new("--"), name.as_os_str()];
+        Ok(parent.output_if_any(&arguments)?.is_some())
+    }
+
+    /// The tracked files and the new ones that are not ignored. A submodule or another checkout
+    /// inside this one is listed as one path.
+    pub(crate) fn files(self) -> Result<Vec<PathBuf>, Error> {
+        let listed =
+            self.output(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
+        let paths = listed.split(|&byte| byte == 0).filter(|path| !path.is_empty());
+        Ok(paths.map(|path| to_path(path.strip_suffix(b"/").unwrap_or(path))).collect())
+    }
+
+    /// The folder that `rev-parse` prints for a flag such as `--git-dir`.
+    pub(crate) fn folder(self, flag: &str) -> Result<PathBuf, Error> {
+        let line = self.output(&["rev-parse", flag])?;
+        Ok(self.0.join(to_path(line.strip_suffix(b"\n").unwrap_or(&line))))
+    }
+
+    pub(crate) fn output(self, arguments: &[&str]) -> Result<Vec<u8>, Error> {
+        self.printed(self.run(arguments)?)
+    }
+
+    /// For a command whose exit code 1 is the answer "none".
+    pub(crate) fn output_if_any(
+        self,
+        arguments: &[impl AsRef<OsStr>],
+    ) -> Result<Option<Vec<u8>>, Error> {
+        let output = self.run(arguments)?;
+        if output.status.code() == Some(1) { Ok(None) } else { self.printed(output).map(Some) }
+    }
+
+    fn run(self, arguments: &[impl AsRef<OsStr>]) -> Result<Output, Error> {
+        let mut command = Command::new("git");
+        command.arg("-C").arg(self.0).arg("--no-optional-locks");
+        for setting in SETTINGS {
+            command.args(["-c", setting]);
+        }
+        for variable in REPOSITORY_VARIABLES {
+            command.env_remove(variable);
+        }
+        // `position` reads one of git's messages, which must not be translated.
+        command.args(arguments).env("LC_ALL", "C").stdin(Stdio::null());
+        command.output().map_err(|error| self.error(format!("git cannot be run: {error}")))
+    }
+
+    fn printed(self, output: Output) -> Result<Vec<u8>, Error> {
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        Err(self.error(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
+    }
+
+    fn error(self, message: String) -> Error {
+        Error::Git { folder: self.0.to_owned(), message }
+    }
+}
+
+pub(crate) fn to_path(bytes: &[u8]) -> PathBuf {
+    OsString::from_vec(bytes.to_vec()).into()
+}

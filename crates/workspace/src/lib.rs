@@ -1,0 +1,29 @@
+//! Makes a run's private copy of a folder, and gets files back out of it.
+//!
+//! A [`Listing`] says what of the user's folder is copied. A [`WorkingCopy`] is brought up to date
+//! with it, which gives a [`Manifest`] of the files as they were then. Comparing the manifest with a
+//! later listing gives the user's [`Edit`]s, and comparing it with the copy gives the steps'
+//! [`Changes`]. An [`Export`] copies files out of any workspace.
+//!
+//! Steps are not trusted, so a folder that they have written is only ever reached through a
+//! [`cap_std::fs::Dir`], from which no link leads out.
+
+mod changes;
+mod contents;
+mod copy;
+mod edits;
+mod error;
+mod export;
+mod git;
+mod listing;
+mod manifest;
+mod repository;
+mod tree;
+
+pub use changes::Changes;
+pub use copy::WorkingCopy;
+pub use edits::{Edit, EditKind};
+pub use error::Error;
+pub use export::Export;
+pub use listing::{Ignored, Listing};
+pub use manifest::Manifest;

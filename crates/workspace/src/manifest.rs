@@ -1,0 +1,140 @@
+//! Records the files of the user's folder as they were at one moment.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
+use std::{fs, io};
+
+use cap_std::fs::{Dir, Metadata, MetadataExt};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::contents::{self, Digest, PERMISSIONS, SourceFile};
+use crate::tree::{self, Kind};
+use crate::{Error, Listing};
+
+/// The entries of a [`Listing`] as they were at one moment. It is stored, so a change to its fields
+/// is a change to the format of the run store.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Manifest {
+    pub(crate) records: BTreeMap<OsString, Record>,
+    /// The contents of `HEAD` in the copy of each checkout, by the checkout's path.
+    pub(crate) checkouts: BTreeMap<OsString, Vec<u8>>,
+}
+
+/// Seconds since 1970, and nanoseconds.
+type Time = (i64, i64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) kind: Kind,
+    mode: u32,
+    size: u64,
+    modified: Time,
+    status_changed: Time,
+    inode: u64,
+    /// Folders and large files have none.
+    digest: Option<Digest>,
+}
+
+/// Which of the two files a [`Record`] is compared with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Side {
+    Original,
+    /// It has the original's time of modification, but an inode of its own.
+    Copy,
+}
+
+impl Record {
+    pub(crate) fn new(metadata: &Metadata, digest: Option<Digest>) -> Self {
+        Self {
+            kind: metadata.file_type().into(),
+            mode: metadata.mode() & PERMISSIONS,
+            size: metadata.len(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            status_changed: (metadata.ctime(), metadata.ctime_nsec()),
+            inode: metadata.ino(),
+            digest,
+        }
+    }
+
+    /// A file that cannot be read is still known by its times.
+    fn read(root: &Dir, path: &Path) -> io::Result<Self> {
+        let record = Self::new(&root.symlink_metadata(path)?, None);
+        Ok(Self { digest: digest(root, path, record.kind).ok().flatten(), ..record })
+    }
+
+    /// Whether the entry is still there as it was. Its contents are read only if its times differ.
+    pub(crate) fn describes(&self, root: &Dir, path: &Path, side: Side) -> bool {
+        let Ok(metadata) = root.symlink_metadata(path) else { return false };
+        let now = Self::new(&metadata, self.digest);
+        if now.kind != self.kind || self.kind == Kind::Folder {
+            return now.kind == self.kind;
+        }
+        if (now.size, now.mode) != (self.size, self.mode) {
+            return false;
+        }
+        let is_unwritten = match side {
+            Side::Original => now == *self,
+            Side::Copy => now.modified == self.modified,
+        };
+        let has_same_digest = || digest(root, path, self.kind).is_ok_and(|now| now == self.digest);
+        is_unwritten || self.digest.is_some() && has_same_digest()
+    }
+
+    /// Whether this very file is still in the copy, and not one that a step has put in its place.
+    pub(crate) fn is_unwritten_in(&self, copy: &Dir, path: &Path) -> bool {
+        let metadata = copy.symlink_metadata(path);
+        metadata.is_ok_and(|metadata| Self::new(&metadata, None).modified == self.modified)
+    }
+}
+
+fn digest(root: &Dir, path: &Path, kind: Kind) -> io::Result<Option<Digest>> {
+    match kind {
+        Kind::File => SourceFile::open(root, path)?.digest(),
+        Kind::Link => Ok(Some(contents::digest_of_link(&root.read_link_contents(path)?))),
+        Kind::Folder | Kind::Special => Ok(None),
+    }
+}
+
+impl Manifest {
+    /// Records the files as they are now, without copying them. This starts threads.
+    pub fn of(listing: &Listing) -> Self {
+        let records = listing.entries.par_iter().filter_map(|entry| {
+            Some((entry.path.clone().into(), Record::read(&listing.root, &entry.path).ok()?))
+        });
+        Self { records: records.collect(), checkouts: BTreeMap::new() }
+    }
+
+    /// Stands in for a manifest that should have been made at `time`. It cannot know of files that
+    /// have been removed since, and one that has been written since looks new.
+    pub fn as_of(listing: &Listing, time: SystemTime) -> Self {
+        let since_1970 = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let time = (since_1970.as_secs().cast_signed(), since_1970.subsec_nanos().into());
+        let records = listing.entries.iter().filter_map(|entry| {
+            let record = Record::new(&listing.root.symlink_metadata(&entry.path).ok()?, None);
+            let is_older = record.kind == Kind::Folder || record.status_changed <= time;
+            is_older.then(|| (entry.path.clone().into(), record))
+        });
+        Self { records: records.collect(), checkouts: BTreeMap::new() }
+    }
+
+    /// Reads what [`Manifest::save`] has written. Nothing, if there is no such file.
+    pub fn load(file: &Path) -> Result<Option<Self>, Error> {
+        let parse = |bytes: Vec<u8>| postcard::from_bytes(&bytes).map_err(io::Error::other);
+        tree::if_present(fs::read(file).and_then(parse)).map_err(Error::reading(file, tree::top()))
+    }
+
+    /// Writes the whole file or none of it.
+    pub fn save(&self, file: &Path) -> Result<(), Error> {
+        let draft = file.with_extension("part");
+        let bytes = postcard::to_stdvec(self).map_err(io::Error::other);
+        let written = bytes.and_then(|bytes| fs::write(&draft, bytes));
+        written.and_then(|()| fs::rename(&draft, file)).map_err(Error::writing(file, tree::top()))
+    }
+
+    pub(crate) fn record(&self, path: &Path) -> Option<&Record> {
+        self.records.get(path.as_os_str())
+    }
+}
