@@ -1,6 +1,6 @@
 //! The caller's hold on a running container.
 
-use std::io::{self, PipeReader};
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,15 +9,14 @@ use serde_json::json;
 use tekrun_sandbox::Error;
 use tekrun_step::agent::{Control, Notice, Order};
 use tekrun_step::{Ending, Process, Report};
-use tokio::io::{AsyncReadExt, AsyncWrite};
-use tokio::net::unix::pipe;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
 
 use crate::api::{self, Api, Made};
 use crate::error::{Result, cannot};
 use crate::folders::Tenancy;
-use crate::line::{Ear, Line};
+use crate::line::Line;
+use crate::streams::{Ends, Sinks, feed, follow};
 
 /// The exit code of a process that `SIGKILL` ended.
 const KILLED: i32 = 137;
@@ -74,14 +73,21 @@ impl Waiting {
         (api, id, program): (Api, String, Vec<String>),
         order: Order,
         tenancies: Vec<Tenancy>,
-    ) -> Result<(Container, PipeReader)> {
-        let (output, sink) = io::pipe().map_err(cannot("make a pipe"))?;
-        let sink = pipe::Sender::from_owned_fd(sink.into()).map_err(cannot("make a pipe"))?;
+        Ends { input, sinks }: Ends,
+    ) -> Result<Container> {
         let mut line = self.order(&order).await?;
         let ((controls, mut queued), (reporter, report)) =
             (mpsc::unbounded_channel(), watch::channel(None));
         let (mut task, (killed, mut is_killed)) = (JoinSet::new(), watch::channel(false));
+        let input = input.map(|input| (input, controls.clone()));
         task.spawn(async move {
+            let taken = Notify::new();
+            let send_input = async {
+                if let Some((input, controls)) = input {
+                    feed(input, controls, &taken).await;
+                }
+                std::future::pending().await
+            };
             let Line { to, from, .. } = &mut line;
             let pass_on = async {
                 while let Some(control) = queued.recv().await {
@@ -96,7 +102,8 @@ impl Waiting {
                 tokio::time::sleep(api::PATIENCE).await;
             };
             let ended = tokio::select! {
-                ended = follow(from, sink) => ended,
+                ended = follow(from, sinks, &taken) => ended,
+                never = send_input => never,
                 () = give_up => Err(io::ErrorKind::TimedOut.into()),
                 never = pass_on => never,
             };
@@ -105,20 +112,7 @@ impl Waiting {
         });
         let setting = Order { instructions: None, mounts: Vec::new(), ..order };
         let running = Running { api, id, program, setting, controls, report, killed, _task: task };
-        Ok((Container(Arc::new(running)), output))
-    }
-}
-
-/// Copies the command's output, until its report comes.
-async fn follow(from: &mut Ear, mut sink: impl AsyncWrite + Unpin) -> io::Result<Report> {
-    loop {
-        match from.receive().await? {
-            Notice::Output(length) => {
-                tokio::io::copy_buf(&mut (&mut from.stream).take(length), &mut sink).await?;
-            }
-            Notice::Ended(report) => return Ok(report),
-            Notice::Ready(..) | Notice::Taken(_) => return Err(io::ErrorKind::InvalidData.into()),
-        }
+        Ok(Container(Arc::new(running)))
     }
 }
 
@@ -171,7 +165,9 @@ impl Container {
         let working_dir = setting.working_dir.clone();
         let order = Order { process, limit: Some(limit), working_dir, ..Order::default() };
         let mut line = Waiting::hear(line).await?.order(&order).await?;
-        let report = follow(&mut line.from, tokio::io::sink()).await.map_err(cannot(ACTION))?;
+        let report = follow(&mut line.from, Sinks::discarding(), &Notify::new())
+            .await
+            .map_err(cannot(ACTION))?;
         Ok(report.ending == Ending::Exited(0))
     }
 }

@@ -28,6 +28,7 @@ mod ledger;
 mod line;
 mod pod;
 mod removal;
+mod streams;
 
 pub use self::container::Container;
 pub use self::daemon::Daemon;

@@ -33,12 +33,24 @@ pub struct Order {
     pub instructions: Option<Instructions>,
     /// How long a probe may run.
     pub limit: Option<Duration>,
-    /// The size of a terminal for all three of its streams, if it is to have one.
-    pub terminal: Option<WindowSize>,
+    /// What it gets as its three streams.
+    pub streams: Streams,
     /// The folder to run in.
     pub working_dir: PathBuf,
     /// What must be mounted where. A link may have been put in the way since it was looked up.
     pub mounts: Vec<Expected>,
+}
+
+/// What a command gets as its standard input, output and error.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub enum Streams {
+    /// No input, and one pipe for both output and errors.
+    #[default]
+    Log,
+    /// A terminal of this size for all three.
+    Terminal(WindowSize),
+    /// A pipe for each.
+    Pipes,
 }
 
 /// A `subPath`, as it was looked up.
@@ -57,8 +69,10 @@ pub struct Expected {
 pub enum Control {
     /// To send it `SIGTERM`.
     Terminate,
-    /// To do this at its terminal.
+    /// To do this at its terminal. With [`Streams::Pipes`], the keys are its standard input.
     Input(Input),
+    /// To close that standard input.
+    EndOfInput,
 }
 
 /// What the program says about an [`Order`], in this order.
@@ -70,6 +84,10 @@ pub enum Notice {
     Taken(Result<(), String>),
     /// This many bytes of the command's output follow the line.
     Output(u64),
+    /// With [`Streams::Pipes`]: this many bytes of its standard error follow the line.
+    ErrorOutput(u64),
+    /// With [`Streams::Pipes`]: the last piece of input is in its pipe, and the next may come.
+    InputTaken,
     /// The command has ended, and all its output has come.
     Ended(Report),
 }

@@ -46,6 +46,9 @@ pub struct Instructions {
     /// The platform that the step is emulated as. A command built for another is refused, as it
     /// would be there, even if this machine could run it.
     pub emulated: Option<Platform>,
+    /// Whether the command gets the container's standard input, as a user's does in `tekrun shell`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reads_input: bool,
 }
 
 impl Instructions {

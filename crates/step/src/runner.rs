@@ -88,6 +88,7 @@ impl Step<'_> {
             timeout: timeout.filter(|timeout| !timeout.is_zero()),
             stdout_path: stdout_path.as_deref(),
             stderr_path: stderr_path.as_deref(),
+            reads_input: self.instructions.reads_input,
         };
         job.run(signals)
     }

@@ -1,7 +1,10 @@
-//! A pseudo-terminal that belongs to one container.
+//! The streams of a command that a user attends: a pseudo-terminal of its container, or pipes.
 //!
-//! The container makes it, on its own `/dev/pts`. So it never holds a terminal of the user's, into
+//! The container makes the terminal, on its own `/dev/pts`. So it never holds a terminal of the user's, into
 //! which it could type.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::OwnedFd;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +24,31 @@ pub enum Input {
     Keys(Vec<u8>),
     /// Gives the window this size.
     Resize(WindowSize),
+}
+
+/// The user's ends of the streams of a command that has no terminal. They pass bytes as they are.
+#[derive(Debug)]
+pub struct Pipes {
+    /// Its standard input, which ends when this is dropped.
+    pub input: PipeWriter,
+    /// Its standard output.
+    pub output: PipeReader,
+    /// Its standard error.
+    pub error: PipeReader,
+}
+
+impl Pipes {
+    /// Makes the three pipes, and also gives the command's ends, in the order of their descriptors.
+    pub fn new() -> io::Result<(Self, [OwnedFd; 3])> {
+        let (stdin, input) = io::pipe()?;
+        let (output, stdout) = io::pipe()?;
+        let (error, stderr) = io::pipe()?;
+        let ends = [stdin.into(), stdout.into(), stderr.into()];
+        // Opening `/dev/stdout` checks the pipe's own mode, against whichever user the command is.
+        #[cfg(target_os = "linux")]
+        ends.iter().try_for_each(|end| rustix::fs::fchmod(end, 0o666.into()))?;
+        Ok((Self { input, output, error }, ends))
+    }
 }
 
 #[cfg(target_os = "linux")]

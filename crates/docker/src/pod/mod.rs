@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tekrun_sandbox::{ContainerSpec, DEFAULT_PATH, PodSpec};
 use tekrun_step::Process;
-use tekrun_step::agent::{self, Order, Reply, Request};
-use tekrun_step::terminal::WindowSize;
+use tekrun_step::agent::{self, Order, Reply, Request, Streams};
+use tekrun_step::terminal::{Pipes, WindowSize};
 
 pub use self::security::reaches_outside;
 use self::volumes::Source;
@@ -26,6 +26,7 @@ use crate::error::{Result, cannot};
 use crate::folders::Folder;
 use crate::keeper::{DISK, Keeper, MEMORY};
 use crate::launch::extend;
+use crate::streams::Ends;
 use crate::{Container, Daemon, ledger, removal};
 
 /// Where containers have the step program, as in a pod on a cluster.
@@ -90,7 +91,7 @@ impl Pod {
     ///
     /// A command that cannot start is no error here: the container's report says why.
     pub async fn start(&self, spec: ContainerSpec) -> Result<(Container, PipeReader)> {
-        self.start_with(spec, None).await
+        self.start_with_output(spec, Streams::Log).await
     }
 
     /// Starts a container with a new terminal for all three streams. Its output is the screen, and
@@ -100,14 +101,32 @@ impl Pod {
         spec: ContainerSpec,
         window: WindowSize,
     ) -> Result<(Container, PipeReader)> {
-        self.start_with(spec, Some(window)).await
+        self.start_with_output(spec, Streams::Terminal(window)).await
+    }
+
+    /// Starts a container with a pipe for each of the three streams.
+    pub async fn start_with_pipes(&self, spec: ContainerSpec) -> Result<(Container, Pipes)> {
+        let (pipes, ends) = Pipes::new().map_err(cannot("make a pipe"))?;
+        let ends = Ends::of_pipes(ends).map_err(cannot("make a pipe"))?;
+        Ok((self.start_with(spec, Streams::Pipes, ends).await?, pipes))
+    }
+
+    async fn start_with_output(
+        &self,
+        spec: ContainerSpec,
+        streams: Streams,
+    ) -> Result<(Container, PipeReader)> {
+        let (output, sink) = io::pipe().map_err(cannot("make a pipe"))?;
+        let ends = Ends::of_output(sink.into()).map_err(cannot("make a pipe"))?;
+        Ok((self.start_with(spec, streams, ends).await?, output))
     }
 
     async fn start_with(
         &self,
         spec: ContainerSpec,
-        terminal: Option<WindowSize>,
-    ) -> Result<(Container, PipeReader)> {
+        streams: Streams,
+        ends: Ends,
+    ) -> Result<Container> {
         let Parts { daemon, keeper, containers, .. } = &*self.0;
         let (depot, mut layout) = (daemon.depot().await?, self.0.lay_out(&spec).await?);
         let image = match spec.daemon_image.clone() {
@@ -151,11 +170,11 @@ impl Pod {
             process: Process { argv: spec.argv, env },
             instructions: spec.instructions,
             limit: None,
-            terminal,
+            streams,
             working_dir: Path::new("/").join(spec.working_dir),
             mounts: layout.expected,
         };
-        waiting.run((daemon.api().clone(), id, program), order, tenancies).await
+        waiting.run((daemon.api().clone(), id, program), order, tenancies, ends).await
     }
 
     /// Sends `question` to a port of the pod's 127.0.0.1, and reads `length` bytes of the answer.

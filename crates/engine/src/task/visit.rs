@@ -60,9 +60,10 @@ pub fn visit(
 
     plan.steps.truncate(position + 1);
     if let Some(step) = plan.steps.last_mut() {
-        // It runs whatever its guards say, has all the time it wants, and keeps its terminal.
+        // It runs whatever its guards say, has all the time it wants, and keeps the user's streams.
         let Instructions { name, credentials, .. } = std::mem::take(&mut step.instructions);
-        step.instructions = Instructions { name, credentials, ..Instructions::default() };
+        step.instructions =
+            Instructions { name, credentials, reads_input: true, ..Instructions::default() };
     }
     if earlier == Earlier::Recalled {
         let before = plan.steps.len().saturating_sub(1);

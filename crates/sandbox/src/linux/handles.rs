@@ -8,6 +8,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tekrun_step::terminal::Pipes;
 use tekrun_step::{Ending, Report};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::net::{TcpSocket, TcpStream, UnixStream};
@@ -128,6 +129,13 @@ impl Pod {
         asynchronous::send(&mut socket, &size).await.or_broken("give the terminal's size")?;
         let container = self.start_with(spec, wire::START_IN_TERMINAL, &[theirs.as_fd()]).await?;
         Ok((container, Terminal::receive(&socket).await.or_broken("take the terminal")?))
+    }
+
+    /// Starts a container as [`Pod::start`] does, but with a pipe for each of the three streams.
+    pub async fn start_with_pipes(&self, spec: ContainerSpec) -> Result<(Container, Pipes)> {
+        let (pipes, [input, output, error]) = Pipes::new().or_broken("make a pipe")?;
+        let ends = [output.as_fd(), error.as_fd(), input.as_fd()];
+        Ok((self.start_with(spec, wire::START, &ends).await?, pipes))
     }
 
     async fn start_with(

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, Interest};
 
-/// To a supervisor, with a socket and two pipes: start a container.
+/// To a supervisor, with a socket and pipes for output, errors and perhaps input: start a container.
 pub(crate) const START: u8 = b'c';
 /// To a supervisor, with a socket and another for a terminal's master: start a container.
 pub(crate) const START_IN_TERMINAL: u8 = b't';
@@ -24,7 +24,7 @@ pub(crate) const SOCKET: u8 = b's';
 /// To a monitor, with a socket: run a probe. Its other orders are signal numbers.
 pub(crate) const PROBE: u8 = 0;
 
-const MOST_DESCRIPTORS: usize = 3;
+const MOST_DESCRIPTORS: usize = 4;
 
 fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let json = serde_json::to_vec(message)?;

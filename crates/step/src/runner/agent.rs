@@ -4,6 +4,7 @@ mod command;
 mod keeper;
 mod mounts;
 mod own_files;
+mod pipes;
 mod terminal;
 mod volumes;
 

@@ -29,6 +29,7 @@ pub(super) struct Job<'a> {
     pub timeout: Option<Duration>,
     pub stdout_path: Option<&'a str>,
     pub stderr_path: Option<&'a str>,
+    pub reads_input: bool,
 }
 
 impl<'a> Job<'a> {
@@ -40,6 +41,7 @@ impl<'a> Job<'a> {
             timeout: None,
             stdout_path: None,
             stderr_path: None,
+            reads_input: false,
         }
     }
 
@@ -64,11 +66,12 @@ impl<'a> Job<'a> {
         {
             return Ok(Ending::NotStarted(failure));
         }
-        let ending = match exec::Image::new(&path, self.process)?.spawn(stdout, stderr) {
-            Ok(child) => supervise(child, self.timeout, signals)
-                .map_err(|error| Failure::cannot("wait for the command", error))?,
-            Err(error) => Ending::NotStarted(launch.explain_error(&path, &error)),
-        };
+        let ending =
+            match exec::Image::new(&path, self.process)?.spawn(self.reads_input, stdout, stderr) {
+                Ok(child) => supervise(child, self.timeout, signals)
+                    .map_err(|error| Failure::cannot("wait for the command", error))?,
+                Err(error) => Ending::NotStarted(launch.explain_error(&path, &error)),
+            };
         let copies = [stdout_tee, stderr_tee].map(|tee| tee.map_or(Ok(()), Tee::finish));
 
         if let Ending::Exited(code @ 1..) = ending.clone().plain()

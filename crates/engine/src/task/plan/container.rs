@@ -74,6 +74,7 @@ impl Builder<'_> {
             task_results: from_files.map(|result| result.name.clone()).collect(),
             credentials: self.credentials.to_vec(),
             emulated: None,
+            reads_input: false,
         }
     }
 

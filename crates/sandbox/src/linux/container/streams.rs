@@ -8,8 +8,8 @@ use crate::linux::{terminal, wire};
 
 /// What the caller has given for them.
 pub(crate) enum Streams {
-    /// No input, and these for output and error.
-    Pipes([OwnedFd; 2]),
+    /// A pipe for each, but perhaps no input.
+    Pipes { input: Option<OwnedFd>, output: OwnedFd, error: OwnedFd },
     /// The socket over which the caller wants the master of a new terminal.
     Terminal(OwnedFd),
     /// No input, and the output is discarded.
@@ -18,17 +18,22 @@ pub(crate) enum Streams {
 
 impl Streams {
     pub(crate) fn of(order: u8, fds: Vec<OwnedFd>) -> io::Result<Self> {
-        let streams = match order {
-            wire::START => fds.try_into().map(Self::Pipes),
-            _ => fds.try_into().map(|[socket]: [OwnedFd; 1]| Self::Terminal(socket)),
-        };
-        streams.map_err(|_| io::ErrorKind::InvalidInput.into())
+        let mut fds = fds.into_iter();
+        match (order, fds.next(), fds.next()) {
+            (wire::START, Some(output), Some(error)) => {
+                Ok(Self::Pipes { input: fds.next(), output, error })
+            }
+            (wire::START_IN_TERMINAL, Some(socket), None) => Ok(Self::Terminal(socket)),
+            _ => Err(io::ErrorKind::InvalidInput.into()),
+        }
     }
 
     /// What a child must keep in order to [`Streams::adopt`] these.
     pub(crate) fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
         match self {
-            Self::Pipes(pipes) => pipes.iter().map(AsFd::as_fd).collect(),
+            Self::Pipes { input, output, error } => {
+                input.iter().chain([output, error]).map(AsFd::as_fd).collect()
+            }
             Self::Terminal(socket) => vec![socket.as_fd()],
             Self::Null => Vec::new(),
         }
@@ -38,11 +43,12 @@ impl Streams {
     pub(super) fn adopt(&self) -> io::Result<()> {
         let input = match self {
             Self::Terminal(caller) => terminal::adopt_new(caller.as_fd())?,
+            Self::Pipes { input: Some(input), .. } => input.try_clone()?,
             // The container's own: through the machine's, root could change its mode.
             _ => File::options().read(true).write(true).open("/dev/null")?.into(),
         };
         let [output, error] = match self {
-            Self::Pipes(pipes) => pipes.each_ref(),
+            Self::Pipes { output, error, .. } => [output, error],
             _ => [&input; 2],
         };
         rustix::stdio::dup2_stdin(&input)?;

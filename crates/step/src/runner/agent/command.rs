@@ -2,67 +2,114 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, PipeReader, Write};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::{env, thread};
 
 use rustix::process::{self, Signal};
 
 use super::terminal::Terminal;
-use super::{null, set_streams};
-use crate::agent::{Control, Notice, Order, receive, send};
+use super::{null, pipes, set_streams};
+use crate::agent::{Control, Notice, Order, Streams, receive};
 use crate::runner::child::{Signals, pump};
 use crate::runner::{Root, Step, end_background_processes, plain};
+use crate::terminal::Input;
 use crate::{Process, Report};
 
-pub(super) fn serve(mut input: BufReader<File>, mut output: File) -> io::Result<()> {
+/// Where the input that tekrun sends goes.
+enum Inlet {
+    None,
+    Terminal(Terminal),
+    Pipe(mpsc::Sender<Vec<u8>>),
+}
+
+/// Where the command's output comes from.
+enum Outlet {
+    /// A pipe that is yet to be made.
+    Log,
+    Terminal(Terminal),
+    /// Its standard output, and its standard error.
+    Pipes([PipeReader; 2]),
+}
+
+pub(super) fn serve(mut input: BufReader<File>, output: File) -> io::Result<()> {
     // Before any thread starts, so that none of them takes a signal.
     let signals = Signals::take_over();
-    send(&mut output, &Notice::Ready(process::getuid().as_raw(), process::getgid().as_raw()))?;
+    let notices = Notices(Arc::new(Mutex::new(output)));
+    notices.send(&Notice::Ready(process::getuid().as_raw(), process::getgid().as_raw()), &[])?;
     let mut order: Order = receive(&mut input)?;
-    let terminal = order.terminal.map(Terminal::adopt).transpose()?;
-    let keyboard = terminal.clone();
-    let listener = thread::Builder::new().spawn(move || listen(input, keyboard.as_ref()))?;
+    let (inlet, outlet) = match order.streams {
+        Streams::Log => (Inlet::None, Outlet::Log),
+        Streams::Terminal(size) => {
+            let terminal = Terminal::adopt(size)?;
+            (Inlet::Terminal(terminal.clone()), Outlet::Terminal(terminal))
+        }
+        Streams::Pipes => {
+            let notices = notices.clone();
+            let (sender, readers) = pipes::adopt(move || notices.send(&Notice::InputTaken, &[]))?;
+            (Inlet::Pipe(sender), Outlet::Pipes(readers))
+        }
+    };
+    let listener = thread::Builder::new().spawn(move || listen(input, inlet))?;
     let entered = enter(&order);
-    send(&mut output, &Notice::Taken(entered.clone()))?;
+    notices.send(&Notice::Taken(entered.clone()), &[])?;
     if entered.is_ok() {
         complete(&mut order.process);
-        let (mut framed, work) = (Framed(&output), || run(order, &signals));
-        let report = match terminal {
-            Some(terminal) => beside(|| terminal.show(&mut framed), work, || set_streams(&null()?)),
-            None => {
-                let (log, (ended, running)) = (capture_output()?, io::pipe()?);
-                let finish = || {
-                    drop(running);
-                    Ok(())
-                };
-                beside(|| drop(pump(&log, &ended, &mut framed)), work, finish)
+        let work = || run(order, &signals);
+        let report = match outlet {
+            Outlet::Terminal(terminal) => {
+                let show = || terminal.show(&mut Framed(&notices, Notice::Output));
+                beside([show], work, || set_streams(&null()?))
+            }
+            Outlet::Log => pumping([(capture_output()?, Framed(&notices, Notice::Output))], work),
+            Outlet::Pipes([output, error]) => {
+                let output = (output, Framed(&notices, Notice::Output));
+                pumping([output, (error, Framed(&notices, Notice::ErrorOutput))], work)
             }
         };
-        send(&mut output, &Notice::Ended(report?))?;
+        notices.send(&Notice::Ended(report?), &[])?;
     }
     // A daemon may drop what it has not passed on by the time that the container ends.
     listener.join().map_err(|_| io::Error::other("a thread panicked"))
 }
 
-/// Does `work` while a thread copies its output, which `finish` lets come to an end.
+/// Does `work` while each pipe is copied to its sink.
+fn pumping<const N: usize>(
+    pipes: [(PipeReader, Framed<'_>); N],
+    work: impl FnOnce() -> Report,
+) -> io::Result<Report> {
+    let (ended, running) = io::pipe()?;
+    let ended = &ended;
+    let copies = pipes.map(|(pipe, mut sink)| move || drop(pump(&pipe, ended, &mut sink)));
+    beside(copies, work, || {
+        drop(running);
+        Ok(())
+    })
+}
+
+/// Does `work` while threads copy its output, which `finish` lets come to an end.
 fn beside(
-    copy: impl FnOnce() + Send,
+    copies: impl IntoIterator<Item = impl FnOnce() + Send>,
     work: impl FnOnce() -> Report,
     finish: impl FnOnce() -> io::Result<()>,
 ) -> io::Result<Report> {
     thread::scope(|scope| {
-        thread::Builder::new().spawn_scoped(scope, copy)?;
+        for copy in copies {
+            thread::Builder::new().spawn_scoped(scope, copy)?;
+        }
         let report = work();
         end_background_processes();
         finish().map(|()| report)
     })
 }
 
-fn listen(mut input: BufReader<File>, terminal: Option<&Terminal>) {
+fn listen(mut input: BufReader<File>, mut inlet: Inlet) {
     while let Ok(control) = receive(&mut input) {
-        match (control, terminal) {
+        match (control, &inlet) {
             (Control::Terminate, _) => _ = process::kill_process(process::getpid(), Signal::TERM),
-            (Control::Input(input), Some(terminal)) => terminal.take(input),
-            (Control::Input(_), None) => {}
+            (Control::Input(input), Inlet::Terminal(terminal)) => terminal.take(input),
+            (Control::Input(Input::Keys(bytes)), Inlet::Pipe(pipe)) => _ = pipe.send(bytes),
+            (Control::Input(_), _) => {}
+            (Control::EndOfInput, _) => inlet = Inlet::None,
         }
     }
     std::process::exit(0);
@@ -109,13 +156,25 @@ fn run(Order { process, instructions, limit, .. }: Order, signals: &Signals) -> 
     }
 }
 
-/// Sends bytes as [`Notice::Output`].
-struct Framed<'a>(&'a File);
+/// The stream to tekrun, which several threads write to.
+#[derive(Clone)]
+struct Notices(Arc<Mutex<File>>);
+
+impl Notices {
+    /// Writes a notice, and the bytes that it announces.
+    fn send(&self, notice: &Notice, bytes: &[u8]) -> io::Result<()> {
+        let message = [&crate::agent::line(notice)?, bytes].concat();
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).write_all(&message)
+    }
+}
+
+/// Sends bytes, each time after the notice that the function makes of their number.
+struct Framed<'a>(&'a Notices, fn(u64) -> Notice);
 
 impl Write for Framed<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let head = crate::agent::line(&Notice::Output(bytes.len() as u64))?;
-        self.0.write_all(&[&head, bytes].concat()).map(|()| bytes.len())
+        let Self(notices, announce) = self;
+        notices.send(&announce(bytes.len() as u64), bytes).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -44,9 +44,10 @@ impl Image {
     }
 
     /// Starts it in a process group of its own. Without a pipe it shares our output. It has no
-    /// input, unless the container has a terminal: then it is in the foreground there.
+    /// input, unless it `reads_input` or the container has a terminal, where it is in the foreground.
     pub(super) fn spawn(
         self,
+        reads_input: bool,
         stdout: Option<PipeWriter>,
         stderr: Option<PipeWriter>,
     ) -> io::Result<Pid> {
@@ -54,7 +55,8 @@ impl Image {
         // its own program.
         let mut command = Command::new("/");
         let has_terminal = termios::tcgetsid(io::stdin()) == Ok(getpid());
-        command.stdin(if has_terminal { Stdio::inherit() } else { Stdio::null() }).process_group(0);
+        let has_input = reads_input || has_terminal;
+        command.stdin(if has_input { Stdio::inherit() } else { Stdio::null() }).process_group(0);
         command.stdout(stdout.map_or_else(Stdio::inherit, Stdio::from));
         command.stderr(stderr.map_or_else(Stdio::inherit, Stdio::from));
         let become_program = move || {
