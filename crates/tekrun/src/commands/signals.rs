@@ -1,7 +1,7 @@
 //! Ctrl-C and its kin.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use tokio::runtime::Runtime;
@@ -9,17 +9,21 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::exit::Exit;
 
-/// Whether the process has been asked to end.
+/// Signals that come this soon after the first are the same request. `timeout`, for one, signals
+/// the process and then its group, and a wrapper may pass on a Ctrl-C that has come here too.
+const ECHO: Duration = Duration::from_millis(500);
+
+/// When the process was first asked to end, if it has been.
 #[derive(Clone, Default)]
-pub(super) struct Interruption(Arc<AtomicBool>);
+pub(super) struct Interruption(Arc<OnceLock<Instant>>);
 
 impl Interruption {
     pub(super) fn has_come(&self) -> bool {
-        self.0.load(Ordering::SeqCst)
+        self.0.get().is_some()
     }
 }
 
-/// Calls `cancel` at the first signal, and ends the process at the second.
+/// Calls `cancel` at the first signal, and ends the process at a later one.
 pub(super) fn watch(
     executor: &Runtime,
     cancel: impl Fn() + Clone + Send + 'static,
@@ -28,13 +32,13 @@ pub(super) fn watch(
     // `nohup` asks for the run to outlive its terminal.
     let hangup = Some(SignalKind::hangup()).filter(|kind| !is_ignored(*kind));
     for kind in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup) {
-        let (mut signals, has_come, cancel) =
-            (signal(kind)?, interruption.0.clone(), cancel.clone());
+        let (mut signals, first, cancel) = (signal(kind)?, interruption.0.clone(), cancel.clone());
         executor.spawn(async move {
             while signals.recv().await.is_some() {
-                if !has_come.swap(true, Ordering::SeqCst) {
+                let is_later = first.get().is_some_and(|first| first.elapsed() > ECHO);
+                if first.set(Instant::now()).is_ok() {
                     cancel();
-                } else if Some(kind) != hangup {
+                } else if is_later && Some(kind) != hangup {
                     // A terminal that closes hangs up twice, once through its shell.
                     std::process::exit(Exit::Interrupted as i32);
                 }

@@ -27,13 +27,16 @@ fn a_signal_cancels_the_run_and_leaves_nothing() {
 }
 
 #[test]
-fn a_second_signal_ends_it_at_once() {
+fn a_later_signal_ends_it_at_once() {
     let project = Project::new();
     let mut run = start_gated(&project, LINGERS);
     let alive = run.descendants();
     run.signal(Signal::INT);
     run.wait_for("| asked to stop");
-    run.signal(Signal::INT);
+    wait_until("a signal counts as a new request", || {
+        run.signal(Signal::INT);
+        run.has_ended()
+    });
     run.finish().exits(130).never("PipelineRun gated cancelled");
     wait_until("nothing is left", || alive() == 0);
 }
