@@ -58,7 +58,7 @@ pub enum CacheError {
 fn advice(error: &io::Error) -> &'static str {
     match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-            "; free some space, for instance with `tekrun prune`"
+            "; free some space: `tekrun prune --older-than 0s` removes all ended runs and unused images"
         }
         io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
             "; set TEKRUN_HOME to a folder of your own"

@@ -103,7 +103,7 @@ fn folder(
         (None, Some(free @ ..LITTLE_SPACE)) => flawed(
             Verdict::Warning,
             format!("kept in {place}, which has only {} free", units::bytes(free)),
-            "run `tekrun prune`, or set TEKRUN_HOME to a folder on a larger disk",
+            "run `tekrun prune --older-than 0s`, or set TEKRUN_HOME to a folder on a larger disk",
         ),
         (None, _) => Check::sound(name, format!("kept in {place}")),
     }

@@ -180,11 +180,11 @@ fn on_a_small_disk(project: &Project, room: &str, command: &str) -> crate::suppo
 fn a_full_disk_is_named_and_costs_no_earlier_run() {
     let project = Project::new();
     project.write("run.yaml", task_run("r", "seq 400000"));
-    on_a_small_disk(&project, "0", "run run.yaml").says(&["`tekrun prune`"]).never("main |");
+    on_a_small_disk(&project, "0", "run run.yaml").says(&["prune --older-than 0s"]).never("main |");
     let script = "run run.yaml 2>printed";
     on_a_small_disk(&project, "1M", script);
     let printed = project.read("printed");
-    assert!(printed.contains("main | 400000\n") && printed.contains("`tekrun prune`"));
+    assert!(printed.contains("main | 400000\n") && printed.contains("prune --older-than 0s"));
 
     project.write("pull.yaml", Registry::whole().task());
     on_a_small_disk(&project, "1M", "run pull.yaml").says(&["pulling", "No space left"]);

@@ -25,7 +25,7 @@ fn prune_makes_room_on_a_disk_that_is_quite_full() {
         "$TEKRUN" list"#;
     let done = with_own_mounts(&project, script).exits(0);
     let done = done.prints(&["! runs", "MB free", "removed 1 run, kept 0"]);
-    done.says(&["with `tekrun prune`", "there are no runs"]);
+    done.says(&["`tekrun prune --older-than 0s`", "there are no runs"]);
 }
 
 #[test]
