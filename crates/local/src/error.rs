@@ -3,6 +3,11 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::Process;
+
+/// Without a flag, `prune` keeps a week's runs and images, and so may remove nothing.
+const MAKE_ROOM: &str = "`tekrun prune --older-than 0s` removes all ended runs and unused images";
+
 /// What goes wrong outside any run. Each message is whole, with its remedy.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -41,8 +46,8 @@ pub enum Error {
     DamagedStore(PathBuf),
     /// The database of runs cannot be used.
     #[error(
-        "cannot use the run store {path:?}: {error}; if the disk is full, free some space, for \
-         instance with `tekrun prune`; otherwise set TEKRUN_HOME to another folder"
+        "cannot use the run store {path:?}: {error}; if the disk is full, {MAKE_ROOM}; \
+         otherwise set TEKRUN_HOME to another folder"
     )]
     Store {
         /// The database.
@@ -64,9 +69,14 @@ pub enum Error {
     /// The image cache cannot be used.
     #[error(transparent)]
     Cache(#[from] tekrun_image::CacheError),
-    /// There is too much to mask.
-    #[error("the Secrets are too large to be masked in logs; leave out those that no task uses")]
-    SecretsTooLarge,
+    /// Another process has held one of the store's locks for too long.
+    #[error("gave up waiting for {path:?}, which is locked by {}", blame(holder.as_ref()))]
+    Locked {
+        /// The database, or a folder beside it.
+        path: PathBuf,
+        /// The process, if the system says which it is.
+        holder: Option<Process>,
+    },
     /// No run goes by this name.
     #[error("there is no run {0:?}; `tekrun list` shows the runs")]
     NoSuchRun(String),
@@ -80,15 +90,22 @@ pub enum Error {
     },
 }
 
-fn advice(error: &io::Error) -> &'static str {
+fn advice(error: &io::Error) -> String {
     match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-            "; free some space, for instance with `tekrun prune`"
+            format!("; free some space: {MAKE_ROOM}")
         }
         io::ErrorKind::PermissionDenied
         | io::ErrorKind::ReadOnlyFilesystem
-        | io::ErrorKind::NotADirectory => "; set TEKRUN_HOME to a folder of your own",
-        _ => "",
+        | io::ErrorKind::NotADirectory => "; set TEKRUN_HOME to a folder of your own".to_owned(),
+        _ => String::new(),
+    }
+}
+
+fn blame(holder: Option<&Process>) -> String {
+    match holder {
+        Some(process) => format!("{process}; {}", process.remedy()),
+        None => "another process; look for a tekrun that is stopped, as by Ctrl-Z".to_owned(),
     }
 }
 

@@ -16,7 +16,8 @@ pub struct LogSource {
 
 /// Hears what happens, from many threads at once. A call that blocks holds up what it reports on.
 pub trait Reporter: Send + Sync {
-    /// A run was created or has changed, and is stored. A parent comes before its children.
+    /// A run was created or has changed, and is stored. A parent comes before its children. Its
+    /// Secrets are masked, as in all else that is reported.
     ///
     /// A TaskRun has no condition while it waits for one of the `jobs`.
     fn run(&self, run: &Run);

@@ -1,5 +1,8 @@
 //! Runs as data, in the form that `kubectl get -o` gives.
 
+use std::borrow::Borrow;
+use std::mem;
+
 use serde_json::{Value, json};
 use tekrun_engine::Run;
 
@@ -10,17 +13,49 @@ use crate::term::{self, text};
 
 /// Prints one `List` of runs on standard output.
 pub(crate) fn print<'a>(runs: impl IntoIterator<Item = &'a Run>, format: Format) -> Result<()> {
-    let items: Vec<Value> = runs.into_iter().map(item).collect();
+    stream(runs.into_iter().map(Ok), format)
+}
+
+/// The same, holding only one run at a time. It stops early if nobody reads on.
+pub(crate) fn stream(
+    runs: impl IntoIterator<Item = Result<impl Borrow<Run>>>,
+    format: Format,
+) -> Result<()> {
+    let mut runs = runs.into_iter().peekable();
+    if runs.peek().is_none() {
+        return term::print(&list(&[], format)?);
+    }
+    // Each run is written as the only item of a list, from which the lines around it are cut.
+    let frame = list(&[json!(0)], format)?;
+    let (before, after) = frame.split_once("0\n").unwrap_or_default();
+    let head = &before[..before.rfind('\n').map_or(0, |at| at + 1)];
+    let mut text = head.to_owned();
+    while let Some(run) = runs.next() {
+        let alone = list(&[item(run?.borrow())], format)?;
+        let lines = &alone[head.len()..alone.len() - after.len()];
+        match (runs.peek(), format) {
+            (Some(_), Format::Json) => text.extend([lines.trim_end(), ",\n"]),
+            (Some(_), Format::Yaml) => text.push_str(lines),
+            (None, _) => text.extend([lines, after]),
+        }
+        if term::print_more(&mem::take(&mut text))?.is_break() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn list(items: &[Value], format: Format) -> Result<String> {
     let list = json!({
         "apiVersion": "v1",
         "kind": "List",
         "metadata": {"resourceVersion": ""},
         "items": items,
     });
-    term::print(&match format {
-        Format::Json => to_json(&list),
-        Format::Yaml => to_yaml(&list)?,
-    })
+    match format {
+        Format::Json => Ok(to_json(&list)),
+        Format::Yaml => to_yaml(&list),
+    }
 }
 
 pub(crate) fn to_yaml(value: &Value) -> Result<String> {

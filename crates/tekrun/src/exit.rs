@@ -81,10 +81,10 @@ impl From<Notice> for Failure {
 
 impl From<tekrun_local::Error> for Failure {
     fn from(error: tekrun_local::Error) -> Self {
-        use tekrun_local::Error::{AmbiguousRun, NoSuchRun, SecretsTooLarge};
+        use tekrun_local::Error::{AmbiguousRun, NoSuchRun};
         let notice = Notice::error(error.to_string());
         match error {
-            NoSuchRun(_) | AmbiguousRun { .. } | SecretsTooLarge => notice.into(),
+            NoSuchRun(_) | AmbiguousRun { .. } => notice.into(),
             _ => Self::broken(notice),
         }
     }

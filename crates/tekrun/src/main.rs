@@ -11,15 +11,16 @@ mod exit;
 mod input;
 mod notice;
 mod records;
+mod secrets;
 mod term;
+mod usage;
 mod view;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
     tekrun_local::Runtime::take_over();
-    let outcome = commands::dispatch(args::Cli::parse().command);
+    tekrun_local::on_lock_wait(records::tell_of_lock);
+    let outcome = commands::dispatch(usage::parse().command);
     outcome.unwrap_or_else(exit::Failure::report).into()
 }

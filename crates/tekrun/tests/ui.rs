@@ -152,3 +152,37 @@ fn the_graph_is_printed_as_mermaid() {
     let steps = project.tekrun(&["show", "chart-last", "-o", "mermaid"]).exits(0);
     steps.prints(&["n1(\"main<br>exit code 1\")", "class n1 failed"]);
 }
+
+#[test]
+fn no_page_shows_a_secret_and_no_search_finds_one() {
+    let project = Project::new();
+    project.write("login/token", "FAKE<\"&token");
+    let yaml = r#"
+  params: [{name: given, value: 'FAKE<"&token'}]
+  pipelineSpec:
+    tasks:
+      - name: login
+        taskSpec:
+          results: [{name: r}]
+          steps:
+            - image: tekrun.local/host
+              env: [{name: T, valueFrom: {secretKeyRef: {name: s, key: token}}}]
+              script: printf %s "$T" >$(results.r.path)
+      - name: guarded
+        when: [{input: $(tasks.login.results.r), operator: in, values: [other]}]
+        taskSpec: {steps: [{image: tekrun.local/host, script: "true"}]}
+      - name: fanned
+        displayName: with $(params.p)
+        matrix: {params: [{name: p, value: [$(tasks.login.results.r)]}]}
+        taskSpec: {params: [{name: p}], steps: [{image: tekrun.local/host, command: [$(params.p)]}]}"#;
+    project.run(&object("PipelineRun", "r", yaml), &["--secret", "s=login"]).exits(1).never("FAKE");
+    std::fs::remove_dir_all(project.path("login")).unwrap();
+
+    let ui = Ui::start(&project);
+    for query in ["view=details", "task=login", "task=guarded", "task=fanned%5B0%5D"] {
+        let page = ui.page(&format!("/runs/r?{query}"));
+        assert!(page.contains("***") && !page.contains("FAKE"), "{query}: {page}");
+    }
+    assert!(ui.page("/runs?q=given").contains("run-"));
+    assert!(ui.page("/runs?q=given%3Dfake").contains("No run matches"));
+}

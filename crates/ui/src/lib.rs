@@ -13,6 +13,7 @@ mod runs;
 mod server;
 
 pub use mermaid::mermaid;
+pub use pages::Listing;
 pub use run::{Attempt, Container, Mark, Period, Run, Source, Status, Task};
 pub use runs::{LogAddress, Output, Problem, Runs, Units};
 pub use server::Server;

@@ -5,14 +5,14 @@ use std::ops::ControlFlow;
 use jiff::SignedDuration;
 use serde::Deserialize;
 
-use crate::Run;
+use crate::{Listing, Run};
 
 /// The runs of a machine or of a namespace. Calls may block, and come from many threads.
 ///
 /// `run` is whatever a user may call a run by, such as its UID.
 pub trait Runs: Send + Sync + 'static {
-    /// The runs that no other run started, newest first. Their tasks and attempts are not needed.
-    fn list(&self) -> Result<Vec<Run>, Problem>;
+    /// Adds each run that no other run started, newest first. Their tasks and attempts are not needed.
+    fn list(&self, listing: &mut Listing) -> Result<(), Problem>;
 
     /// A run as it stands, with all that it started.
     fn get(&self, run: &str) -> Result<Run, Problem>;

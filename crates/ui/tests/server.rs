@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use tekrun_ui::{
-    Attempt, Container, LogAddress, Output, Period, Problem, Run, Runs, Server, Source, Task, Units,
+    Attempt, Container, Listing, LogAddress, Output, Period, Problem, Run, Runs, Server, Source,
+    Task, Units,
 };
 
 const MARKUP: &str = "</a></svg>\"'><i>hostile</i>`<i>`";
@@ -68,9 +69,10 @@ impl Witness {
 }
 
 impl Runs for Witness {
-    fn list(&self) -> Result<Vec<Run>, Problem> {
+    fn list(&self, listing: &mut Listing) -> Result<(), Problem> {
         self.note("list".to_owned());
-        Ok(vec![hostile(Vec::new()); 51])
+        let run = hostile(Vec::new());
+        (0..51).try_for_each(|_| listing.add(run.status.mark, || Ok(Some(run.clone()))))
     }
 
     fn get(&self, run: &str) -> Result<Run, Problem> {

@@ -1,10 +1,10 @@
-//! A container with a terminal, on either runtime.
+//! A container with a terminal or with pipes for a user, on either runtime.
 
 use std::io;
 
 use tekrun_sandbox::{ContainerSpec, Error};
 use tekrun_step::agent::Control;
-use tekrun_step::terminal::{Input, WindowSize};
+use tekrun_step::terminal::{Input, Pipes, WindowSize};
 use tokio::net::unix::pipe;
 
 use super::{Container, Pod};
@@ -17,6 +17,23 @@ pub(crate) enum Keyboard {
 }
 
 impl Pod {
+    pub(crate) async fn start_with_pipes(
+        &self,
+        spec: ContainerSpec,
+    ) -> Result<(Container, Pipes), Error> {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Native(pod) => {
+                let (container, pipes) = pod.start_with_pipes(spec).await?;
+                Ok((Container::Native(container), pipes))
+            }
+            Self::Docker(pod) => {
+                let (container, pipes) = pod.start_with_pipes(spec).await?;
+                Ok((Container::Docker(container), pipes))
+            }
+        }
+    }
+
     pub(crate) async fn start_in_terminal(
         &self,
         spec: ContainerSpec,

@@ -6,16 +6,17 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tekrun_engine::Run;
+use tekrun_model::Metadata;
 use tekrun_model::kubernetes::Secret;
 use tokio::sync::{Semaphore, mpsc};
 use uuid::Uuid;
 
 use super::{Inbox, Options, Request, joined};
-use crate::logs::Mask;
+use crate::mask::MaskingReporter;
 use crate::pod::Puller;
 use crate::store::door::Door;
-use crate::store::{Claims, Row};
-use crate::{Error, Home, Reporter, Runtime, Store};
+use crate::store::{Claims, Recorder};
+use crate::{Error, Home, Mask, Reporter, Runtime, SecretValues, Store};
 
 pub(crate) struct Context {
     id: String,
@@ -24,34 +25,41 @@ pub(crate) struct Context {
     pub(crate) runtime: Runtime,
     pub(crate) options: Options,
     pub(crate) puller: Puller,
-    pub(crate) mask: Mask,
+    pub(crate) mask: Arc<Mask>,
     pub(crate) reporter: Arc<dyn Reporter>,
     pub(super) jobs: Semaphore,
     inboxes: Mutex<HashMap<String, mpsc::UnboundedSender<Request>>>,
+    /// By the UIDs of the runs that have not ended.
+    recorders: Mutex<HashMap<String, Recorder>>,
     warnings: Mutex<HashSet<String>>,
     trouble: OnceLock<String>,
 }
 
 impl Context {
+    /// The values of `secrets` are masked, and those in `masked` too.
     pub(super) fn new<'a>(
         store: Store,
         runtime: Runtime,
         options: Options,
         secrets: impl IntoIterator<Item = &'a Secret>,
+        mut masked: SecretValues,
         reporter: Arc<dyn Reporter>,
     ) -> Result<Arc<Self>, Error> {
+        secrets.into_iter().for_each(|secret| masked.add_secret(secret));
+        let mask = Arc::new(Mask::new(&masked));
         let home = store.home().clone();
         Ok(Arc::new(Self {
             id: Uuid::new_v4().to_string(),
             puller: Puller::new(&home, options.offline)?,
-            mask: Mask::new(secrets).map_err(|_| Error::SecretsTooLarge)?,
+            reporter: Arc::new(MaskingReporter { mask: mask.clone(), inner: reporter }),
             jobs: Semaphore::new(options.jobs.get().min(Semaphore::MAX_PERMITS)),
             home,
             store,
             runtime,
             options,
-            reporter,
+            mask,
             inboxes: Mutex::default(),
+            recorders: Mutex::default(),
             warnings: Mutex::default(),
             trouble: OnceLock::new(),
         }))
@@ -73,16 +81,21 @@ impl Context {
         Ok(door)
     }
 
-    /// Stores runs, all or none, and then reports them.
+    /// Stores runs, all or none, and then reports them with their Secrets masked.
     pub(super) async fn save<'a>(
         &self,
         runs: impl IntoIterator<Item = &'a Run>,
     ) -> Result<(), Error> {
-        let runs: Vec<&Run> = runs.into_iter().collect();
-        let rows: Vec<Row> = runs.iter().map(|run| Row::new(&self.id, run)).collect();
+        let record = |run: &Run| {
+            let mut recorders = self.recorders.lock();
+            let recorder = recorders.entry(run.metadata().uid().to_owned()).or_default();
+            recorder.record(&self.id, run, &self.mask).map_err(|error| self.store.unusable(error))
+        };
+        let (rows, masked): (Vec<_>, Vec<_>) =
+            runs.into_iter().map(record).collect::<Result<_, _>>()?;
         let store = self.store.clone();
         joined(tokio::task::spawn_blocking(move || store.put(&rows)).await)?;
-        runs.into_iter().for_each(|run| self.reporter.run(run));
+        masked.iter().for_each(|run| self.reporter.run(run));
         Ok(())
     }
 
@@ -92,8 +105,10 @@ impl Context {
         inbox
     }
 
+    /// Drops all that is kept for a run, once nothing of it is left.
     pub(super) fn close_inbox(&self, uid: &str) {
         self.inboxes.lock().remove(uid);
+        self.recorders.lock().remove(uid);
     }
 
     /// Passes a request to a run, unless that has ended.
@@ -105,7 +120,7 @@ impl Context {
 
     pub(crate) fn warn(&self, message: String) {
         if self.warnings.lock().insert(message.clone()) {
-            self.reporter.warning(&self.mask.text(&message));
+            self.reporter.warning(&message);
         }
     }
 

@@ -1,16 +1,17 @@
 //! The tables of runs. Each row holds an object as JSON, and what it is looked up by.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, TransactionBehavior, params};
-use tekrun_engine::Run;
+use tekrun_engine::reason;
+use tekrun_model::{Condition, Verdict};
 
-use super::row::{self, Row};
+use super::Summary;
+use super::lock::{self, Process};
+use super::row::{Record, Row};
 use crate::Error;
 
 /// The version of the tables, and of the folders beside them.
@@ -72,60 +73,76 @@ pub(super) enum Access {
     Exclusive,
 }
 
-fn connect(path: &PathBuf, access: Access) -> Result<(Connection, u32), Failure> {
-    // SQLite does not wait for the lock that a switch to its write-ahead log needs.
-    let setup = File::create(path.with_extension("lock"))?;
-    setup.lock()?;
+fn connect(path: &Path, access: Access) -> Result<(Connection, u32), Failure> {
+    let format = |connection: &Connection| {
+        connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
+    };
     let mut connection = Connection::open(path)?;
-    connection.busy_timeout(Duration::from_secs(60))?;
+    connection.busy_timeout(lock::QUIET_WAIT)?;
     if access == Access::Exclusive {
         connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
     }
-    let mut format = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if format == 0 {
+    if format(&connection)? == 0 {
         connection.pragma_update(None, "journal_mode", "WAL")?;
-        let transaction = connection.transaction()?;
-        transaction.execute_batch(SCHEMA)?;
-        transaction.pragma_update(None, "user_version", FORMAT)?;
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        // Another process may have made the tables meanwhile.
+        if format(&transaction)? == 0 {
+            transaction.execute_batch(SCHEMA)?;
+            transaction.pragma_update(None, "user_version", FORMAT)?;
+        }
         transaction.commit()?;
-        format = FORMAT;
     }
     // A power cut may lose the last changes, but cannot damage the store.
     connection.pragma_update(None, "synchronous", "NORMAL")?;
+    let format = format(&connection)?;
     Ok((connection, format))
 }
 
-fn failed(path: PathBuf, error: Failure) -> Error {
-    match error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) {
-        Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => Error::DamagedStore(path),
-        _ => Error::Store { path, error },
-    }
+/// Does `work` again for as long as another process has the database locked.
+fn when_unlocked<T>(path: &Path, mut work: impl FnMut() -> Result<T, Failure>) -> Result<T, Error> {
+    // SQLite's write lock is on the file for shared memory, and its exclusive lock on the database.
+    let holder =
+        || Process::locking(&path.with_extension("db-shm")).or_else(|| Process::locking(path));
+    lock::wait(path, holder, || {
+        work().map(Some).or_else(|error| {
+            match error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) {
+                Some(ErrorCode::DatabaseBusy) => Ok(None),
+                Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
+                    Err(Error::DamagedStore(path.to_owned()))
+                }
+                _ => Err(Error::Store { path: path.to_owned(), error }),
+            }
+        })
+    })
 }
 
 impl Database {
     pub(super) fn open(path: PathBuf, access: Access) -> Result<Self, Error> {
-        match connect(&path, access) {
-            Ok((connection, FORMAT)) => Ok(Self { path, connection: Mutex::new(connection) }),
-            Ok((_, format)) => Err(Error::NewerFormat { path, format }),
-            Err(error) => Err(failed(path, error)),
+        match when_unlocked(&path, || connect(&path, access))? {
+            (connection, FORMAT) => Ok(Self { path, connection: Mutex::new(connection) }),
+            (_, format) => Err(Error::NewerFormat { path, format }),
         }
     }
 
-    fn with<T>(
-        &self,
-        work: impl FnOnce(&mut Connection) -> Result<T, Failure>,
-    ) -> Result<T, Error> {
+    fn with<T>(&self, work: impl Fn(&mut Connection) -> Result<T, Failure>) -> Result<T, Error> {
         let mut connection = self.connection.lock();
-        work(&mut connection).map_err(|error| failed(self.path.clone(), error))
+        when_unlocked(&self.path, || work(&mut connection))
+    }
+
+    /// The error for a run that cannot be turned into JSON, or back.
+    pub(super) fn unusable(&self, error: serde_json::Error) -> Error {
+        Error::Store { path: self.path.clone(), error: error.into() }
     }
 
     fn select<T, All: FromIterator<T>>(
         &self,
         query: &str,
-        params: impl Params,
+        params: impl Params + Copy,
         read: impl Fn(&rusqlite::Row<'_>) -> Result<T, Failure>,
     ) -> Result<All, Error> {
-        self.with(|connection| connection.prepare(query)?.query_and_then(params, read)?.collect())
+        self.with(|connection| {
+            connection.prepare_cached(query)?.query_and_then(params, &read)?.collect()
+        })
     }
 
     /// Writes all of the rows or none.
@@ -140,7 +157,7 @@ impl Database {
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             for Row { uid, parent, session, kind, name, done, object, pipelines } in rows {
-                let (kind, object) = (kind.to_string(), object.as_ref().map_err(String::as_str)?);
+                let kind = kind.to_string();
                 let values = params![uid, parent, session, kind, name, done, now, object];
                 transaction.prepare_cached(UPSERT)?.execute(values)?;
                 for (part, pipeline) in (0..).zip(pipelines).filter(|(_, it)| it.is_some()) {
@@ -154,36 +171,79 @@ impl Database {
         })
     }
 
-    /// `filter` is what follows `WHERE`; users' text goes in `params`. A run that cannot be read
-    /// is given as one that has failed for that reason, so that it hides no other.
-    pub(super) fn runs(&self, filter: &str, params: impl Params) -> Result<Vec<Run>, Error> {
+    /// The runs that `filter` selects, each through `convert` and with its row's id. `filter` is
+    /// what follows `WHERE`; users' text goes in `params`. A run that cannot be read is given as
+    /// one that has failed for that reason, so that it hides no other.
+    pub(super) fn runs<T>(
+        &self,
+        filter: &str,
+        params: impl Params + Copy,
+        convert: impl Fn(i64, Record) -> serde_json::Result<T>,
+    ) -> Result<Vec<T>, Error> {
         let [written, resolved] = [0, 1].map(|part| {
             format!("SELECT pipeline FROM pipelines WHERE run = uid AND part = {part}")
         });
-        let columns = format!("kind, name, uid, changed, object, ({written}), ({resolved})");
+        let columns = format!("kind, name, uid, changed, object, ({written}), ({resolved}), id");
         self.select(&format!("SELECT {columns} FROM runs WHERE {filter}"), params, |found| {
             let text = |column| found.get_ref(column)?.as_str().map_err(Failure::from);
-            let (kind, part) = (text(0)?, |column| found.get_ref(column)?.as_str_or_null().map_err(Failure::from));
-            let read = || Ok::<_, Failure>(row::read(kind, text(4)?, [part(5)?, part(6)?])?);
+            let part = |column| found.get_ref(column)?.as_str_or_null().map_err(Failure::from);
+            let kind = text(0)?;
+            let id = found.get(7)?;
+            let read = || {
+                let record = Record::read(kind, text(4)?, [part(5)?, part(6)?])?;
+                Ok::<_, Failure>(convert(id, record)?)
+            };
             read().or_else(|cause| {
                 let message = format!(
                     "its record in {} cannot be read: {cause}\n`tekrun prune` removes it like any other run",
                     self.path.display()
                 );
                 let changed = Timestamp::from_millisecond(found.get(3)?)?;
-                Ok(row::damaged(kind, text(1)?, text(2)?, message, changed))
+                Ok(convert(id, Record::damaged(kind, text(1)?, text(2)?, message, changed))?)
             })
         })
     }
 
-    /// The UIDs, and the names of top-level runs, that start so, each with its newest run's UID.
+    /// The newest `count` top-level runs whose rows' ids are below `before`, each with that id.
+    pub(super) fn summaries(&self, before: i64, count: u32) -> Result<Vec<(i64, Summary)>, Error> {
+        const QUERY: &str = "
+            SELECT id, uid, iif(json_valid(object), object -> '$.status.conditions[0]', '')
+            FROM runs WHERE parent IS NULL AND id < ?1 ORDER BY id DESC LIMIT ?2";
+        let damaged = |_| Condition {
+            status: Verdict::Failed,
+            reason: reason::DAMAGED.to_owned(),
+            ..Condition::default()
+        };
+        self.select(QUERY, (before, count), |row| {
+            let json = row.get_ref(2)?.as_str_or_null()?;
+            let condition = json.map(|json| serde_json::from_str(json).unwrap_or_else(damaged));
+            Ok((row.get(0)?, Summary { uid: row.get(1)?, condition }))
+        })
+    }
+
+    /// The first few UIDs, and names of top-level runs, that start so, each with its newest run's UID.
     pub(super) fn starting_with(&self, prefix: &str) -> Result<BTreeMap<String, String>, Error> {
         const QUERY: &str = "
-            SELECT uid, uid, id FROM runs WHERE substr(uid, 1, length(?1)) = ?1
-            UNION ALL
-            SELECT name, uid, id FROM runs WHERE substr(name, 1, length(?1)) = ?1 AND parent IS NULL
-            ORDER BY id";
+            SELECT word, uid, max(id) FROM (
+                SELECT uid AS word, uid, id FROM runs WHERE substr(uid, 1, length(?1)) = ?1
+                UNION ALL
+                SELECT name, uid, id FROM runs
+                WHERE substr(name, 1, length(?1)) = ?1 AND parent IS NULL
+            ) GROUP BY word ORDER BY word LIMIT 8";
         self.select(QUERY, [prefix], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    /// Rewrites the file without the space that deleted runs took, and without what they left there.
+    pub(super) fn compact(&self) -> Result<(), Error> {
+        self.with(|connection| {
+            let free: i64 =
+                connection.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
+            if free > 0 {
+                // The file shrinks only when the write-ahead log is copied back into it.
+                connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")?;
+            }
+            Ok(())
+        })
     }
 
     pub(super) fn session_of(&self, uid: &str) -> Result<Option<String>, Error> {

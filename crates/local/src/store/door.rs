@@ -1,27 +1,35 @@
 //! How other processes reach a session: a named pipe in its folder.
 //!
 //! The kernel knows whether a pipe has a reader, so the same pipe tells whether the session lives.
+//! Its lock tells which process that is, and its time of change when it was last alive.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::net::unix::pipe;
+use tokio::time::{Interval, MissedTickBehavior};
 
+use super::Process;
 use crate::Error;
 
 const NAME: &str = "door";
 const GRACEFUL: &str = "gracefully ";
+/// How far off the time may be at which an interrupted run is said to have ended.
+const HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// The session's side.
 #[derive(Debug)]
 pub(crate) struct Door {
     lines: Lines<BufReader<pipe::Receiver>>,
     /// Without a writer of its own, the pipe would end after each visitor.
-    _writer: Option<File>,
+    writer: Option<File>,
+    heartbeat: Interval,
 }
 
 impl Door {
@@ -30,7 +38,12 @@ impl Door {
         rustix::fs::mknodat(CWD, &path, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)
             .map_err(Error::at(&path))?;
         let reader = pipe::OpenOptions::new().open_receiver(&path).map_err(Error::at(&path))?;
-        Ok(Self { lines: BufReader::new(reader).lines(), _writer: writer(session)? })
+        let writer = writer(session)?;
+        // Where a pipe cannot be locked, messages only lack the process's id.
+        let _ = writer.as_ref().map(File::try_lock);
+        let mut heartbeat = tokio::time::interval(HEARTBEAT);
+        heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Ok(Self { lines: BufReader::new(reader).lines(), writer, heartbeat })
     }
 
     /// Removes the pipe. Pruning removes the rest of the session's folder.
@@ -40,7 +53,14 @@ impl Door {
 
     /// The next run to cancel, and whether gracefully. Safe to drop while it waits.
     pub(crate) async fn next_request(&mut self) -> Option<(String, bool)> {
-        let line = self.lines.next_line().await.ok()??;
+        let line = loop {
+            tokio::select! {
+                line = self.lines.next_line() => break line.ok()??,
+                _ = self.heartbeat.tick() => {
+                    let _ = self.writer.as_ref().map(|pipe| pipe.set_modified(SystemTime::now()));
+                }
+            }
+        };
         Some(
             line.strip_prefix(GRACEFUL).map_or((line.clone(), false), |uid| (uid.to_owned(), true)),
         )
@@ -63,6 +83,16 @@ fn writer(session: &Path) -> Result<Option<File>, Error> {
 /// Whether the process of this session is alive.
 pub(super) fn is_open(session: &Path) -> Result<bool, Error> {
     Ok(writer(session)?.is_some())
+}
+
+/// The process of a session that is alive.
+pub(super) fn process(session: &Path) -> Option<Process> {
+    Process::locking(&session.join(NAME))
+}
+
+/// When the process of a session that was killed was last known to be alive.
+pub(super) fn last_heartbeat(session: &Path) -> Option<Timestamp> {
+    session.join(NAME).metadata().ok()?.modified().ok()?.try_into().ok()
 }
 
 /// Asks a session to cancel a run, and says whether it is there to be asked.

@@ -2,6 +2,7 @@
 
 mod database;
 pub(crate) mod door;
+mod lock;
 mod prune;
 mod recall;
 mod row;
@@ -11,20 +12,35 @@ use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tekrun_engine::Run;
-use tekrun_model::Metadata;
+use tekrun_engine::{Run, resume};
+use tekrun_model::{Condition, Metadata};
 
 use self::database::{Access, Database};
+pub use self::lock::{Process, on_lock_wait};
 pub use self::prune::Pruned;
 pub(crate) use self::prune::remove;
 pub use self::recall::Claims;
 pub(crate) use self::recall::{CLAIMS, record_command};
-pub(crate) use self::row::Row;
-use crate::{Error, Home, LogSource};
+use self::row::Record;
+pub(crate) use self::row::{Recorder, Row};
+use crate::{Error, Home, LogSource, SecretValues};
+
+/// How many runs a list holds in memory at a time.
+const PAGE: u32 = 32;
+
+/// A run of which no more has been read than how it stands.
+#[derive(Debug)]
+pub struct Summary {
+    /// Its UID.
+    pub uid: String,
+    /// Nothing, while it waits to be started.
+    pub condition: Option<Condition>,
+}
 
 /// The stored runs. Calls block. Cheap to clone.
 ///
-/// A run whose process has died reads as interrupted.
+/// Runs are given with their Secrets masked, except by the calls with `exact` in their names. A run
+/// whose process has died reads as interrupted.
 #[derive(Clone, Debug)]
 pub struct Store {
     home: Home,
@@ -47,10 +63,51 @@ impl Store {
         &self.home
     }
 
-    /// The runs that no other run started, newest first.
-    pub fn list(&self) -> Result<Vec<Run>, Error> {
-        self.settle_orphans()?;
-        self.database.runs("parent IS NULL ORDER BY id DESC", [])
+    /// The runs that no other run started, newest first. They are read a few at a time.
+    pub fn list(&self) -> impl Iterator<Item = Result<Run, Error>> {
+        self.roots(Record::into_masked)
+    }
+
+    /// The same with nothing masked.
+    pub fn exact_list(&self) -> impl Iterator<Item = Result<Run, Error>> {
+        self.roots(|record| Ok(record.into_exact()))
+    }
+
+    /// How each of those stands, which takes far less time to read.
+    pub fn summaries(&self) -> impl Iterator<Item = Result<Summary, Error>> {
+        self.paged(|before| self.database.summaries(before, PAGE))
+    }
+
+    /// The run of a [`Summary`], unless it has been pruned since.
+    pub fn get(&self, summary: &Summary) -> Result<Option<Run>, Error> {
+        Ok(self.masked("uid = ?1", &summary.uid)?.pop())
+    }
+
+    fn roots(
+        &self,
+        convert: fn(Record) -> serde_json::Result<Run>,
+    ) -> impl Iterator<Item = Result<Run, Error>> {
+        let filter = format!("parent IS NULL AND id < ?1 ORDER BY id DESC LIMIT {PAGE}");
+        self.paged(move |before| {
+            self.database.runs(&filter, [before], |id, record| Ok((id, convert(record)?)))
+        })
+    }
+
+    /// Joins the pages that `page` gives, each of rows with ids below the one that it is asked for.
+    /// No transaction stays open between them, so a slow reader holds nobody up.
+    fn paged<T>(
+        &self,
+        page: impl Fn(i64) -> Result<Vec<(i64, T)>, Error>,
+    ) -> impl Iterator<Item = Result<T, Error>> {
+        let first = self.settle_orphans().and_then(|()| page(i64::MAX));
+        let pages = std::iter::successors(Some(first), move |previous| {
+            let (oldest, _) = previous.as_ref().ok()?.last()?;
+            Some(page(*oldest))
+        });
+        pages.flat_map(|page| match page {
+            Ok(rows) => rows.into_iter().map(|(_, row)| Ok(row)).collect(),
+            Err(error) => vec![Err(error)],
+        })
     }
 
     /// The run that a user means: `last`, a name (its newest run), or a unique prefix of a name or
@@ -58,8 +115,7 @@ impl Store {
     pub fn find(&self, text: &str) -> Result<Run, Error> {
         self.settle_orphans()?;
         let newest = |filter: &str, value: &str| {
-            let runs =
-                self.database.runs(&format!("{filter} ORDER BY id DESC LIMIT 1"), [value])?;
+            let runs = self.masked(&format!("{filter} ORDER BY id DESC LIMIT 1"), value)?;
             runs.into_iter().next().ok_or_else(|| Error::NoSuchRun(text.to_owned()))
         };
         if text == "last" {
@@ -75,7 +131,7 @@ impl Store {
             [uid] => newest("uid = ?1", uid),
             _ => Err(Error::AmbiguousRun {
                 prefix: text.to_owned(),
-                candidates: matches.into_keys().take(8).collect(),
+                candidates: matches.into_keys().collect(),
             }),
         }
     }
@@ -84,7 +140,37 @@ impl Store {
     /// Nothing, if it has been pruned.
     pub fn family(&self, uid: &str) -> Result<Vec<Run>, Error> {
         self.settle_orphans()?;
-        self.database.runs(&format!("uid IN ({}) ORDER BY id", database::FAMILY), [uid])
+        self.masked(&family_filter(), uid)
+    }
+
+    /// The same with nothing masked, and the values that [`Store::family`] masks. Whoever passes
+    /// results on must go on masking those, as the Secrets may have changed since.
+    pub fn exact_family(&self, uid: &str) -> Result<(Vec<Run>, SecretValues), Error> {
+        self.settle_orphans()?;
+        let read = self.database.runs(&family_filter(), [uid], |_, record| {
+            let mut values = SecretValues::default();
+            record.collect_values(&mut values)?;
+            Ok((record.into_exact(), values))
+        })?;
+        let (runs, of_each): (_, Vec<_>) = read.into_iter().unzip();
+        let mut values = SecretValues::default();
+        of_each.into_iter().for_each(|more| values.extend(more));
+        Ok((runs, values))
+    }
+
+    /// The top-level runs that resumes tie a run to, newest first. It is among them.
+    pub fn lineage(&self, run: &Run) -> Result<Vec<Run>, Error> {
+        self.settle_orphans()?;
+        let first = resume::lineage(run.metadata());
+        // Each has the first run's UID somewhere, which spares reading all the others.
+        let mut runs =
+            self.masked("parent IS NULL AND instr(object, ?1) ORDER BY id DESC", first)?;
+        runs.retain(|other| resume::lineage(other.metadata()) == first);
+        Ok(runs)
+    }
+
+    fn masked(&self, filter: &str, value: &str) -> Result<Vec<Run>, Error> {
+        self.database.runs(filter, [value], |_, record| record.into_masked())
     }
 
     /// The file with a container's output. It exists once the container has started.
@@ -108,24 +194,50 @@ impl Store {
         }
     }
 
+    /// The process that carries out a run, if it lives and the system says which it is.
+    pub fn process_of(&self, run: &Run) -> Result<Option<Process>, Error> {
+        let session = self.database.session_of(run.metadata().uid())?;
+        Ok(session.and_then(|session| door::process(&self.home.sessions().join(session))))
+    }
+
+    /// Gives the disk back the space that pruned runs took in the database.
+    pub fn compact(&self) -> Result<(), Error> {
+        self.database.compact()
+    }
+
     pub(crate) fn put(&self, rows: &[Row]) -> Result<(), Error> {
         self.database.put(rows)
+    }
+
+    pub(crate) fn unusable(&self, error: serde_json::Error) -> Error {
+        self.database.unusable(error)
     }
 
     /// Ends the runs of processes that are gone.
     fn settle_orphans(&self) -> Result<(), Error> {
         for session in self.database.unfinished_sessions()? {
-            if door::is_open(&self.home.sessions().join(&session))? {
+            let folder = self.home.sessions().join(&session);
+            if door::is_open(&folder)? {
                 continue;
             }
             // Read only now: it may have ended its runs itself since the list was made.
-            let last_seen = self.database.last_change(&session)?;
-            let mut runs = self.database.runs("session = ?1 AND NOT done", [&session])?;
-            // What is left of a damaged one is not written over.
-            runs.retain(|run| !run.status().is_done());
-            runs.iter_mut().for_each(|run| run.interrupt(last_seen));
-            self.put(&runs.iter().map(|run| Row::new(&session, run)).collect::<Vec<_>>())?;
+            let last_change = self.database.last_change(&session)?;
+            let last_seen = door::last_heartbeat(&folder).unwrap_or(last_change).max(last_change);
+            let interrupt = |_, mut record: Record| {
+                // What is left of a damaged one is not written over.
+                if record.is_done() {
+                    return Ok(None);
+                }
+                record.interrupt(last_seen);
+                record.to_row(&session).map(Some)
+            };
+            let rows = self.database.runs("session = ?1 AND NOT done", [&session], interrupt)?;
+            self.put(&Vec::from_iter(rows.into_iter().flatten()))?;
         }
         Ok(())
     }
+}
+
+fn family_filter() -> String {
+    format!("uid IN ({}) ORDER BY id", database::FAMILY)
 }

@@ -1,5 +1,7 @@
 //! `tekrun list`.
 
+use std::iter;
+
 use jiff::Timestamp;
 use tekrun_engine::Run;
 use tekrun_model::Metadata;
@@ -9,25 +11,36 @@ use crate::data;
 use crate::exit::Result;
 use crate::notice::Notice;
 use crate::records::Records;
+use crate::term::cells::Columns;
 use crate::term::style::{self, paint};
-use crate::term::{self, cells, text};
+use crate::term::{self, text};
 use crate::view::forest::short_uid;
 use crate::view::row::State;
 use crate::view::units;
 
+/// How many rows are lined up and printed at a time.
+const ROWS_AT_ONCE: usize = 1000;
+
 pub(super) fn list(records: &dyn Records, format: Option<Format>) -> Result<()> {
-    let runs = records.list()?;
     if let Some(format) = format {
-        return data::print(&runs, format);
+        return data::stream(records.exact_roots()?, format);
     }
-    if runs.is_empty() {
+    let now = Timestamp::now();
+    let mut rows = records.roots()?.map(|run| run.map(|run| row(&run, now))).peekable();
+    if rows.peek().is_none() {
         Notice::note("there are no runs").print();
         return Ok(());
     }
     let titles = ["NAME", "UID", "KIND", "STATUS", "STARTED", "DURATION"];
-    let (mut rows, now) = (vec![titles.map(|title| paint(style::BOLD, title))], Timestamp::now());
-    rows.extend(runs.iter().map(|run| row(run, now)));
-    term::print(&(cells::table(&rows).join("\n") + "\n"))
+    let mut rows = iter::once(Ok(titles.map(|title| paint(style::BOLD, title)))).chain(rows);
+    let mut columns = Columns::default();
+    loop {
+        let batch = rows.by_ref().take(ROWS_AT_ONCE).collect::<Result<Vec<_>>>()?;
+        let lines = String::from_iter(columns.lines(&batch).into_iter().map(|line| line + "\n"));
+        if batch.is_empty() || term::print_more(&lines)?.is_break() {
+            return Ok(());
+        }
+    }
 }
 
 fn row(run: &Run, now: Timestamp) -> [String; 6] {

@@ -12,7 +12,7 @@ use super::cannot;
 use crate::args::Place;
 use crate::exit::{Failure, Result};
 use crate::notice::Notice;
-use crate::records::{Records, Remote};
+use crate::records::Remote;
 use crate::term;
 use crate::view::units::{bytes, count};
 
@@ -54,7 +54,12 @@ pub(super) fn prune(
 
 fn runs(home: &Home, keep: usize, before: Timestamp) -> Result<()> {
     let pruned = Store::prune(home, keep, before)?;
-    report(pruned.runs, pruned.kept)
+    report(pruned.runs, pruned.kept)?;
+    // This needs room for a copy of the runs that stay, which a full disk may not have.
+    if let Err(error) = Store::open(home).and_then(|store| store.compact()) {
+        Notice::warning(format!("the run store keeps its size: {error}")).print();
+    }
+    Ok(())
 }
 
 fn on_cluster(remote: &Remote, keep: usize, before: Timestamp) -> Result<()> {

@@ -1,5 +1,6 @@
 //! `tekrun shell`.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::io::Write;
 use std::sync::Arc;
@@ -9,8 +10,8 @@ use tekrun_engine::task::{self, Earlier, Plan};
 use tekrun_engine::{Run, Settings, Status, resume};
 use tekrun_image::Progress;
 use tekrun_local::{
-    Canceller, Departure, Ending, Input, LogSource, Reporter, Screen, Session, Store, Visitor,
-    WindowSize,
+    Canceller, Departure, Ending, Input, LogSource, Pipes, Reporter, Screen, Session, Store,
+    Visitor, WindowSize,
 };
 use tekrun_model::{Metadata, TaskRun, Verdict};
 use tekrun_resolve::{Fetcher, Workbench};
@@ -23,12 +24,16 @@ use super::{cannot, run, signals};
 use crate::args::{Amendments, ShellArgs};
 use crate::exit::{Exit, Failure, Result};
 use crate::notice::{Notice, quoted};
-use crate::term::console;
-use crate::view::forest::Forest;
+use crate::records::Records;
+use crate::secrets;
+use crate::term::{self, console, text};
+use crate::view::forest::{Entry, Forest};
 
-/// Runs in the step's image, with the step's command as its arguments, and hands those on.
+/// Runs in the step's image. Its first argument is the step's command as people may see it, and the
+/// others are that command itself, which it hands on.
 const SHELL: &str = r#"
-[ $# = 0 ] || printf 'The command of this step is %s\nType "$@" to run it.\n' "$*"
+[ -z "$1" ] || printf 'The command of this step is %s\nType "$@" to run it.\n' "$1" >&2
+shift
 command -v bash >/dev/null && exec bash -s -- "$@"
 exec sh -s -- "$@"
 "#;
@@ -37,12 +42,14 @@ pub(super) fn shell(args: ShellArgs) -> Result<Exit> {
     let home = super::home()?;
     let store = Store::open(&home)?;
     let named = store.find(&args.run)?;
-    let forest: Forest = store.family(named.metadata().uid())?.into_iter().collect();
+    let root = root(&store, named.clone())?;
+    // A workspace or a result may hold what a Secret was when another task of the run saw it.
+    Records::exact_family(&store, &root)?;
+    let forest = Forest::from_iter(Records::exact_family(&store, &named)?);
     let (title, visited) = choose_task(&forest, args.task.as_deref())?;
     let position = choose_step(visited, &title, args.step.as_deref())?;
     let amendments = Amendments::with_secrets(args.secrets);
-    let (first, catalog, folders, claims) =
-        recall_surroundings(&store, &root(&store, named)?, amendments)?;
+    let (first, catalog, folders, claims) = recall_surroundings(&store, &root, amendments)?;
     super::resume::check_local_claims(&[visited.clone().into()], &folders, &claims)?;
     drop(store);
 
@@ -57,10 +64,12 @@ pub(super) fn shell(args: ShellArgs) -> Result<Exit> {
     let runtime = super::enter(first.runtime.runtime)?;
     let mut session = Session::new(Store::open(&home)?, runtime, options);
     session.inherit(claims);
+    session.mask(secrets::known());
 
     let executor = super::executor()?;
-    let (user, canceller) =
-        (User { command: args.command, canceller: session.canceller() }, session.canceller());
+    let canceller = session.canceller();
+    let user =
+        User { command: args.command, canceller: canceller.clone(), failure: OnceCell::new() };
     signals::watch(&executor, move || canceller.cancel()).map_err(cannot("listen for signals"))?;
     let departure = executor.block_on(session.visit(
         (plan, catalog.into()),
@@ -68,6 +77,7 @@ pub(super) fn shell(args: ShellArgs) -> Result<Exit> {
         Arc::new(Herald::default()),
     ));
     executor.shutdown_timeout(run::TIDYING);
+    user.failure.into_inner().transpose()?;
     conclude(departure?)
 }
 
@@ -79,6 +89,11 @@ fn root(store: &Store, mut run: Run) -> Result<Run> {
     Ok(run)
 }
 
+/// A task's path in its pipeline, or the name of a TaskRun that is in none.
+fn title(forest: &Forest, entry: &Entry) -> String {
+    if entry.is_root() { entry.run.metadata().name().to_owned() } else { forest.label(entry) }
+}
+
 /// The one TaskRun that is meant. Of several, that is the one that failed.
 fn choose_task<'a>(
     forest: &'a Forest,
@@ -86,7 +101,7 @@ fn choose_task<'a>(
 ) -> Result<(String, &'a TaskRun), Notice> {
     let entries = Selection::new(forest, task, false)?.entries.into_iter();
     let mut all = Vec::from_iter(entries.filter_map(|entry| match &entry.run {
-        Run::Task(run) => Some((forest.label(entry), &**run)),
+        Run::Task(run) => Some((title(forest, entry), &**run)),
         _ => None,
     }));
     let has_failed = |(_, run): &(String, &TaskRun)| run.status.verdict() == Verdict::Failed;
@@ -176,20 +191,21 @@ fn conclude(departure: Departure) -> Result<Exit> {
 struct User {
     command: Vec<String>,
     canceller: Canceller,
+    /// Set if the command was ended because its output could not be written.
+    failure: OnceCell<Result<()>>,
 }
 
 impl Visitor for User {
     fn command(&self, of_step: Vec<String>) -> Vec<String> {
-        match self.command.is_empty() {
-            true => {
-                ["sh", "-c", SHELL, "sh"].map(String::from).into_iter().chain(of_step).collect()
-            }
-            false => self.command.clone(),
+        if !self.command.is_empty() {
+            return self.command.clone();
         }
+        let shown = text::line(&secrets::mask(&of_step.join(" ")));
+        ["sh", "-c", SHELL, "sh", &shown].map(String::from).into_iter().chain(of_step).collect()
     }
 
-    fn size(&self) -> WindowSize {
-        console::size()
+    fn size(&self) -> Option<WindowSize> {
+        console::is_interactive().then(console::size)
     }
 
     fn terminal_type(&self) -> Option<String> {
@@ -199,6 +215,14 @@ impl Visitor for User {
     async fn attend(&self, screen: Screen, input: mpsc::Sender<Input>) {
         // Nobody can see it any more.
         if console::attend(screen, input).await.is_err() {
+            self.canceller.cancel();
+        }
+    }
+
+    async fn relay(&self, pipes: Pipes) {
+        if let Err(error) = console::relay(pipes).await {
+            // What nobody reads any more is no fault, but what a full disk has lost is.
+            let _ = self.failure.set(term::written(Err(error)));
             self.canceller.cancel();
         }
     }

@@ -13,10 +13,10 @@ pub(super) fn show(args: &ShowArgs) -> Result<()> {
     if args.wants_graph() {
         return term::print(&tekrun_ui::mermaid(&super::ui::describe(records, &args.target.run)?));
     }
-    let family = records.family(&records.find(&args.target.run)?)?;
+    let run = records.find(&args.target.run)?;
     match args.data_format() {
-        Some(format) => data::print(&family, format),
-        None => term::print(&summary(records, family)),
+        Some(format) => data::print(&records.exact_family(&run)?, format),
+        None => term::print(&summary(records, records.family(&run)?)),
     }
 }
 

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use tekrun_engine::Catalog;
-use tekrun_model::kubernetes::{ByteString, Secret};
-use tekrun_model::{Diagnostic, Source};
+use tekrun_model::kubernetes::{ByteString, Secret, is_dns_subdomain};
+use tekrun_model::{Diagnostic, Document, Resource, Source};
 
 use crate::notice::Notice;
+use crate::secrets::remember_secrets;
 
 type Data = BTreeMap<String, ByteString>;
 
@@ -26,6 +27,14 @@ const TYPES: [(&str, &[&str]); 5] = [
     ("kubernetes.io/basic-auth", &["username", "password"]),
 ];
 
+/// Has messages mask the Secrets among these documents, whether or not a run can see them.
+pub(super) fn remember_those_in(documents: &[Document]) {
+    remember_secrets(documents.iter().filter_map(|document| match &document.resource {
+        Resource::Secret(secret) => Some(&**secret),
+        _ => None,
+    }));
+}
+
 /// The data of each Secret, by its name.
 pub(super) fn read(
     given: &[(String, PathBuf)],
@@ -35,13 +44,24 @@ pub(super) fn read(
     for (name, folder) in given {
         match files(folder) {
             Ok(data) => drop(secrets.insert(name.clone(), data)),
-            Err(cause) => notices.push(
-                Notice::error(format!("--secret {name}: {cause}"))
-                    .help("give a folder with one file for each key"),
-            ),
+            Err(cause) if folder.exists() => notices.push(unusable(name, &cause)),
+            Err(_) => notices.push(no_such_folder(name)),
         }
     }
     secrets
+}
+
+/// What was given in place of a folder is not quoted, since it may well be the value itself. So may
+/// the name be, if it is none that a Secret could have: base64 often ends in `=`.
+fn no_such_folder(name: &str) -> Notice {
+    let name = if is_dns_subdomain(name) { name } else { "***" };
+    unusable(name, "what follows `=` is no folder that can be read")
+        .detail("a value cannot be given here, where other users and the shell's history see it")
+}
+
+fn unusable(name: &str, cause: &str) -> Notice {
+    Notice::error(format!("--secret {name}: {cause}"))
+        .help("give a folder with one file for each key")
 }
 
 fn files(folder: &Path) -> Result<Data, String> {
@@ -76,6 +96,7 @@ pub(super) fn add(
                 TYPES.iter().find(|(_, keys)| keys.iter().all(|it| data.contains_key(*it)));
             marked.map_or("Opaque", |(name, _)| name).to_owned()
         });
+        remember_secrets([&*secret]);
         notices.extend(faults(secret).into_iter().map(|fault| {
             let notice = Notice::error(format!("--secret {name}: {}", fault.message));
             fault.help.into_iter().fold(notice, Notice::help)

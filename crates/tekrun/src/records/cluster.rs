@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tekrun_cluster::client::{self, Cluster, Extent, Family, LogAddress};
 use tekrun_cluster::{Connection, Error};
-use tekrun_engine::Run;
+use tekrun_engine::{Run, resume};
 use tekrun_local::LogSource;
 use tekrun_model::Metadata;
 use tokio::runtime::Runtime;
@@ -15,7 +15,7 @@ use tokio::sync::mpsc::Receiver;
 use tokio::sync::mpsc::error::TryRecvError;
 use tokio::time::timeout;
 
-use super::{Log, Piece, Records};
+use super::{Listing, Log, Piece, Records};
 use crate::exit::Result;
 use crate::notice::Notice;
 
@@ -45,6 +45,13 @@ impl Remote {
 
     pub(crate) fn wait<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T> {
         Ok(self.executor.block_on(call)?)
+    }
+
+    /// The runs that no other run started, newest first.
+    pub(crate) fn list(&self) -> Result<Vec<Run>> {
+        let mut runs = self.wait(self.cluster.runs())?;
+        runs.retain(|run| !client::is_child(run));
+        Ok(runs)
     }
 
     /// Keeps the family of a run watched, and gives its members.
@@ -79,9 +86,13 @@ fn remember(families: &mut Families, run: &Run, family: Family) -> Vec<Run> {
 }
 
 impl Records for Remote {
-    fn list(&self) -> Result<Vec<Run>> {
-        let mut runs = self.wait(self.cluster.runs())?;
-        runs.retain(|run| !client::is_child(run));
+    fn roots(&self) -> Result<Listing<'_>> {
+        Ok(Box::new(self.list()?.into_iter().map(Ok)))
+    }
+
+    fn lineage(&self, run: &Run) -> Result<Vec<Run>> {
+        let mut runs = self.list()?;
+        runs.retain(|other| resume::lineage(other.metadata()) == resume::lineage(run.metadata()));
         Ok(runs)
     }
 

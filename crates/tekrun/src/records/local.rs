@@ -4,19 +4,44 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 
 use tekrun_engine::Run;
-use tekrun_local::{LogSource, Store};
+use tekrun_local::{LogSource, Process, Store};
 use tekrun_model::Metadata;
 
-use super::{Log, Piece, Records};
+use super::{Listing, Log, Piece, Records, Unread};
 use crate::commands::cannot;
 use crate::exit::Result;
+use crate::notice::Notice;
+use crate::secrets;
 
 const CHUNK: u64 = 256 << 10;
 const TAIL: u64 = 64 << 10;
 
+/// Says who is waited for, when the store has been locked for a while.
+pub(crate) fn tell_of_lock(holder: Option<&Process>) {
+    let who = holder.map_or("another process".to_owned(), Process::to_string);
+    let notice = Notice::note(format!("waiting for {who}, which has locked the run store"));
+    holder.map(Process::remedy).into_iter().fold(notice, Notice::help).print();
+}
+
 impl Records for Store {
-    fn list(&self) -> Result<Vec<Run>> {
-        Ok(Self::list(self)?)
+    fn roots(&self) -> Result<Listing<'_>> {
+        Ok(Box::new(self.list().map(|run| Ok(run?))))
+    }
+
+    fn exact_roots(&self) -> Result<Listing<'_>> {
+        Ok(Box::new(self.exact_list().map(|run| Ok(run?))))
+    }
+
+    fn scan(&self, visit: &mut dyn FnMut(Unread<'_>) -> Result<()>) -> Result<()> {
+        self.summaries().try_for_each(|summary| {
+            let summary = summary?;
+            let read = || Ok(self.get(&summary)?);
+            visit(Unread { condition: summary.condition.as_ref(), read: &read })
+        })
+    }
+
+    fn lineage(&self, run: &Run) -> Result<Vec<Run>> {
+        Ok(Self::lineage(self, run)?)
     }
 
     fn find(&self, text: &str) -> Result<Run> {
@@ -25,6 +50,16 @@ impl Records for Store {
 
     fn family(&self, run: &Run) -> Result<Vec<Run>> {
         Ok(Self::family(self, run.metadata().uid())?)
+    }
+
+    fn exact_family(&self, run: &Run) -> Result<Vec<Run>> {
+        let (family, masked) = Self::exact_family(self, run.metadata().uid())?;
+        secrets::remember(masked);
+        Ok(family)
+    }
+
+    fn process_of(&self, run: &Run) -> Result<Option<Process>> {
+        Ok(Self::process_of(self, run)?)
     }
 
     fn cancel(&self, run: &Run, graceful: bool) -> Result<()> {

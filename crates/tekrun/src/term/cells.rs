@@ -92,14 +92,29 @@ pub(super) fn remember(styles: &mut String, style: &str) {
 
 /// Lines up the cells of some rows. The last of a row takes as much room as it likes.
 pub(crate) fn table<Row: AsRef<[String]>>(rows: &[Row]) -> Vec<String> {
-    let widest =
-        |at: usize| rows.iter().filter_map(|row| row.as_ref().get(at)).map(|it| width(it)).max();
-    let widths: Vec<usize> = (0..).map_while(widest).collect();
-    let line = |row: &Row| {
-        let cells = row.as_ref().iter().zip(&widths).map(|(cell, width)| pad(cell, *width));
-        Vec::from_iter(cells).join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect()
+    Columns::default().lines(rows)
+}
+
+/// The widths of a table that is drawn a part at a time. A later part can only widen a column.
+#[derive(Default)]
+pub(crate) struct Columns(Vec<usize>);
+
+impl Columns {
+    pub(crate) fn lines<Row: AsRef<[String]>>(&mut self, rows: &[Row]) -> Vec<String> {
+        let Self(widths) = self;
+        for row in rows.iter().map(Row::as_ref) {
+            widths.resize(widths.len().max(row.len()), 0);
+            widths
+                .iter_mut()
+                .zip(row)
+                .for_each(|(widest, cell)| *widest = width(cell).max(*widest));
+        }
+        let line = |row: &Row| {
+            let cells = row.as_ref().iter().zip(&*widths).map(|(cell, width)| pad(cell, *width));
+            Vec::from_iter(cells).join("  ").trim_end().to_owned()
+        };
+        rows.iter().map(line).collect()
+    }
 }
 
 #[cfg(test)]

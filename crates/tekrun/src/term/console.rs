@@ -1,18 +1,25 @@
-//! Joins the user's terminal to a container's.
+//! Joins this process's streams to a container's: through a terminal, or else through pipes.
 
-use std::io::{self, Read, Write};
+use std::io::{self, IsTerminal, Read, Write};
 
 use rustix::termios::{self, OptionalActions, Termios};
-use tekrun_local::{Input, Screen, WindowSize};
+use tekrun_local::{Input, Pipes, Screen, WindowSize};
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
 
 /// Ctrl-D, by which a terminal ends its input.
 const END_OF_INPUT: u8 = 4;
 
+/// Whether a user types and reads at a terminal. If either goes elsewhere, a terminal in the
+/// container would echo the input, turn LF into CRLF, and mix errors into the output.
+pub(crate) fn is_interactive() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
+}
+
 pub(crate) fn size() -> WindowSize {
-    let size = termios::tcgetwinsize(io::stdin()).or_else(|_| termios::tcgetwinsize(io::stdout()));
+    let size = termios::tcgetwinsize(io::stdin());
     let size = size.ok().filter(|it| it.ws_row > 0 && it.ws_col > 0);
     size.map_or(WindowSize { rows: 24, columns: 80 }, |it| WindowSize {
         rows: it.ws_row,
@@ -70,4 +77,26 @@ pub(crate) async fn attend(mut screen: Screen, input: mpsc::Sender<Input>) -> io
         Ok(())
     };
     tokio::select! { shown = show => shown, never = follow_size => never }
+}
+
+/// Passes all three streams on as they are, until the command's output and errors have ended.
+pub(crate) async fn relay(Pipes { input, output, error }: Pipes) -> io::Result<()> {
+    // Nothing waits for this thread, as the command may end before its input does.
+    std::thread::Builder::new().spawn(move || copy(io::stdin(), input))?;
+    let output = async { spawn_blocking(|| copy(output, io::stdout())).await? };
+    let error = async { spawn_blocking(|| copy(error, io::stderr())).await? };
+    tokio::try_join!(output, error).map(drop)
+}
+
+/// Unlike `io::copy`, this flushes each piece, so that a prompt is seen before its line has ended.
+fn copy(mut source: impl Read, mut sink: impl Write) -> io::Result<()> {
+    let mut piece = vec![0; 64 << 10];
+    loop {
+        match source.read(&mut piece) {
+            Ok(0) => return Ok(()),
+            Ok(length) => sink.write_all(&piece[..length]).and_then(|()| sink.flush())?,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
 }

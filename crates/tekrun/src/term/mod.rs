@@ -10,6 +10,7 @@ pub(crate) mod style;
 pub(crate) mod text;
 
 use std::io::{self, ErrorKind, Write};
+use std::ops::ControlFlow;
 
 use crate::exit::{Failure, Result};
 use crate::notice::Notice;
@@ -35,6 +36,14 @@ pub(crate) fn say(text: &str) {
 /// Writes to standard output.
 pub(crate) fn print(text: &str) -> Result<()> {
     written(write_styled(io::stdout().lock(), text))
+}
+
+/// Writes one of many pieces to standard output, and says whether anyone still reads it.
+pub(crate) fn print_more(text: &str) -> Result<ControlFlow<()>> {
+    match write_styled(io::stdout().lock(), text) {
+        Ok(()) => Ok(ControlFlow::Continue(())),
+        failed => written(failed).map(ControlFlow::Break),
+    }
 }
 
 /// Judges a write to standard output. A reader that has seen enough is no fault.

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use jiff::{SignedDuration, Timestamp};
 use tekrun_engine::{Run, Status, reason};
-use tekrun_model::{CONTINUE, PipelineTask, SkippedTask, StepState, TaskRun, Verdict};
+use tekrun_model::{CONTINUE, Condition, PipelineTask, SkippedTask, StepState, TaskRun, Verdict};
 
 use super::forest::join;
 use super::units;
@@ -28,12 +28,15 @@ pub(crate) enum State {
 
 impl State {
     pub(crate) fn of(run: &Run) -> Self {
-        let status = run.status();
-        match (status.verdict(), status.reason()) {
-            (Verdict::Open, _) if status.condition().is_none() => Self::Queued,
-            (Verdict::Open, _) => Self::Running,
-            (Verdict::Succeeded, _) => Self::Succeeded,
-            (Verdict::Failed, reason) => Self::of_failure(reason),
+        Self::of_condition(run.status().condition())
+    }
+
+    pub(crate) fn of_condition(condition: Option<&Condition>) -> Self {
+        let Some(condition) = condition else { return Self::Queued };
+        match condition.status {
+            Verdict::Open => Self::Running,
+            Verdict::Succeeded => Self::Succeeded,
+            Verdict::Failed => Self::of_failure(&condition.reason),
         }
     }
 

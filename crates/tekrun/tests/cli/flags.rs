@@ -122,7 +122,7 @@ fn a_secret_gets_its_type_from_its_keys_unless_the_files_give_one() {
     done.says(&["--secret s:", "kubernetes.io/dockerconfigjson"]);
     let opaque = "{apiVersion: v1, kind: Secret, metadata: {name: s}, type: Opaque}\n".to_owned();
     project.run(&(opaque + &run), &["--secret", "s=pull", "--dry-run"]).exits(0);
-    project.run(&run, &["--secret", "s=absent"]).exits(2).says(&["cannot read absent"]);
+    project.run(&run, &["--secret", "s=absent"]).exits(2).says(&["--secret s:", "is no folder"]);
     project.write("large/key", vec![b'x'; (1 << 20) + 1]);
     project.run(&run, &["--secret", "s=large"]).exits(2).says(&["1 MiB"]);
 }

@@ -1,8 +1,10 @@
 //! `tekrun shell`, through a real pseudo-terminal.
 
+use std::fs::File;
+
 use rustix::process::Signal;
 
-use crate::support::{Project, Terminal, object, step};
+use crate::support::{Project, Running, Terminal, object, step, task_run};
 
 /// A matrix of which one run fails in its second step, after a task that fills the workspace.
 fn fail(project: &Project) {
@@ -120,6 +122,28 @@ fn without_a_terminal_a_command_runs_and_mistakes_are_named() {
         project.home().join("state/sessions").read_dir().unwrap().next().unwrap().unwrap();
     std::fs::rename(session.path().join("claims"), session.path().join("moved")).unwrap();
     shell(&[]).exits(2).says(&["the workspace `work` is gone"]);
+}
+
+#[test]
+fn without_a_terminal_each_stream_has_its_own_bytes() {
+    let project = Project::new();
+    project.run(&task_run("alone", "false"), &[]).exits(1);
+    let bytes = Vec::from_iter((0..=u8::MAX).cycle().take(1 << 20));
+    let script = "cat /dev/stdin; echo oops >/dev/stderr";
+    let mut command = project.command(&["shell", "alone", "--", "sh", "-c", script]);
+    command.stdin(File::open(project.write("bytes", &bytes)).unwrap());
+    let done = Running::start(&mut command).finish().exits(0);
+    assert!(done.bytes == bytes);
+    done.says(&["`main` of `alone`", "oops\n"]);
+
+    let mut command = project.command(&["shell", "alone"]);
+    command.stdin(File::open(project.write("script", "echo a\necho b")).unwrap());
+    assert_eq!(Running::start(&mut command).finish().exits(0).stdout, "a\nb\n");
+
+    let mut command = project.command(&["shell", "alone", "--", "yes"]);
+    let full = File::create("/dev/full").unwrap();
+    let lost = Running::start_with(&mut command, |command| _ = command.stdout(full));
+    lost.finish().exits(3).says(&["cannot write the output"]);
 }
 
 #[test]

@@ -51,8 +51,8 @@ fn has_words(run: &Run, words: &str) -> bool {
     })
 }
 
-fn is_in_state(run: &Run, state: &str) -> bool {
-    let mark = match run.status.mark {
+fn is_in_state(mark: Mark, state: &str) -> bool {
+    let mark = match mark {
         Mark::Waiting => Mark::Running,
         Mark::Tolerated => Mark::Failed,
         mark => mark,
@@ -60,11 +60,57 @@ fn is_in_state(run: &Run, state: &str) -> bool {
     state.is_empty() || mark.name() == state
 }
 
-pub(crate) fn list(runs: &[Run], filter: &Filter, context: Context<'_>) -> Markup {
-    let worded: Vec<&Run> = runs.iter().filter(|run| has_words(run, &filter.q)).collect();
-    let in_state = |state| worded.iter().copied().filter(move |run| is_in_state(run, state));
-    let matching: Vec<&Run> = in_state(&*filter.state).collect();
-    let pages = matching.len().div_ceil(PER_PAGE).max(1);
+/// One page of the runs that a filter selects, and how many there are. It holds no other run.
+#[derive(Debug)]
+pub struct Listing {
+    filter: Filter,
+    has_runs: bool,
+    /// How many runs have the filter's words, in each of [`STATES`].
+    counts: [usize; STATES.len()],
+    /// How many of those are in the filter's state.
+    matching: usize,
+    /// The page that is asked for, or the last one so far.
+    shown: Vec<Run>,
+}
+
+impl Listing {
+    pub(crate) fn new(filter: Filter) -> Self {
+        Self { filter, has_runs: false, counts: [0; _], matching: 0, shown: Vec::new() }
+    }
+
+    /// Takes the next older run. `describe` is called only if its mark is not enough, and gives
+    /// nothing for a run that is gone.
+    pub fn add<E>(
+        &mut self,
+        mark: Mark,
+        describe: impl FnOnce() -> Result<Option<Run>, E>,
+    ) -> Result<(), E> {
+        self.has_runs = true;
+        let is_matching = is_in_state(mark, &self.filter.state);
+        // An earlier page is kept until the next begins, in case it turns out to be the last.
+        let may_be_shown = is_matching && self.matching / PER_PAGE < self.filter.page.max(1);
+        if may_be_shown || !self.filter.q.is_empty() {
+            let Some(run) = describe()?.filter(|run| has_words(run, &self.filter.q)) else {
+                return Ok(());
+            };
+            if may_be_shown {
+                if self.shown.len() == PER_PAGE {
+                    self.shown.clear();
+                }
+                self.shown.push(run);
+            }
+        }
+        self.matching += usize::from(is_matching);
+        for (count, (state, _)) in self.counts.iter_mut().zip(STATES) {
+            *count += usize::from(is_in_state(mark, state));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn list(listing: &Listing, context: Context<'_>) -> Markup {
+    let Listing { filter, has_runs, counts, matching, shown } = listing;
+    let pages = matching.div_ceil(PER_PAGE).max(1);
     let page = filter.page.clamp(1, pages);
     html! {
         main #runs data-title="Runs" data-place=(context.place) data-poll="1000" {
@@ -78,19 +124,19 @@ pub(crate) fn list(runs: &[Run], filter: &Filter, context: Context<'_>) -> Marku
                     kbd aria-hidden="true" { "/" }
                 }
                 nav .tabs aria-label="State" {
-                    @for (state, title) in STATES {
+                    @for ((state, title), count) in STATES.into_iter().zip(counts) {
                         a href=(filter.link(state, 1))
                             aria-current=[current(state == filter.state)] {
-                            (title) span .count { (in_state(state).count()) }
+                            (title) span .count { (count) }
                         }
                     }
                 }
             }
-            @if matching.is_empty() {
-                (nothing(runs.is_empty()))
+            @if shown.is_empty() {
+                (nothing(!has_runs))
             } @else {
                 ol .card .runs {
-                    @for run in matching.iter().skip((page - 1) * PER_PAGE).take(PER_PAGE) {
+                    @for run in shown {
                         (row(run, context))
                     }
                 }
@@ -160,6 +206,26 @@ fn nothing(has_no_runs: bool) -> Markup {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_listing_counts_every_run_and_holds_one_page() {
+        for (page, first, length) in [(0, 0, 50), (2, 50, 50), (3, 100, 20), (usize::MAX, 100, 20)]
+        {
+            let mut listing = Listing::new(Filter { page, ..Filter::default() });
+            let mut described = 0;
+            for number in 0..120 {
+                let describe = || {
+                    described += 1;
+                    Ok::<_, ()>(Some(Run { name: number.to_string(), ..Run::default() }))
+                };
+                listing.add(Mark::Failed, describe).unwrap();
+                assert!(listing.shown.len() <= PER_PAGE);
+            }
+            assert_eq!(described, first + length);
+            assert_eq!((listing.matching, listing.counts[0]), (120, 120));
+            assert_eq!((&listing.shown[0].name, listing.shown.len()), (&first.to_string(), length));
+        }
+    }
 
     #[test]
     fn a_run_must_have_every_word() {

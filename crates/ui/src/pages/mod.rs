@@ -23,6 +23,7 @@ use jiff::Timestamp;
 
 pub(crate) use self::focus::{Focus, address_of};
 pub(crate) use self::frame::frame;
+pub use self::list::Listing;
 pub(crate) use self::list::{Filter, list};
 pub(crate) use self::run::run;
 use crate::{Period, Units};

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::log::{Logs, Search, Span};
-use crate::pages::{self, Context, Filter, Focus};
+use crate::pages::{self, Context, Filter, Focus, Listing};
 use crate::{LogAddress, Problem, Runs, Units};
 
 /// The most lines that one request gets.
@@ -62,7 +62,12 @@ async fn answer<T: IntoResponse>(
 }
 
 async fn list(api: Shared, Query(filter): Query<Filter>) -> Response {
-    answer(api, move |api| Ok(Html(pages::list(&api.runs.list()?, &filter, api.context()).0))).await
+    let draw = move |api: &Api| {
+        let mut listing = Listing::new(filter);
+        api.runs.list(&mut listing)?;
+        Ok(Html(pages::list(&listing, api.context()).0))
+    };
+    answer(api, draw).await
 }
 
 async fn run(api: Shared, Path(run): Path<String>, Query(focus): Query<Focus>) -> Response {

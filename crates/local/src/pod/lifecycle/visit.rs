@@ -43,10 +43,16 @@ impl Life {
         }
 
         spec.argv = visitor.command(spec.argv);
+        let cannot_start = |error| obstacle_of(&step.container)(blueprint.cause(&error));
+        let Some(size) = visitor.size() else {
+            let (container, pipes) = pod.start_with_pipes(spec).await.map_err(cannot_start)?;
+            let container = self.step.insert(container);
+            visitor.relay(pipes).await;
+            return Ok(Departure::Ended(blueprint.masked(container.wait().await).ending));
+        };
         spec.env.0.splice(..0, visitor.terminal_type().map(|it| ("TERM".to_owned(), it)));
-        let started = pod.start_in_terminal(spec, visitor.size()).await;
         let (container, mut keyboard, screen) =
-            started.map_err(|error| obstacle_of(&step.container)(blueprint.cause(&error)))?;
+            pod.start_in_terminal(spec, size).await.map_err(cannot_start)?;
         let container = self.step.insert(container);
         let (sender, mut inputs) = mpsc::channel(1);
         let type_in = async {

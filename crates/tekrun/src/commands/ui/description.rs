@@ -22,9 +22,11 @@ pub(super) fn of_family(family: Vec<Run>, now: Timestamp) -> ui::Run {
     rows.split_first().map(|(root, below)| whole(root, below, now)).unwrap_or_default()
 }
 
-pub(super) fn of_list(runs: Vec<Run>, now: Timestamp) -> Vec<ui::Run> {
-    let forest = Forest::from_iter(runs);
-    forest.roots().filter_map(|root| Some(alone(forest.rows(root).first()?, now))).collect()
+/// A run for the list, which shows none of its tasks.
+pub(super) fn of_root(run: Run, now: Timestamp) -> ui::Run {
+    let name = text::line(run.metadata().name());
+    let subject = Subject::Run(&run, None);
+    alone(&Row { depth: 0, name, path: String::new(), subject, resumption: None }, now)
 }
 
 pub(super) fn status(state: State) -> ui::Status {

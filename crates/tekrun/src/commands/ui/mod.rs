@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tekrun_engine::Run;
-use tekrun_ui::{self as ui, LogAddress, Output, Problem, Server, Units};
+use tekrun_ui::{self as ui, Listing, LogAddress, Output, Problem, Server, Units};
 
 use self::resume::Resumer;
 use super::cannot;
@@ -20,6 +20,7 @@ use crate::exit::{Exit, Failure, Result};
 use crate::notice::Notice;
 use crate::records::Records;
 use crate::term::{self, text};
+use crate::view::row::State;
 use crate::view::units;
 
 /// The same for everyone, so that a link to a cluster's run works for a colleague too.
@@ -28,7 +29,7 @@ const PORT: u16 = 7420;
 pub(super) fn serve(args: &UiArgs) -> Result<()> {
     let Source { records, title, flags } = Source::open(&args.place)?;
     // A cluster that is out of reach is better told of here than in a page.
-    records.list()?;
+    records.roots()?.next().transpose()?;
     let runs = Arc::new(Runs { records, resumer: Resumer::new(flags)? });
     let server = bind(args.port)?;
     Notice::note(format!("showing the runs of {title} until Ctrl-C; keep this link to yourself"))
@@ -99,8 +100,12 @@ struct Runs {
 }
 
 impl ui::Runs for Runs {
-    fn list(&self) -> Result<Vec<ui::Run>, Problem> {
-        Ok(description::of_list(self.records.list()?, Timestamp::now()))
+    fn list(&self, listing: &mut Listing) -> Result<(), Problem> {
+        let now = Timestamp::now();
+        Ok(self.records.scan(&mut |run| {
+            let mark = description::status(State::of_condition(run.condition)).mark;
+            listing.add(mark, || Ok((run.read)()?.map(|run| description::of_root(run, now))))
+        })?)
     }
 
     fn get(&self, run: &str) -> Result<ui::Run, Problem> {

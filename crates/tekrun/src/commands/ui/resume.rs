@@ -69,5 +69,5 @@ fn reap(mut child: Child) -> io::Result<(ExitStatus, String)> {
 
 /// The UIDs of all that resumes tie a run to. Only one of those runs at a time.
 fn kin(records: &dyn Records, run: &Run) -> Result<HashSet<String>> {
-    Ok(resume::kin(run, &records.list()?).map(|it| it.metadata().uid().to_owned()).collect())
+    Ok(resume::kin(run, &records.lineage(run)?).map(|it| it.metadata().uid().to_owned()).collect())
 }

@@ -1,16 +1,13 @@
 //! A container's output, on its way to a file and to the reporter.
 
-mod mask;
-
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
 use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
 
-pub(crate) use self::mask::Mask;
 use crate::home::make_private;
-use crate::{Error, LogSource, Reporter};
+use crate::{Error, LogSource, Mask, Reporter};
 
 /// A new pipe's capacity, so that one read empties it.
 const PIPE: usize = 64 << 10;
