@@ -3,6 +3,7 @@
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 use tekrun_model::{Diagnostic, suggest};
 
+use crate::secrets;
 use crate::term::{self, text};
 
 /// Something to tell the user, with the places in their files that it is about.
@@ -71,15 +72,16 @@ impl Notice {
         term::say(&self.render());
     }
 
-    /// Whole lines, in colour.
+    /// Whole lines, in colour, with Secrets masked.
     pub(crate) fn render(&self) -> String {
-        let title = self.level.clone().secondary_title(text::lines(&self.message));
+        let shown = |words: &str| text::lines(&secrets::mask(words));
+        let title = self.level.clone().secondary_title(shown(&self.message));
         let places = self.places.iter().zip(0..).map(|((place, label), position)| {
             let kind =
                 if position == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
             excerpt(place, label, kind)
         });
-        let footers = self.footers.iter().map(|(level, it)| level.clone().message(text::lines(it)));
+        let footers = self.footers.iter().map(|(level, it)| level.clone().message(shown(it)));
         let renderer = match term::size() {
             Some(size) => Renderer::styled().term_width(size.columns.max(40)),
             None => Renderer::styled(),
@@ -99,7 +101,7 @@ fn excerpt<'a>(place: &'a Diagnostic, label: &'a str, kind: AnnotationKind) -> E
     let shown = whole[first..start + after.find('\n').unwrap_or(after.len())].trim_end();
     // The renderer draws ASCII's control characters as pictures, but passes the others on.
     let is_drawable = !shown.contains(|c: char| c.is_control() && !c.is_ascii());
-    if place.sensitive || shown.is_empty() || !is_drawable {
+    if place.sensitive || secrets::mask(shown) != shown || shown.is_empty() || !is_drawable {
         return Origin::path(path).line(line).char_column(column).into();
     }
     let within = |offset: usize| shown.floor_char_boundary(offset.saturating_sub(first));

@@ -25,7 +25,7 @@ pub(crate) use self::context::Context;
 pub use self::visit::{Departure, Screen, Visitor};
 use crate::admission::NO_CONTROLLER;
 use crate::store::{Claims, record_command};
-use crate::{Allow, Error, Reporter, Runtime, Store};
+use crate::{Allow, Error, Reporter, Runtime, SecretValues, Store};
 
 /// The folder of a session that holds its pods' files.
 pub(crate) const PODS: &str = "pods";
@@ -54,6 +54,8 @@ pub struct Options {
 pub struct Outcome {
     /// The runs that were given, in their order, each followed by all that it started.
     pub runs: Vec<Vec<Run>>,
+    /// The same with no Secret masked, for programs to read.
+    pub exact_runs: Vec<Vec<Run>>,
     /// A fault of the machine's, such as a full disk, which may be why a run failed.
     pub trouble: Option<String>,
 }
@@ -96,6 +98,7 @@ pub struct Session {
     cancelled: mpsc::UnboundedReceiver<()>,
     command: Option<Vec<u8>>,
     claims: Option<Claims>,
+    masked: SecretValues,
 }
 
 impl Session {
@@ -110,6 +113,7 @@ impl Session {
             cancelled,
             command: None,
             claims: None,
+            masked: SecretValues::default(),
         }
     }
 
@@ -121,6 +125,11 @@ impl Session {
     /// Works in the claims of an earlier command, and not in new ones.
     pub fn inherit(&mut self, claims: Claims) {
         self.claims = Some(claims);
+    }
+
+    /// Masks these values besides those of the runs' own Secrets.
+    pub fn mask(&mut self, values: SecretValues) {
+        self.masked.extend(values);
     }
 
     /// A way to cancel the session, also before it runs.
@@ -140,7 +149,8 @@ impl Session {
     ) -> Result<Outcome, Error> {
         raise_file_limit();
         let secrets = runs.iter().flat_map(|(_, catalog)| catalog.secrets.values());
-        let context = Context::new(self.store, self.runtime, self.options, secrets, reporter)?;
+        let context =
+            Context::new(self.store, self.runtime, self.options, secrets, self.masked, reporter)?;
         let mut door = context.open(self.claims.as_ref())?;
         self.command.iter().try_for_each(|command| record_command(&context.folder(), command))?;
 
@@ -169,9 +179,11 @@ impl Session {
         }
         crate::store::remove(&context.folder().join(PODS))?;
         let runs = uids.iter().map(|uid| context.store.family(uid)).collect::<Result<_, _>>()?;
+        let exact = |uid: &String| context.store.exact_family(uid).map(|(runs, _)| runs);
+        let exact_runs = uids.iter().map(exact).collect::<Result<_, _>>()?;
         // Only now, since the runs may be pruned as soon as there is no door.
         door.close(&context.folder());
-        Ok(Outcome { runs, trouble: context.trouble() })
+        Ok(Outcome { runs, exact_runs, trouble: context.trouble() })
     }
 }
 

@@ -75,7 +75,7 @@ impl Store {
     pub(crate) fn lock_sessions(&self) -> Result<File, Error> {
         let folder = self.home.sessions();
         crate::home::make_private(&folder)?;
-        File::open(&folder).and_then(|it| it.lock().map(|()| it)).map_err(Error::at(&folder))
+        super::lock::exclusive(&folder)
     }
 
     fn dead_sessions(&self) -> Result<Vec<PathBuf>, Error> {

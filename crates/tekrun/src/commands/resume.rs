@@ -32,10 +32,10 @@ fn locally(args: ResumeArgs) -> Result<Exit> {
     let Recalled { invocation, args: mut first, mut run, catalog, folders, references, mut claims } =
         recall(&store, &earlier, args.amendments)?;
     if !claims.reserve(&earlier)? {
-        return Err(busy(&earlier, &store.list()?).into());
+        return Err(busy(&earlier, &store.lineage(&earlier)?).into());
     }
     check_local_claims(&family, &folders, &claims)?;
-    warn_of_later_resumes(&earlier, &store.list()?);
+    warn_of_later_resumes(&earlier, &store.lineage(&earlier)?);
 
     // A claim's folder is made when it is first used.
     resume::link(&mut run, &earlier, |_| true);
@@ -105,7 +105,7 @@ fn create(remote: &Remote, run: &Run, earlier: &Run) -> Result<Run> {
     Ok(created)
 }
 
-/// The run that the user means and its family, once nothing of those is left to stop.
+/// The run that the user means and its family, with exact values, once nothing of those is left to stop.
 fn ended(records: &dyn Records, text: &str) -> Result<(Run, Vec<Run>)> {
     let run = records.find(text)?;
     let name = run.metadata().name();
@@ -126,11 +126,11 @@ fn ended(records: &dyn Records, text: &str) -> Result<(Run, Vec<Run>)> {
     }
     let mut notice = Some(Notice::note(format!("waiting for the tasks of `{name}` to end")));
     loop {
-        let family = records.family(&run)?;
+        let family = records.exact_family(&run)?;
         if family.is_empty() {
             return Err(tekrun_local::Error::NoSuchRun(text.to_owned()).into());
         } else if family.iter().all(|run| is_gone(records, run)) {
-            return Ok((run, family));
+            return Ok((family[0].clone(), family));
         }
         notice.take().inspect(Notice::print);
         std::thread::sleep(POLL);

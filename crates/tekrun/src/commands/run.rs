@@ -18,7 +18,7 @@ use crate::notice::Notice;
 use crate::records::Records;
 use crate::view::Display;
 use crate::view::graph::Drawing;
-use crate::{data, term};
+use crate::{data, secrets, term};
 
 /// How long a cancelled pull has to remove its half-unpacked layers. A name lookup that hangs must
 /// not hold up the exit for longer.
@@ -65,6 +65,7 @@ pub(super) fn launch(args: &RunArgs, work: Launch) -> Result<Exit> {
     work.folders.make()?;
     let mut session =
         Session::new(store.clone(), runtime, options(args, work.folders, work.references));
+    session.mask(secrets::known());
     session.record(work.invocation.to_bytes()?);
     work.claims.into_iter().for_each(|claims| session.inherit(claims));
 
@@ -78,11 +79,12 @@ pub(super) fn launch(args: &RunArgs, work: Launch) -> Result<Exit> {
     let interruption = interruption.map_err(cannot("listen for signals"))?;
     let outcome = executor.block_on(session.run(work.runs, display));
     drop(writer);
-    let exit = outcome.map_err(Failure::from).and_then(|Outcome { runs, trouble, .. }| {
-        let exit = conclude(&runs, &store, &args.output)?;
-        let notice = trouble.map(|it| Notice::error(it).help("`tekrun doctor` may say more"));
-        notice.map_or(Ok(exit), |notice| Err(Failure::broken(notice)))
-    });
+    let exit =
+        outcome.map_err(Failure::from).and_then(|Outcome { runs, exact_runs, trouble, .. }| {
+            let exit = conclude(&runs, &exact_runs, &store, &args.output)?;
+            let notice = trouble.map(|it| Notice::error(it).help("`tekrun doctor` may say more"));
+            notice.map_or(Ok(exit), |notice| Err(Failure::broken(notice)))
+        });
     executor.shutdown_timeout(TIDYING);
     exit.map(|exit| if interruption.has_come() { Exit::Interrupted } else { exit })
 }
@@ -90,13 +92,14 @@ pub(super) fn launch(args: &RunArgs, work: Launch) -> Result<Exit> {
 /// Prints the summary and the data of each run's family, and says whether all succeeded.
 pub(super) fn conclude(
     families: &[Vec<Run>],
+    exact_families: &[Vec<Run>],
     records: &dyn Records,
     output: &Output,
 ) -> Result<Exit> {
     let all = || families.iter().flatten();
     term::say(&format!("\n{}", show::summary(records, all().cloned())));
     if let Some(format) = output.format {
-        data::print(all(), format)?;
+        data::print(exact_families.iter().flatten(), format)?;
     }
     let has_succeeded = |run: &Run| run.status().verdict() == Verdict::Succeeded;
     let succeeded = families.iter().all(|family| family.first().is_some_and(has_succeeded));
@@ -108,7 +111,7 @@ pub(super) fn dry_run(mut work: Work, args: &RunArgs) -> Result<()> {
         let (rewrites, folders) = (&args.images[..], &work.folders.0);
         let drawn =
             work.runs.iter().map(|(run, catalog)| Drawing { catalog, rewrites, folders }.run(run));
-        return term::print(&drawn.collect::<Vec<_>>().join("\n"));
+        return term::print(&secrets::mask(&drawn.collect::<Vec<_>>().join("\n")));
     };
     for (run, catalog) in &mut work.runs {
         match run {

@@ -62,7 +62,7 @@ pub(super) fn start<'a>(
         family.map(|family| families.push(remote.keep_watched(root, family)))
     };
     Failure::join(roots.iter().zip(followed).map(keep))?;
-    let exit = run::conclude(&families, remote, output)?;
+    let exit = run::conclude(&families, &families, remote, output)?;
     Ok(if interruption.has_come() { Exit::Interrupted } else { exit })
 }
 

@@ -39,6 +39,7 @@ pub(super) fn place_of_name(document: &Document) -> Diagnostic {
 
 impl Objects {
     pub(super) fn new(documents: Vec<Document>, notices: &mut Vec<Notice>) -> Self {
+        super::secrets::remember_those_in(&documents);
         let (mut kept, mut other_kinds) = (Vec::<Document>::new(), BTreeSet::new());
         let mut positions = BTreeMap::new();
         for document in documents {
