@@ -3,8 +3,10 @@
 //! Text does not say how it was escaped, and each program escapes other characters. So every
 //! reading is offered, and the search follows those that continue a value.
 
-/// The bytes with which an escape, or the quoting around one, can start.
-pub(super) const INTRODUCERS: &[u8] = b"\\%&+'\"";
+/// The bytes with which an escape can start.
+pub(super) const INTRODUCERS: &[u8] = b"\\%&";
+/// The bytes that may also stand inside a value, though not at its start: quoting, and a form's space.
+pub(super) const INNER_INTRODUCERS: &[u8] = b"'\"+";
 /// No escape is longer, even one that has been escaped again.
 const LONGEST: usize = 24;
 

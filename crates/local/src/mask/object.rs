@@ -204,11 +204,20 @@ impl Place {
                 || (key == "status" && value.is_string())
         };
         (!is_structural).then(|| Self {
-            // The escapes are a JSON pointer's, and keep two paths from being spelt alike.
-            path: format!("{}/{}", self.path, key.replace('~', "~0").replace('/', "~1")),
+            path: self.path_to(key),
             is_free_form: self.is_free_form || FREE_FORM.contains(&key),
             is_message: !self.is_free_form && key == "message",
         })
+    }
+
+    /// The place of a field's key itself.
+    fn of_key(&self, key: &str) -> Self {
+        Self { path: self.path_to(key) + "~key", ..*self }
+    }
+
+    /// The escapes are a JSON pointer's, and keep two paths from being spelt alike.
+    fn path_to(&self, key: &str) -> String {
+        format!("{}/{}", self.path, key.replace('~', "~0").replace('/', "~1"))
     }
 
     fn is_annotations(&self) -> bool {
@@ -229,7 +238,7 @@ fn walk(value: &mut Value, place: &Place, visit: &mut dyn FnMut(&Place, &mut Str
             }
         }
         Value::Object(fields) => {
-            for (key, field) in fields {
+            for (key, field) in &mut *fields {
                 let Some(inner) = place.of_field(key, field) else { continue };
                 match field {
                     Value::String(text) if place.is_annotations() && key.starts_with(OWN) => {
@@ -240,6 +249,13 @@ fn walk(value: &mut Value, place: &Place, visit: &mut dyn FnMut(&Place, &mut Str
                         );
                     }
                     _ => walk(field, &inner, visit),
+                }
+            }
+            // A step chooses the keys of an object result, too.
+            if place.path.ends_with("/value") {
+                for (mut key, field) in std::mem::take(fields) {
+                    visit(&place.of_key(&key), &mut key);
+                    fields.insert(key, field);
                 }
             }
         }

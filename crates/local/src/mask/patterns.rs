@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 
-use super::escapes::{self, INTRODUCERS};
+use super::escapes::{self, INNER_INTRODUCERS, INTRODUCERS};
 
 /// How many of a pattern's first bytes the fast search looks for.
 const ANCHOR: usize = 4;
@@ -187,7 +187,8 @@ fn anchors(pattern: &[u8]) -> Vec<Vec<u8>> {
     let plain = &pattern[..count];
     let mut anchors = match pattern.get(count).filter(|_| count < ANCHOR) {
         Some(symbol) => {
-            let spellings = INTRODUCERS.iter().chain([symbol]);
+            let inner = INNER_INTRODUCERS.iter().filter(|_| count > 0);
+            let spellings = INTRODUCERS.iter().chain(inner).chain([symbol]);
             spellings.map(|byte| [plain, &[*byte]].concat()).collect()
         }
         None => vec![plain.to_vec()],
