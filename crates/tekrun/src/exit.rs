@@ -81,11 +81,11 @@ impl From<Notice> for Failure {
 
 impl From<tekrun_local::Error> for Failure {
     fn from(error: tekrun_local::Error) -> Self {
-        use tekrun_local::Error::{AmbiguousRun, Folder, NoSuchRun, SecretsTooLarge};
+        use tekrun_local::Error::{AmbiguousRun, Folder, NoSuchRun};
         use tekrun_workspace::Error::{Git, Read};
         let notice = Notice::error(error.to_string());
         match error {
-            NoSuchRun(_) | AmbiguousRun { .. } | SecretsTooLarge => notice.into(),
+            NoSuchRun(_) | AmbiguousRun { .. } => notice.into(),
             Folder(Read { .. } | Git { .. }) => notice.into(),
             _ => Self::broken(notice),
         }

@@ -24,7 +24,7 @@ pub(crate) use self::context::Context;
 pub use self::visit::{Departure, Screen, Visitor};
 use crate::admission::NO_CONTROLLER;
 use crate::store::{Claims, record_command};
-use crate::{Allow, Error, Folders, ListedFolder, Reporter, Runtime, Store};
+use crate::{Allow, Error, Folders, ListedFolder, Reporter, Runtime, SecretValues, Store};
 
 /// The folder of a session that holds its pods' files.
 pub(crate) const PODS: &str = "pods";
@@ -53,6 +53,8 @@ pub struct Options {
 pub struct Outcome {
     /// The runs that were given, in their order, each followed by all that it started.
     pub runs: Vec<Vec<Run>>,
+    /// The same with no Secret masked, for programs to read.
+    pub exact_runs: Vec<Vec<Run>>,
     /// A fault of the machine's, such as a full disk, which may be why a run failed.
     pub trouble: Option<String>,
 }
@@ -96,6 +98,7 @@ pub struct Session {
     command: Option<Vec<u8>>,
     claims: Option<Claims>,
     listed: Vec<ListedFolder>,
+    masked: SecretValues,
 }
 
 impl Session {
@@ -111,6 +114,7 @@ impl Session {
             command: None,
             claims: None,
             listed: Vec::new(),
+            masked: SecretValues::default(),
         }
     }
 
@@ -127,6 +131,11 @@ impl Session {
     /// Copies these folders before any run starts, over the copies in any inherited claims.
     pub fn copy(&mut self, listed: Vec<ListedFolder>) {
         self.listed = listed;
+    }
+
+    /// Masks these values besides those of the runs' own Secrets.
+    pub fn mask(&mut self, values: SecretValues) {
+        self.masked.extend(values);
     }
 
     /// A way to cancel the session, also before it runs.
@@ -146,7 +155,8 @@ impl Session {
     ) -> Result<Outcome, Error> {
         raise_file_limit();
         let secrets = runs.iter().flat_map(|(_, catalog)| catalog.secrets.values());
-        let context = Context::new(self.store, self.runtime, self.options, secrets, reporter)?;
+        let context =
+            Context::new(self.store, self.runtime, self.options, secrets, self.masked, reporter)?;
         let mut door = context.open(self.claims.as_ref())?;
         let cancelled = async { _ = self.cancelled.recv().await };
         if let Err(error) = folders::provide(&context, self.listed, cancelled).await {
@@ -189,9 +199,11 @@ impl Session {
             context.report_trouble(&error.to_string());
         }
         joined(making_room.await);
+        let exact = |uid: &String| context.store.exact_family(uid).map(|(runs, _)| runs);
+        let exact_runs = uids.iter().map(exact).collect::<Result<_, _>>()?;
         // Only now, since the runs may be pruned as soon as there is no door.
         door.close(&context.folder());
-        Ok(Outcome { runs, trouble: context.trouble() })
+        Ok(Outcome { runs, exact_runs, trouble: context.trouble() })
     }
 }
 

@@ -13,12 +13,15 @@ use super::shell;
 use crate::args::{CpArgs, WorkspacePath};
 use crate::exit::{Failure, Result};
 use crate::notice::{Notice, quoted};
+use crate::records::Records;
 use crate::view::units::count;
 
 pub(super) fn cp(args: &CpArgs) -> Result<()> {
     let WorkspacePath { workspace, path } = &args.source;
     let store = Store::open(&super::home()?)?;
-    let run = store.find(&args.run)?;
+    let found = store.find(&args.run)?;
+    // A Secret's value may be a part of a claim's name or of a subPath.
+    let run = Records::exact_family(&store, &found)?.into_iter().next().unwrap_or(found);
     let (claim, sub_path) = claim_of(&run, workspace)?;
     let (folders, claims) = recall_folders(&store, &shell::root(&store, run.clone())?)?;
     drop(store);

@@ -14,10 +14,9 @@ pub(super) fn show(args: &ShowArgs) -> Result<()> {
         return term::print(&tekrun_ui::mermaid(&super::ui::describe(records, &args.target.run)?));
     }
     let run = records.find(&args.target.run)?;
-    let family = records.family(&run)?;
     match args.data_format() {
-        Some(format) => data::print(&family, format),
-        None => term::print(&(summary(records, family) + &copies(records, &run)?)),
+        Some(format) => data::print(&records.exact_family(&run)?, format),
+        None => term::print(&(summary(records, records.family(&run)?) + &copies(records, &run)?)),
     }
 }
 
