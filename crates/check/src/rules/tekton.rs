@@ -26,8 +26,9 @@ pub(crate) fn judge(shelf: &Shelf<'_>) -> Vec<Finding> {
         .collect();
     let (mut findings, mut admitted) = (Vec::new(), Admitted { shelf, documents: HashMap::new() });
     for (object, mut reading) in readings {
-        let faults =
-            reading.diagnostics.iter().filter(|it| it.is_error() || it.is_of_letter_case());
+        let faults = reading.diagnostics.iter().filter(|found| {
+            found.is_error() || found.is_of_letter_case() || found.is_of_unknown_variable()
+        });
         findings.extend(faults.filter_map(|fault| finding(object, object, fault)));
         admitted
             .documents

@@ -7,6 +7,7 @@ mod cel;
 pub(crate) mod config;
 pub(crate) mod gates;
 mod graph;
+mod incomplete;
 mod matrix;
 mod mentions;
 pub(crate) mod metadata;

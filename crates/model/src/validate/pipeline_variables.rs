@@ -4,7 +4,7 @@ use super::graph::Tasks;
 use super::mentions::Family;
 use super::scope::Scope;
 use super::texts::{Slot, Text, Texts};
-use super::{Report, each, texts};
+use super::{Report, each, incomplete, texts};
 use crate::diagnostic::quote;
 use crate::variables::{ResultOwner, ResultRef, references};
 use crate::{FieldPath, PipelineTask};
@@ -44,7 +44,10 @@ pub(super) fn params(task: &PipelineTask, scope: &Scope<'_>, at: &FieldPath, rep
 pub(super) fn check(tasks: &Tasks<'_>, at: &FieldPath, report: &mut Report) {
     for (field, list) in [("tasks", &tasks.pipeline.tasks), ("finally", &tasks.pipeline.finally)] {
         for (index, (task, at)) in each(list, at, field).enumerate() {
-            texts::of_pipeline_task(task, &at).iter().for_each(|text| prefixes(text, report));
+            for text in texts::of_pipeline_task(task, &at) {
+                prefixes(&text, report);
+                incomplete::check(&text, report);
+            }
             // The webhook looks at the context variables of each list's last task only.
             report.enforcing(index + 1 == list.len(), |report| {
                 for text in Texts::default().params(&task.params, &at).matrix(task, &at).0 {
@@ -62,10 +65,25 @@ pub(super) fn check(tasks: &Tasks<'_>, at: &FieldPath, report: &mut Report) {
     }
 }
 
+/// Whether a variable is for something other than the pipeline to replace: for Tekton Triggers, or
+/// for the task that gets the text.
+fn is_passed_through(names: &[&str]) -> bool {
+    matches!(
+        names,
+        ["tt", "params", _, ..]
+            | ["credentials" | "artifacts", "path"]
+            | ["step", "artifacts", "path"]
+            | ["step", "results", _, "path"]
+            | ["steps", _, "exitCode", "path"]
+    )
+}
+
+/// Every variable of Tekton's has a dot, so a single word, as in `$(whoami)`, is a shell's command.
 fn prefixes(text: &Text<'_>, report: &mut Report) {
     for found in text.dotted_references() {
-        if let [prefix, ..] = found.names[..]
+        if let [prefix, _, ..] = found.names[..]
             && !PREFIXES.contains(&prefix)
+            && !is_passed_through(&found.names)
         {
             let written = quote(&text.value[found.span]);
             let cause =

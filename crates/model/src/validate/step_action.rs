@@ -2,7 +2,8 @@
 
 use super::mentions::mentions;
 use super::scope::Scope;
-use super::{Report, each, params, results, step, texts};
+use super::texts::Texts;
+use super::{Report, each, incomplete, params, results, step, texts};
 use crate::diagnostic::quote;
 use crate::{FieldPath, StepActionSpec};
 
@@ -17,7 +18,12 @@ pub(super) fn spec(action: &StepActionSpec, at: &FieldPath, report: &mut Report)
     params::declarations(&action.params, at, report);
     params::declared_names(&action.params, at, report);
     params::objects_have_properties(&action.params, at, report);
-    Scope::new(&action.params, None).check(&texts::of_step_action(action, at), report);
+    let texts = texts::of_step_action(action, at);
+    Scope::new(&action.params, None).check(&texts, report);
+    let others = [("script", &*action.script), ("workingDir", &action.working_dir)];
+    for text in texts.iter().chain(&Texts::default().fields(at, &others).0) {
+        incomplete::check(text, report);
+    }
 
     results::of_step(&action.results, at, report);
     let names: Vec<_> = action.results.iter().map(|result| &*result.name).collect();

@@ -2,7 +2,7 @@
 
 use super::mentions::Family;
 use super::scope::Scope;
-use super::{Report, each, params, results, step, texts, workspaces};
+use super::{Report, each, incomplete, params, results, step, texts, workspaces};
 use crate::{FieldPath, StepTemplate, TaskSpec};
 
 const CONTEXT: [Family<'_>; 2] = [
@@ -54,6 +54,9 @@ pub(super) fn spec(task: &TaskSpec, at: &FieldPath, report: &mut Report) {
     Scope::new(&task.params, None).check_arrays(&texts, report);
     for text in &texts {
         CONTEXT.iter().for_each(|family| family.check(text, report));
+    }
+    for text in texts.iter().chain(&texts::unseen_by_webhook(task, at)) {
+        incomplete::check(text, report);
     }
 }
 

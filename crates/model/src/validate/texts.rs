@@ -144,6 +144,33 @@ pub(super) fn of_steps<'a>(task: &'a TaskSpec, at: &FieldPath) -> Vec<Text<'a>> 
     each(&task.steps, at, "steps").fold(texts, |texts, (step, at)| texts.step(step, &at)).0
 }
 
+/// The other texts of a task in which variables are replaced: those of its sidecars, and its steps'
+/// conditions, params and output files.
+pub(super) fn unseen_by_webhook<'a>(task: &'a TaskSpec, at: &FieldPath) -> Vec<Text<'a>> {
+    let mut texts = Texts::default();
+    for (step, at) in each(&task.steps, at, "steps") {
+        texts = texts.params(&step.params, &at);
+        for (when, at) in each(&step.when, &at, "when") {
+            texts = texts.comparison(when, &at).fields(&at, &[("cel", &when.cel)]);
+        }
+        for (field, output) in
+            [("stdoutConfig", &step.stdout_config), ("stderrConfig", &step.stderr_config)]
+        {
+            if let Some(output) = output {
+                texts = texts.fields(&at.field(field), &[("path", &output.path)]);
+            }
+        }
+    }
+    for (sidecar, at) in each(&task.sidecars, at, "sidecars") {
+        texts = texts
+            .fields(&at, &[("script", &sidecar.script), ("workingDir", &sidecar.working_dir)])
+            .process(&sidecar.command, &sidecar.args, &at)
+            .env(&sidecar.env, &at)
+            .mounts(&sidecar.volume_mounts, &at);
+    }
+    texts.0
+}
+
 /// The texts of a step action, but for its script, where no param is allowed.
 pub(super) fn of_step_action<'a>(action: &'a StepActionSpec, at: &FieldPath) -> Vec<Text<'a>> {
     let texts = Texts::default()

@@ -49,5 +49,5 @@ macro_rules! files {
 
 files! {
     syntax headers fields versions metadata config tasks steps variables conditions step_actions
-    pipelines pipeline_variables task_runs pipeline_runs
+    pipelines pipeline_variables task_runs pipeline_runs incomplete_variables
 }

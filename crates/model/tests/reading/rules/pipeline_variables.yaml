@@ -28,6 +28,7 @@ spec:
     - {input: $(params.word), operator: in, values: ["$(params.list[*])"]}
     - {input: $(params.list), operator: in, values: [a]} # error: is of type array
     - {input: a, operator: in, values: [$(params.list)]} # error: not isolated with `[*]`
+    - {input: $(whoami), operator: in, values: [$(tt.params.user)]}
     - cel: "'$(tasks.status)' == 'a'" # error: execution status
     params:
     - {name: a, value: "$(params.list[*])"}
@@ -38,7 +39,12 @@ spec:
     - {name: f, value: $(params.list)} # error: not isolated
     - {name: g, value: $(params.repo)} # error: is of type object
     - {name: h, value: $(params.repo.uri)} # error: did you mean `url`?
-    - {name: i, value: $(date)} # error: invalid variable reference `$(date)` | ${VAR}
+    - {name: i, value: $(shell.word)} # error: invalid variable reference `$(shell.word)` | ${VAR}
+    - {name: shell, value: $(date) $(HOME)}
+    - {name: triggers, value: $(tt.params.rev)}
+    - {name: slip, value: $(tt.parms.rev)} # error: `tt` is no prefix
+    - {name: for-the-task, value: $(credentials.path) $(step.results.a.path) $(results.a.path)}
+    - {name: bare, value: $(workspaces.out)} # warning: write `$(workspaces.out.path)`
     - {name: j, value: $(param.word)} # error: did you mean `params`?
     - {name: k, value: $(tasks.biuld.results.a)} # error: did you mean `build`?
     - {name: l, value: $(tasks.nested.results.a)} # error: runs a pipeline
