@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use granit_parser::{Event, ScalarStyle, ScanError, Tag};
+use granit_parser::{ErrorKind, Event, ScalarStyle, ScanError, Tag};
 
 use super::dialect::{Adapted, MAX_BYTES_PARSED};
 use super::mapping::{Key, Mapping};
@@ -71,6 +71,7 @@ impl<'a> Builder<'a> {
             self.stream.diagnostics.push(error);
         }
         if self.values > MAX_VALUES || self.alias_weight > MAX_ALIAS_WEIGHT {
+            self.stream.is_past_limit = true;
             return ControlFlow::Break(());
         }
         ControlFlow::Continue(())
@@ -93,6 +94,8 @@ impl<'a> Builder<'a> {
             fault = self.events(&text, part.start)?;
         }
         self.stream.is_malformed |= fault.is_some();
+        self.stream.is_past_limit |=
+            matches!(fault.as_ref().map(ScanError::kind), Some(ErrorKind::RecursionLimitExceeded));
         fault.map_or(Ok(()), |fault| Err(syntax::explain(self.source, part, &fault)))
     }
 
@@ -181,6 +184,7 @@ impl<'a> Builder<'a> {
                 .help("repeat less, or split the file up"));
         }
         if self.open.len() + extent.depth > MAX_DEPTH {
+            self.stream.is_past_limit = true;
             return Err(syntax::too_deep(self.source, span));
         }
         self.end = span.end;
@@ -194,6 +198,7 @@ impl<'a> Builder<'a> {
         span: Range<usize>,
     ) -> Result<(), Diagnostic> {
         if self.open.len() == MAX_DEPTH {
+            self.stream.is_past_limit = true;
             return Err(syntax::too_deep(self.source, span));
         }
         let extent = Extent { weight: VALUE_WEIGHT, depth: 1 };

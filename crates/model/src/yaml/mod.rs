@@ -30,6 +30,8 @@ pub struct Stream {
     pub diagnostics: Vec<Diagnostic>,
     /// Whether some part is no YAML at all, and not just YAML that Kubernetes cannot take.
     pub is_malformed: bool,
+    /// Whether the file passed a limit on its size or depth, so that some of it was not read.
+    pub is_past_limit: bool,
 }
 
 impl Stream {
