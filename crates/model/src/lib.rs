@@ -49,7 +49,9 @@ pub use matrix::Combination;
 pub use merge::merge_resources;
 pub use problem::{FieldPath, Problem, Segment, suggest};
 pub use quantity::magnitude;
-pub use read::{Document, Reading, Resource, read, read_node, read_stream, read_under};
+pub use read::{
+    Document, ObjectId, Reading, Refused, Resource, read, read_node, read_stream, read_under,
+};
 pub use source::Source;
 pub use types::*;
 

@@ -3,7 +3,7 @@
 use super::Version;
 use crate::diagnostic::{WRONG_CASE, quote};
 use crate::yaml::{Content, Node};
-use crate::{Diagnostic, Kind, Source};
+use crate::{Diagnostic, Kind, Source, suggest};
 
 const GROUP: &str = "tekton.dev";
 
@@ -63,6 +63,17 @@ fn find<T: Copy>(table: &[(&str, T)], kind: &str) -> Option<T> {
 fn is_near(written: &str, name: &str) -> bool {
     written.len().abs_diff(name.len()) <= 2
         && strsim::osa_distance(&written.to_lowercase(), &name.to_lowercase()) <= 2
+}
+
+/// The kind that `written` stands for, or is a slip for. One that is like none of ours stays as it is.
+pub(super) fn intended_kind(written: &str) -> &str {
+    let tekton = TEKTON_KINDS.iter().map(|(name, _)| *name);
+    let core = CORE_KINDS.iter().map(|(name, _)| *name);
+    match written {
+        "ClusterTask" => "Task",
+        _ if find(&REMOVED_KINDS, written).is_some() => written,
+        _ => suggest(written, tekton.chain(core)).unwrap_or(written),
+    }
 }
 
 pub(super) fn identify(

@@ -8,6 +8,7 @@ mod decode;
 mod document;
 mod identify;
 mod mismatch;
+mod refused;
 mod versions;
 
 use std::collections::HashSet;
@@ -16,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 pub use document::{Document, Resource};
 use identify::{CoreKind, Header, Identity};
+pub use refused::{ObjectId, Refused};
 use versions::Version;
 pub(crate) use versions::records;
 
@@ -36,6 +38,8 @@ const MAX_DIAGNOSTICS: usize = 1000;
 pub struct Reading {
     /// The documents that have no error, in order. The items of a `List` count as documents.
     pub documents: Vec<Document>,
+    /// The other documents, each with its errors.
+    pub refused: Vec<Refused>,
     /// Errors and warnings, in the order of their places; at most 1,000 of each.
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -70,7 +74,8 @@ pub fn read_stream(
     defaults: &Defaults,
     features: &Features,
 ) -> Reading {
-    let mut reading = Reading { documents: Vec::new(), diagnostics: stream.diagnostics };
+    let refused = Refused::malformed(source, &stream);
+    let mut reading = Reading { documents: Vec::new(), refused, diagnostics: stream.diagnostics };
     for node in stream.documents {
         add(&mut reading, source, node, None, (defaults, features));
     }
@@ -78,6 +83,7 @@ pub fn read_stream(
     let mut seen = HashSet::new();
     reading.diagnostics.retain(|found| seen.insert((found.span.clone(), found.message.clone())));
     reading.diagnostics.sort_by_key(|found| found.span.start);
+    reading.refused.sort_by_key(|refused| refused.errors.first().map(|error| error.span.start));
     let (mut errors, mut warnings) = (0, 0);
     reading.diagnostics.retain(|found| {
         let count = if found.is_error() { &mut errors } else { &mut warnings };
@@ -108,6 +114,8 @@ fn add(
     let (forgives, found) = (features.forgives, Vec::new());
     let mut reader = Reader { source, version: Version::V1, is_secret: false, forgives, found };
     let mut report = Report::default();
+    // Reading takes the header out of the tree.
+    let id = ObjectId::of(&node, implied);
     let resource = match identify::identify(source, &node, implied) {
         Ok(Identity::List(implied)) => {
             for item in node.get("items").map(Node::items).unwrap_or_default() {
@@ -128,7 +136,10 @@ fn add(
             Some(Resource::Other { api_version, kind, name: name.unwrap_or_default().to_owned() })
         }
         Ok(Identity::NotAnObject) => Some(Resource::NotAnObject),
-        Err(error) => return reading.diagnostics.push(error),
+        Err(error) => {
+            reader.found.push(error);
+            None
+        }
     };
     if let Some(resource) = resource {
         validate::gates::check(&resource, defaults, features, &mut report);
@@ -139,6 +150,9 @@ fn add(
         }
     }
     reader.found.iter_mut().for_each(|found| found.sensitive |= reader.is_secret);
+    if reader.has_errors() {
+        reading.refused.push(Refused::new(id, &reader.found));
+    }
     reading.diagnostics.append(&mut reader.found);
 }
 
