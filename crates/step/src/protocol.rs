@@ -1,6 +1,6 @@
 //! What a step is told, and what it reports.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,10 @@ pub struct Instructions {
     pub when: Vec<Guard>,
     /// The names of the step's own results.
     pub step_results: Vec<String>,
+    /// The results of other steps that this one refers to, and that are declared as strings. Each is
+    /// a step's name and a result's.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub string_results: BTreeSet<(String, String)>,
     /// The names of the task's results that are written to files.
     pub task_results: Vec<String>,
     /// The Secrets to turn into git and Docker files, in the service account's order.

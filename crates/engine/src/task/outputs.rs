@@ -1,14 +1,17 @@
 //! The results and artifacts that an attempt's steps left.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tekrun_model::variables::{Reference, ResultRef};
+use serde::de::IgnoredAny;
+use tekrun_model::kubernetes::EnvVar;
+use tekrun_model::variables::{Reference, ResultOwner, ResultRef, Template};
 use tekrun_model::{
-    Artifact, Artifacts, RunResult, TaskResult, TaskRunStatus, TaskSpec, Value, ValueType,
+    Artifact, Artifacts, RunResult, Step, TaskResult, TaskRunStatus, TaskSpec, Value, ValueType,
 };
 use tekrun_step::{MAX_RESULT_BYTES, Report};
 
 use super::Observed;
+use super::resolve::step_name;
 use crate::invalid::quoted;
 
 /// A string is taken as it is written. Anything else, also a step's result with no type, is JSON,
@@ -19,6 +22,27 @@ fn result(name: &str, declared: Option<ValueType>, text: &str) -> RunResult {
         Some(ValueType::Array | ValueType::Object) | None => Value::from_result_text(text),
     };
     RunResult { name: name.to_owned(), r#type: value.value_type(), value }
+}
+
+/// The results of the type string that `reader` takes from other steps, by step and name. The pod
+/// template's variables are the step's too.
+pub(super) fn string_results(
+    spec: &TaskSpec,
+    reader: &Step,
+    pod_env: &[EnvVar],
+) -> BTreeSet<(String, String)> {
+    let texts = [reader.texts(), pod_env.to_vec().texts()].concat();
+    let is_string = |used: &ResultRef| {
+        let mut steps = spec.steps.iter().enumerate();
+        let writer = steps.find(|(index, step)| step_name(step, *index) == used.name);
+        let mut declared = writer.into_iter().flat_map(|(_, step)| &step.results);
+        declared
+            .any(|result| result.name == used.result && result.r#type == Some(ValueType::String))
+    };
+    let used = texts.iter().flat_map(|text| ResultRef::all_in(text));
+    used.filter(|used| used.owner == ResultOwner::Step && is_string(used))
+        .map(|used| (used.name, used.result))
+        .collect()
 }
 
 /// Puts results and artifacts into the status, and says which are not as the task declared them.
@@ -52,14 +76,15 @@ pub(super) fn collect(
         (state.inputs, state.outputs) = (own.inputs, own.outputs);
     }
     for declared in &spec.results {
-        let found = match &declared.value {
-            Some(value) => from_step(status, spec, value),
-            None => written.get(&declared.name).map(|text| result("", declared.r#type, text)),
+        let source = match &declared.value {
+            Some(value) => from_step(spec, observed, value),
+            None => written.get(&declared.name).map(|text| (declared.r#type, text.as_str())),
         };
-        let Some(found) = found else { continue };
-        problems.extend(misfit(declared, &found.value));
+        let Some((read_as, text)) = source else { continue };
+        let found = result(&declared.name, read_as, text);
+        problems.extend(misfit(declared, text, &found.value));
         if found.r#type == declared.r#type.unwrap_or_default() {
-            status.results.push(RunResult { name: declared.name.clone(), ..found });
+            status.results.push(found);
         }
     }
     problems.extend(oversize(status));
@@ -80,19 +105,31 @@ fn oversize(status: &mut TaskRunStatus) -> Option<String> {
     })
 }
 
-/// The step result that `$(steps.STEP.results.NAME)` names.
-fn from_step(status: &TaskRunStatus, spec: &TaskSpec, value: &Value) -> Option<RunResult> {
+/// The declared type and the text of the step result that `$(steps.STEP.results.NAME)` names.
+fn from_step<'a>(
+    spec: &TaskSpec,
+    observed: &'a Observed,
+    value: &Value,
+) -> Option<(Option<ValueType>, &'a str)> {
     let reference = ResultRef::parse(&Reference::alone(value.as_str()?)?)?;
     let index = spec.steps.iter().position(|step| step.name == reference.name)?;
-    status.steps.get(index)?.results.iter().find(|it| it.name == reference.result).cloned()
+    let declared = spec.steps[index].results.iter().find(|own| own.name == reference.result)?;
+    let (_, report) = observed.steps.get(index)?.ended.as_ref()?;
+    Some((declared.r#type, report.step_results.get(&declared.name)?))
 }
 
-fn misfit(declared: &TaskResult, value: &Value) -> Option<String> {
+/// What is wrong with a result whose `text` reads as `value`.
+fn misfit(declared: &TaskResult, text: &str, value: &Value) -> Option<String> {
     let (name, wanted) = (&declared.name, declared.r#type.unwrap_or_default());
     let found = value.value_type();
     if found != wanted {
+        // An error of syntax gives a position, and quotes none of the text.
+        let fault = match serde_json::from_str::<IgnoredAny>(text) {
+            Err(error) => format!("is not valid JSON: {error}"),
+            Ok(_) => format!("reads as {found}"),
+        };
         return Some(format!(
-            "the result `{name}` is declared with the type {wanted}, but reads as {found}\n\
+            "the result `{name}` is declared with the type {wanted}, but {fault}\n\
              write an array or object as JSON that holds only strings"
         ));
     }

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use serde::{Deserialize, Serialize};
 
 use super::{Root, go};
-use crate::{MAX_RESULT_BYTES, layout};
+use crate::{Instructions, MAX_RESULT_BYTES, layout};
 
 const OPENING: &str = "$(steps.";
 
@@ -67,30 +67,35 @@ impl<'a> Reference<'a> {
         Some(Self { text, step, section, name, kind })
     }
 
-    pub(super) fn resolve(&self, root: &Root) -> Result<Replacement, Unresolved> {
+    /// `reader` is the step in which the reference stands.
+    pub(super) fn resolve(
+        &self,
+        root: &Root,
+        reader: &Instructions,
+    ) -> Result<Replacement, Unresolved> {
         match self.kind {
-            Kind::Results => self.result(root),
+            Kind::Results => self.result(root, reader),
             Kind::Artifacts => self.artifact(root).map(Replacement::Text),
         }
     }
 
-    /// A value of another type than the reference asks for counts as empty, as in Tekton.
-    fn result(&self, root: &Root) -> Result<Replacement, Unresolved> {
-        let load = |name| {
-            let text = self.read(root, &layout::step_result(self.step, name))?;
-            Ok(ResultValue::parse(text))
-        };
+    /// A key of what is no object, and the items of what is no array, count as empty, as in Tekton.
+    fn result(&self, root: &Root, reader: &Instructions) -> Result<Replacement, Unresolved> {
+        let load = |name| self.read(root, &layout::step_result(self.step, name));
         if let Some((name, key)) = self.name.split_once('.') {
             if key.contains('.') {
                 return Err(self.tolerated("an object's keys do not nest"));
             }
-            return Ok(Replacement::Text(load(name)?.object.remove(key).unwrap_or_default()));
+            return Ok(Replacement::Text(entry(&load(name)?, key)));
         }
         let Some((name, index)) = self.name.strip_suffix(']').and_then(|name| name.split_once('['))
         else {
-            return Ok(Replacement::Text(load(self.name)?.text));
+            let text = load(self.name)?;
+            let result = (self.step.to_owned(), self.name.to_owned());
+            let is_string = reader.string_results.contains(&result);
+            return Ok(Replacement::Text(if is_string { text } else { unquoted(text) }));
         };
-        let items = load(name)?.array;
+        let items = items(&load(name)?);
         match index {
             "*" if items.is_empty() => Ok(Replacement::Text(String::new())),
             "*" => Ok(Replacement::Items(items)),
@@ -131,33 +136,23 @@ impl<'a> Reference<'a> {
     }
 }
 
-/// A result, typed by its text alone: the form that fits is set, and the others are empty.
-#[derive(Default)]
-struct ResultValue {
-    text: String,
-    array: Vec<String>,
-    object: BTreeMap<String, String>,
+/// A JSON string, for which Go also takes `null` and reads it as empty.
+type GoString = Option<String>;
+
+/// Tekton reads a result that has no type as JSON, so one that is a JSON string loses its quotes.
+fn unquoted(text: String) -> String {
+    serde_json::from_str(&text).map_or(text, GoString::unwrap_or_default)
 }
 
-impl ResultValue {
-    /// Go reads a JSON `null` as an empty string.
-    fn parse(text: String) -> Self {
-        type Item = Option<String>;
-        let mut value = Self::default();
-        if text.starts_with('[')
-            && let Ok(items) = serde_json::from_str::<Vec<Item>>(&text)
-        {
-            value.array = items.into_iter().map(Item::unwrap_or_default).collect();
-        } else if text.starts_with('{')
-            && let Ok(entries) = serde_json::from_str::<BTreeMap<String, Item>>(&text)
-        {
-            value.object =
-                entries.into_iter().filter_map(|(key, item)| Some((key, item?))).collect();
-        } else {
-            value.text = serde_json::from_str(&text).map_or(text, Item::unwrap_or_default);
-        }
-        value
-    }
+fn items(text: &str) -> Vec<String> {
+    let items = serde_json::from_str::<Vec<GoString>>(text).ok().filter(|_| text.starts_with('['));
+    items.into_iter().flatten().map(GoString::unwrap_or_default).collect()
+}
+
+fn entry(text: &str, key: &str) -> String {
+    let entries = serde_json::from_str::<BTreeMap<String, GoString>>(text).ok();
+    let entries = entries.filter(|_| text.starts_with('{'));
+    entries.and_then(|mut entries| entries.remove(key)?).unwrap_or_default()
 }
 
 // The aliases are what a Go program writes without tags, and Tekton reads in any letter case.

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::references::{Kind, Reference, Replacement, Unresolved};
 use super::{Failure, Root, warn};
-use crate::{Guard, Process, layout};
+use crate::{Guard, Instructions, Process, layout};
 
 /// The most that one pass may add to a step, which is more than Linux lets a command be given.
 const MAX_GROWTH: usize = 16 << 20;
@@ -15,13 +15,13 @@ const MAX_GROWTH: usize = 16 << 20;
 /// written. Tasks rely on that to guard a step by the result of one that may have been skipped.
 pub(super) fn apply(
     root: &Root,
-    step: &str,
+    step: &Instructions,
     process: &mut Process,
     when: &mut [Guard],
 ) -> Result<(), Failure> {
-    let pass = |kind| Pass { root, kind, room: MAX_GROWTH };
+    let pass = |kind| Pass { root, step, kind, room: MAX_GROWTH };
     settle(pass(Kind::Results).results(process, when))?;
-    settle(pass(Kind::Artifacts).artifacts(process, step))
+    settle(pass(Kind::Artifacts).artifacts(process))
 }
 
 fn settle(outcome: Result<(), Unresolved>) -> Result<(), Failure> {
@@ -35,6 +35,7 @@ fn settle(outcome: Result<(), Unresolved>) -> Result<(), Failure> {
 
 struct Pass<'a> {
     root: &'a Root,
+    step: &'a Instructions,
     kind: Kind,
     room: usize,
 }
@@ -55,11 +56,11 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn artifacts(&mut self, process: &mut Process, step: &str) -> Result<(), Unresolved> {
+    fn artifacts(&mut self, process: &mut Process) -> Result<(), Unresolved> {
         let is_script = self.root.is_script(process);
         match process.argv.as_mut_slice() {
             // Tekton looks into a script only if it has no arguments.
-            [script] if is_script => self.script(script, step)?,
+            [script] if is_script => self.script(script)?,
             _ => process.argv = self.list(&process.argv)?,
         }
         self.env(process)
@@ -73,12 +74,12 @@ impl Pass<'_> {
     }
 
     /// Scripts are read-only, so `path` is turned to a copy if the text changes.
-    fn script(&mut self, path: &mut String, step: &str) -> Result<(), Unresolved> {
+    fn script(&mut self, path: &mut String) -> Result<(), Unresolved> {
         // Starting a script that cannot be read gives the better diagnosis.
         let Ok(original) = fs::read_to_string(&*path) else { return Ok(()) };
         let replaced = self.text(&original)?;
         if replaced != original {
-            let copy = format!("{}/script", layout::status(step));
+            let copy = format!("{}/script", layout::status(&self.step.name));
             (self.root.write_public(&copy, &replaced, 0o755))
                 .map_err(|failure| Unresolved::Fatal(failure.0))?;
             *path = self.root.path(&copy);
@@ -127,7 +128,7 @@ impl Pass<'_> {
     }
 
     fn resolve(&mut self, reference: &Reference<'_>) -> Result<Replacement, Unresolved> {
-        let replacement = reference.resolve(self.root)?;
+        let replacement = reference.resolve(self.root, self.step)?;
         let size = match &replacement {
             Replacement::Text(text) => text.len(),
             Replacement::Items(items) => items.iter().map(|item| item.len() + 1).sum(),
