@@ -73,7 +73,7 @@ impl Step<'_> {
 
         let script = self.root.is_script(&process);
         let mut when = self.instructions.when.clone();
-        substitute::apply(&self.root, name, &mut process, &mut when)?;
+        substitute::apply(&self.root, self.instructions, &mut process, &mut when)?;
         if !all_hold(&when)? {
             return Ok(Ending::Skipped);
         }

@@ -6,6 +6,7 @@ use tekrun_step::{Credential, Instructions, layout};
 
 use super::{PlannedStep, internal, resources};
 use crate::guard::guard;
+use crate::task::outputs::string_results;
 use crate::task::resolve::{Resolved, step_name};
 
 pub(super) struct Builder<'a> {
@@ -71,6 +72,7 @@ impl Builder<'_> {
             stderr_path: path(&step.stderr_config),
             when: step.when.iter().map(guard).collect(),
             step_results: step.results.iter().map(|result| result.name.clone()).collect(),
+            string_results: string_results(&self.resolved.spec, step, &self.pod_env),
             task_results: from_files.map(|result| result.name.clone()).collect(),
             credentials: self.credentials.to_vec(),
             emulated: None,
