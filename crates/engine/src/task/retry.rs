@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 use std::mem;
 
 use tekrun_diagnosis::Loss;
-use tekrun_model::{FieldPath, Metadata, Problem, TaskRun, TaskRunRequest, TaskRunStatus, Verdict};
+use tekrun_model::{
+    FieldPath, Metadata, Problem, StepState, TaskRun, TaskRunRequest, TaskRunStatus, Verdict,
+};
 
 use crate::Status;
 use crate::labels::{INFRA_RETRIES, status as recorded};
+use crate::reason::task;
 
-/// A run that got no pod is not retried past this, as nothing changes between such attempts.
+/// A run whose steps cannot start is not retried past this, as nothing changes between such attempts.
 const MAX_FUTILE_RETRIES: usize = 100;
 /// How often a pod that started no step is replaced.
 const MAX_REPLACEMENTS: usize = 3;
@@ -28,6 +31,18 @@ pub(super) fn infra_retries(run: &TaskRun) -> Result<usize, Problem> {
     })
 }
 
+/// Whether a failed attempt had no pod, or one that could not be set up.
+fn is_futile(attempt: &TaskRunStatus) -> bool {
+    let set_up_failures = [task::CONTAINER_CONFIG_ERROR, task::IMAGE_PULL_FAILED];
+    // A step that is cut short before its turn ends at once, with the reason of the attempt.
+    let has_started = |step: &StepState| {
+        step.terminated.as_ref().is_some_and(|ended| {
+            step.termination_reason != attempt.reason() || ended.started_at != ended.finished_at
+        })
+    };
+    set_up_failures.contains(&attempt.reason()) || !attempt.steps.iter().any(has_started)
+}
+
 /// Files a failed attempt away and leaves the status clear for the next, if there is to be one.
 pub(super) fn begin_next(run: &mut TaskRun) {
     let was_lost = |attempt: &&TaskRunStatus| attempt.annotations.contains_key(recorded::LOSS);
@@ -37,7 +52,7 @@ pub(super) fn begin_next(run: &mut TaskRun) {
     if run.status.verdict() == Verdict::Failed
         && run.spec.status != Some(TaskRunRequest::Cancelled)
         && earlier.len() < usize::try_from(run.spec.retries).unwrap_or(0) + excused
-        && (earlier.len() < MAX_FUTILE_RETRIES || !run.status.pod_name.is_empty())
+        && (earlier.len() < MAX_FUTILE_RETRIES || !is_futile(&run.status))
     {
         // Each copy may be as large as variables can make it, and such attempts come all at once.
         if !earlier.is_empty() && run.status.pod_name.is_empty() {

@@ -178,3 +178,30 @@ fn an_interrupted_run_ends_with_its_steps() {
         (vec!["run Interrupted".into()], vec!["obey 1 Interrupted".into()])
     );
 }
+
+#[test]
+fn only_attempts_that_start_a_step_go_past_100_retries() {
+    let attempts = |observe: &dyn Fn(&mut Observed)| {
+        let mut world = load("TaskRun", "{retries: 150, taskRef: {name: obey}}");
+        world.advance_task("run", None, false);
+        while !world.is_done() {
+            let mut observed =
+                Observed::new(&world.pods[&world.task_run("run").status.pod_name].plan);
+            observe(&mut observed);
+            world.advance_task("run", Some(&observed), false);
+        }
+        world.pods.len()
+    };
+    for cause in [
+        Cause::MissingObject { kind: "Secret".into(), name: "gh".into() },
+        Cause::Machine { problem: "the disk is full".into() },
+    ] {
+        assert_eq!(
+            attempts(&|observed| observed.obstacle = Some(cause.clone().into())),
+            101,
+            "{cause}"
+        );
+    }
+    let failed = (jiff::Timestamp::UNIX_EPOCH, tekrun_step::Ending::Exited(1).into());
+    assert_eq!(attempts(&|observed| observed.steps[0].ended = Some(failed.clone())), 151);
+}
