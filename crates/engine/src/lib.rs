@@ -7,6 +7,7 @@
 
 mod catalog;
 mod claims;
+mod dependencies;
 mod guard;
 mod invalid;
 pub mod labels;
@@ -21,6 +22,7 @@ mod settings;
 pub mod task;
 
 pub use catalog::{Answer, Catalog, Fetched, Found, Pin, Request, Unresolved, Wanted, is_newborn};
+pub use dependencies::{Dependencies, Dependency, Need, ObjectKind};
 pub use invalid::Invalid;
 pub use run::{Run, Status};
 pub use settings::Settings;

@@ -2,9 +2,10 @@
 
 use jiff::SignedDuration;
 use tekrun_diagnosis::Platform;
+use tekrun_model::config::{self, Effect};
 use tekrun_model::{Defaults, Features};
 
-/// Tekton's settings and tekrun's own. Local runs use the default ones.
+/// Tekton's settings and tekrun's own.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Settings {
@@ -16,6 +17,8 @@ pub struct Settings {
     pub node_loss_grace: SignedDuration,
     /// The platforms of nodes that an autoscaler can add.
     pub extra_platforms: Vec<Platform>,
+    /// Whether the same pipelines are also run by Tekton's own controller, which has lower limits.
+    pub targets_tekton: bool,
 }
 
 impl Default for Settings {
@@ -25,6 +28,18 @@ impl Default for Settings {
             features: Features::default(),
             node_loss_grace: SignedDuration::from_secs(30),
             extra_platforms: Vec::new(),
+            targets_tekton: false,
+        }
+    }
+}
+
+impl Settings {
+    /// Takes one key of `config-defaults` or `feature-flags`. A value that is wrong changes nothing.
+    pub fn set(&mut self, config_map: &str, key: &str, value: &str) -> Result<Effect, String> {
+        match config_map {
+            config::DEFAULTS => self.defaults.set(key, value),
+            config::FEATURE_FLAGS => self.features.set(key, value),
+            _ => Ok(Effect::Unknown),
         }
     }
 }

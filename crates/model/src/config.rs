@@ -1,19 +1,35 @@
 //! The keys of Tekton's ConfigMaps `config-defaults` and `feature-flags`.
 
+use std::collections::BTreeMap;
+
 use jiff::SignedDuration;
 
 use crate::read::read_value;
 use crate::{Defaults, Duration, Features, Stability};
 
+/// The ConfigMap of Tekton's defaults.
+pub const DEFAULTS: &str = "config-defaults";
+/// The ConfigMap of Tekton's feature flags.
+pub const FEATURE_FLAGS: &str = "feature-flags";
+/// The namespace in which those two count.
+pub const NAMESPACE: &str = "tekton-pipelines";
+
 /// What came of a key whose value is not wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// It is followed, or asks for nothing that tekrun does differently.
+    /// It is followed.
     Followed,
+    /// It is about nodes, or about a controller's own workings, and so changes no local run.
+    NotLocal,
     /// It asks for something that tekrun does not do, as this says.
     Unmet(&'static str),
     /// There is no such key.
     Unknown,
+}
+
+/// The entries of a ConfigMap that are settings. Tekton's document themselves under `_example`.
+pub fn entries(data: &BTreeMap<String, String>) -> impl Iterator<Item = (&String, &String)> {
+    data.iter().filter(|(key, _)| !key.starts_with('_'))
 }
 
 /// Go's spellings of a truth value.
@@ -74,12 +90,15 @@ impl Defaults {
             "default-forbidden-env" => self.forbidden_env = words(value),
             "default-imagepullbackoff-timeout" => {
                 self.image_pull_backoff_timeout = length_of_time(value)?;
+                return Ok(Effect::NotLocal);
             }
             "default-create-container-error-timeout" => {
                 self.create_container_error_timeout = length_of_time(value)?;
+                return Ok(Effect::NotLocal);
             }
             "default-maximum-resolution-timeout" => {
-                self.resolution_timeout = length_of_time(value)?
+                self.resolution_timeout = length_of_time(value)?;
+                return Ok(Effect::NotLocal);
             }
             "default-cloud-events-sink" => {
                 return Ok(unmet_if(!value.is_empty(), "tekrun sends no CloudEvents"));
@@ -87,10 +106,10 @@ impl Defaults {
             "default-resolver-type" => {
                 return Ok(unmet_if(!value.is_empty(), "a reference has to name its resolver"));
             }
-            "default-service-account"
-            | "default-affinity-assistant-pod-template"
+            "default-service-account" => {}
+            "default-affinity-assistant-pod-template"
             | "default-sidecar-log-polling-interval"
-            | "default-step-ref-concurrency-limit" => {}
+            | "default-step-ref-concurrency-limit" => return Ok(Effect::NotLocal),
             _ => return Ok(Effect::Unknown),
         }
         Ok(Effect::Followed)
@@ -116,7 +135,10 @@ impl Features {
                 self.no_inline_specs = named.collect::<Result<_, _>>()?;
             }
             "await-sidecar-readiness" => self.await_sidecars = switch(value)?,
-            "keep-pod-on-cancel" => self.keep_pod_on_cancel = switch(value)?,
+            "keep-pod-on-cancel" => {
+                self.keep_pod_on_cancel = switch(value)?;
+                return Ok(Effect::NotLocal);
+            }
             "disable-creds-init" => self.credentials = !switch(value)?,
             "require-git-ssh-secret-known-hosts" => self.require_known_hosts = switch(value)?,
             "enable-provenance-in-status" => self.provenance = switch(value)?,
@@ -136,12 +158,20 @@ impl Features {
                 let mode = choice(value, &modes.map(|mode| (mode, mode)))?;
                 self.coschedule = mode != "disabled";
                 let unmet = "only tasks that share a claim are kept on one node";
-                return Ok(unmet_if(mode.contains("pipelinerun"), unmet));
+                let is_unmet = mode.contains("pipelinerun");
+                return Ok(if is_unmet { Effect::Unmet(unmet) } else { Effect::NotLocal });
+            }
+            // These two change nothing in a run, so no value of theirs is refused.
+            "results-from" => {
+                self.results_in_logs = value.eq_ignore_ascii_case("sidecar-logs");
+                return Ok(Effect::NotLocal);
+            }
+            "max-result-size" => {
+                self.max_result_size = value.parse().unwrap_or(self.max_result_size);
+                return Ok(Effect::NotLocal);
             }
             "running-in-environment-with-injected-sidecars"
             | "send-cloudevents-for-runs"
-            | "results-from"
-            | "max-result-size"
             | "set-security-context"
             | "set-security-context-read-only-root-filesystem"
             | "disable-affinity-assistant"
@@ -151,7 +181,7 @@ impl Features {
             | "enable-wait-exponential-backoff"
             | "enable-termination-message-compression"
             | "enable-tekton-oci-bundles"
-            | "enable-informer-cache-transforms" => {}
+            | "enable-informer-cache-transforms" => return Ok(Effect::NotLocal),
             _ => return Ok(Effect::Unknown),
         }
         Ok(Effect::Followed)

@@ -56,6 +56,10 @@ pub struct Features {
     pub demands_spire: bool,
     /// `trusted-resources-verification-no-match-policy: fail`, another.
     pub demands_verification: bool,
+    /// `results-from: sidecar-logs`. It only tells how large Tekton's controller lets results be.
+    pub results_in_logs: bool,
+    /// `max-result-size`: the bytes that Tekton then allows each result.
+    pub max_result_size: usize,
 }
 
 impl Default for Features {
@@ -75,6 +79,8 @@ impl Default for Features {
             provenance: true,
             demands_spire: false,
             demands_verification: false,
+            results_in_logs: false,
+            max_result_size: 4096,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use tekrun_diagnosis::Platform;
-use tekrun_model::config::{Effect, length_of_time};
+use tekrun_model::config::{Effect, entries, length_of_time};
 
 use super::Settings;
 use crate::names;
@@ -27,15 +27,13 @@ impl Settings {
     pub(crate) fn read(&mut self, name: &str, data: &BTreeMap<String, String>) -> Findings {
         let mut fresh = Self::default();
         let mut findings = Findings::default();
-        // Tekton's ConfigMaps document themselves under `_example`.
-        for (key, value) in data.iter().filter(|(key, _)| !key.starts_with('_')) {
+        for (key, value) in entries(data) {
             let effect = match name {
-                names::DEFAULTS => fresh.engine.defaults.set(key, value),
-                names::FEATURE_FLAGS => fresh.engine.features.set(key, value),
+                names::DEFAULTS | names::FEATURE_FLAGS => fresh.engine.set(name, key, value),
                 _ => fresh.set(key, value.trim(), data),
             };
             match effect {
-                Ok(Effect::Followed) => {}
+                Ok(Effect::Followed | Effect::NotLocal) => {}
                 Ok(Effect::Unmet(what)) => findings.warnings.push(format!("{key}: {what}")),
                 Ok(Effect::Unknown) => {
                     findings.warnings.push(format!("{key}: there is no such setting"))

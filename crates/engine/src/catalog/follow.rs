@@ -131,6 +131,11 @@ impl Catalog {
         self.find(&Target::of_pipeline_run(run, &Room::default())?)
     }
 
+    /// Whether a reference is for a resolver that has not been asked, as when it waits for a result.
+    pub(crate) fn is_unanswered(&self, target: &Target) -> bool {
+        matches!(target, Target::Remote(request) if !self.remote.contains_key(request))
+    }
+
     pub(crate) fn find<T: Definition>(&self, target: &Target) -> Option<Found<'_, T>> {
         match target {
             Target::Named(_, name) => {

@@ -14,7 +14,7 @@ use crate::params::{self, Params};
 use crate::{Run, pipeline};
 
 /// How many nested pipelines of one run are looked into ahead. Each run asks again as it starts.
-const MAX_NESTED: usize = 256;
+pub(crate) const MAX_NESTED: usize = 256;
 /// Nor is one with more params than this looked into, as they may multiply at each level.
 const MAX_PARAM_BYTES: usize = 16 << 10;
 
@@ -144,18 +144,23 @@ impl Catalog {
     }
 }
 
-fn is_heavy(task: &PipelineTask) -> bool {
+pub(crate) fn is_heavy(task: &PipelineTask) -> bool {
     let texts = task.params.iter().flat_map(|param| param.value.strings());
     texts.map(|text| text.len() + 1).sum::<usize>() > MAX_PARAM_BYTES
 }
 
-/// A run that has the references and params of a task's own. What a matrix gives stays open.
-fn likeness(task: &PipelineTask, parent: &ObjectMeta) -> Run {
+/// A task's params, with those of its matrix left as variables.
+pub(crate) fn open_params(task: &PipelineTask) -> Vec<Param> {
     let open = task.matrix_params().map(|Param { name, .. }| Param {
         name: name.clone(),
         value: format!("$(params.{name})").as_str().into(),
     });
-    let params = task.params.iter().cloned().chain(open).collect();
+    task.params.iter().cloned().chain(open).collect()
+}
+
+/// A run that has the references and params of a task's own.
+fn likeness(task: &PipelineTask, parent: &ObjectMeta) -> Run {
+    let params = open_params(task);
     let metadata = ObjectMeta { namespace: parent.namespace.clone(), ..ObjectMeta::default() };
     if task.task_ref.is_some() || task.task_spec.is_some() {
         let task_spec = task.task_spec.as_ref().map(|embedded| embedded.task.clone());

@@ -13,73 +13,80 @@ use crate::invalid::{Origin, quoted};
 use crate::params::{self, Params};
 use crate::reason::pipeline as reason;
 
+/// The checks that failed, in the order in which Tekton makes them. A run fails for the first.
+pub(super) type Failures = Vec<Invalid>;
+
+fn failures(checks: impl IntoIterator<Item = Result<(), Invalid>>) -> Failures {
+    checks.into_iter().filter_map(Result::err).collect()
+}
+
+pub(super) fn first_of(failures: Failures) -> Result<(), Invalid> {
+    failures.into_iter().next().map_or(Ok(()), Err)
+}
+
 /// Checks what the run gives against what the pipeline declares.
 pub(super) fn run_fits_pipeline(
     run: &PipelineRun,
     name: &str,
     spec: &PipelineSpec,
-    given: Params<'_, '_>,
     variables: &Variables,
-) -> Result<(), Invalid> {
+) -> Failures {
     let origin = Origin::run();
-    origin.check(reason::PARAM_MISSING, given.missing(&format!("the pipeline `{name}`")))?;
-    origin.check(reason::PARAM_TYPE_MISMATCH, given.mistyped_for_good())?;
-    origin.check(reason::INVALID_PARAM_VALUE, given.unlisted())?;
-    origin.check(reason::PARAM_KEYS_MISSING, given.incomplete())?;
+    let at = origin.path.field("params");
+    let given = Params { declared: &spec.params, given: &run.spec.params, at: &at };
     let texts: Vec<String> = spec.all_tasks().flat_map(Template::texts).collect();
-    origin.check(reason::PARAM_INDEX_INVALID, params::out_of_range(&texts, variables, given.at))?;
 
     let is_bound = |name: &str| run.spec.workspaces.iter().any(|binding| binding.name == name);
     let unbound = spec.workspaces.iter().filter(|it| !it.optional && !is_bound(&it.name));
-    origin.check(
-        reason::INVALID_WORKSPACE_BINDINGS,
-        unbound.map(|workspace| {
-            let message = format!("the workspace `{}` is required but not bound", workspace.name);
-            Problem::new(origin.path.field("workspaces"), message)
-                .help("bind it under `workspaces`, or make it optional")
-        }),
-    )?;
+    let unbound = unbound.map(|workspace| {
+        let message = format!("the workspace `{}` is required but not bound", workspace.name);
+        Problem::new(origin.path.field("workspaces"), message)
+            .help("bind it under `workspaces`, or make it optional")
+    });
 
     let tasks = || spec.all_tasks().map(|task| &*task.name);
     let targets = run.spec.task_run_specs.iter().map(|entry| &entry.pipeline_task_name).enumerate();
     let strays = targets.filter(|(_, target)| tasks().all(|name| name != *target));
-    origin.check(
-        reason::INVALID_TASK_RUN_SPECS,
-        strays.map(|(index, target)| {
-            let at = origin.path.field("taskRunSpecs").index(index).field("pipelineTaskName");
-            Problem::new(at, format!("the pipeline has no task `{target}`"))
-                .help("remove this entry of `taskRunSpecs`")
-                .suggesting(target, tasks())
-        }),
-    )
+    let strays = strays.map(|(index, target)| {
+        let at = origin.path.field("taskRunSpecs").index(index).field("pipelineTaskName");
+        Problem::new(at, format!("the pipeline has no task `{target}`"))
+            .help("remove this entry of `taskRunSpecs`")
+            .suggesting(target, tasks())
+    });
+    failures([
+        origin.check(reason::PARAM_MISSING, given.missing(&format!("the pipeline `{name}`"))),
+        origin.check(reason::PARAM_TYPE_MISMATCH, given.mistyped_for_good()),
+        origin.check(reason::INVALID_PARAM_VALUE, given.unlisted()),
+        origin.check(reason::PARAM_KEYS_MISSING, given.incomplete()),
+        origin.check(reason::PARAM_INDEX_INVALID, params::out_of_range(&texts, variables, &at)),
+        origin.check(reason::INVALID_WORKSPACE_BINDINGS, unbound),
+        origin.check(reason::INVALID_TASK_RUN_SPECS, strays),
+    ])
 }
 
 /// Checks how the pipeline uses each task. `written` is the pipeline before params were filled in.
-pub(super) fn tasks_fit_pipeline(graph: &Graph, written: &PipelineSpec) -> Result<(), Invalid> {
+pub(super) fn tasks_fit_pipeline(graph: &Graph, written: &PipelineSpec) -> Failures {
     let (origin, nodes) = (&graph.origin, graph.nodes());
-    origin.check(reason::VALIDATION_FAILED, nodes.iter().filter_map(unknown_on_error))?;
-    origin.check(
-        reason::VALIDATION_FAILED,
-        nodes.iter().flat_map(|it| misfit_params(it, &it.task)),
-    )?;
+    let misfits = nodes.iter().flat_map(|node| misfit_params(node, &node.task));
     let enums = nodes.iter().zip(written.all_tasks());
-    origin.check(
-        reason::VALIDATION_FAILED,
-        enums.flat_map(|(it, task)| wider_enums(it, task, written)),
-    )?;
-
+    let enums = enums.flat_map(|(node, task)| wider_enums(node, task, written));
     let of_tasks = nodes.iter().flat_map(|node| {
         node.needs.iter().filter_map(|reference| undeclared_result(graph, reference, &node.at))
     });
-    origin.check(reason::INVALID_TASK_RESULT_REFERENCE, of_tasks)?;
     let of_results = written.results.iter().enumerate().flat_map(|(index, result)| {
         let at = origin.path.field("results").index(index).field("value");
         let all = result.value.strings().into_iter().flat_map(ResultRef::all_in);
         all.filter_map(move |reference| undeclared_result(graph, &reference, &at))
     });
-    origin.check(reason::INVALID_PIPELINE_RESULT_REFERENCE, of_results)?;
     let required = nodes.iter().flat_map(|node| required_but_optional(node, written));
-    origin.check(reason::REQUIRED_WORKSPACE_OPTIONAL, required)
+    failures([
+        origin.check(reason::VALIDATION_FAILED, nodes.iter().filter_map(unknown_on_error)),
+        origin.check(reason::VALIDATION_FAILED, misfits),
+        origin.check(reason::VALIDATION_FAILED, enums),
+        origin.check(reason::INVALID_TASK_RESULT_REFERENCE, of_tasks),
+        origin.check(reason::INVALID_PIPELINE_RESULT_REFERENCE, of_results),
+        origin.check(reason::REQUIRED_WORKSPACE_OPTIONAL, required),
+    ])
 }
 
 fn unknown_on_error(node: &Node) -> Option<Problem> {

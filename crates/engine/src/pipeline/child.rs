@@ -99,7 +99,7 @@ fn display_name(task: &PipelineTask, params: &[Param], room: &Room) -> String {
 }
 
 /// The run's `taskRunSpecs` entry for a task, over its `taskRunTemplate`.
-fn settings(parent: &PipelineRun, task: &PipelineTask) -> PipelineTaskRunSpec {
+pub(super) fn settings(parent: &PipelineRun, task: &PipelineTask) -> PipelineTaskRunSpec {
     let template = &parent.spec.task_run_template;
     let own = parent.spec.task_run_specs.iter().rfind(|it| it.pipeline_task_name == task.name);
     let mut settings = own.cloned().unwrap_or_default();
@@ -113,7 +113,7 @@ fn settings(parent: &PipelineRun, task: &PipelineTask) -> PipelineTaskRunSpec {
 }
 
 /// The task's mappings, and one for each workspace that an embedded task uses without a mapping.
-fn mappings(task: &PipelineTask) -> Vec<WorkspaceMapping> {
+pub(super) fn mappings(task: &PipelineTask) -> Vec<WorkspaceMapping> {
     let mut mappings = task.workspaces.clone();
     for text in task.task_spec.texts() {
         for reference in references(&text) {

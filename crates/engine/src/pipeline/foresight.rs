@@ -1,8 +1,10 @@
 //! What would fail a pipeline, as far as a catalog that may lack some of its Tasks can tell.
 
+use tekrun_model::variables::Room;
 use tekrun_model::{Kind, Metadata, Pipeline, PipelineRun, Problem};
 
-use super::graph::Absent;
+use super::graph::{Absent, interface};
+use super::source::{Known, find_pipeline};
 use super::{Graph, Node, Skips, checks};
 use crate::invalid::Origin;
 use crate::reason::pipeline as reason;
@@ -13,13 +15,45 @@ pub fn check(pipeline: &Pipeline, catalog: &Catalog, settings: &Settings) -> Res
     let origin = Origin::named(Kind::Pipeline, pipeline.metadata.name());
     let graph =
         Graph::of(pipeline.spec.clone(), origin, catalog, Absent::Unknown, &Skips::default())?;
-    checks::tasks_fit_pipeline(&graph, &pipeline.spec)?;
+    checks::first_of(checks::tasks_fit_pipeline(&graph, &pipeline.spec))?;
     check_workspaces(&graph, settings)
 }
 
 /// The same for one run, whose pipeline must be embedded or in the catalog.
 pub fn check_run(run: &PipelineRun, catalog: &Catalog, settings: &Settings) -> Result<(), Invalid> {
     check_workspaces(&Graph::resolve(run, catalog, settings, Absent::Unknown)?, settings)
+}
+
+/// Every mistake in a run that fails for `first`, so that its author can mend them all at once.
+pub fn all_problems(
+    first: Invalid,
+    run: &PipelineRun,
+    catalog: &Catalog,
+    settings: &Settings,
+) -> Vec<Invalid> {
+    let room = &Room::default();
+    let Ok(pipeline) = find_pipeline(run, catalog, room) else { return vec![first] };
+    let known = Known::new(run, &pipeline, room);
+    let mut all = checks::run_fits_pipeline(run, pipeline.name, pipeline.spec, &known.params);
+    let spec = known.pipeline(run, &pipeline, room);
+    let origin = &pipeline.origin;
+    if let Ok(graph) = Graph::of(spec, origin.clone(), catalog, Absent::Unknown, &Skips::of(run)) {
+        let to_run = graph.nodes().iter().filter(|node| node.given.is_none());
+        let missing = to_run.filter_map(|node| interface(&node.task, &node.at, catalog).err());
+        let mut of_tasks: Vec<_> =
+            missing.map(|(reason, problem)| origin.invalid(reason, problem)).collect();
+        of_tasks.extend(checks::tasks_fit_pipeline(&graph, pipeline.spec));
+        of_tasks.extend(check_workspaces(&graph, settings).err());
+        // A param that is still a variable has no value, which is a mistake that is listed already.
+        for invalid in &mut of_tasks {
+            invalid.problems.retain(|problem| !problem.message.contains("$(params."));
+        }
+        all.extend(of_tasks.into_iter().filter(|invalid| !invalid.problems.is_empty()));
+    }
+    if !all.iter().any(|invalid| invalid.problems.iter().any(|one| first.problems.contains(one))) {
+        all.insert(0, first);
+    }
+    all
 }
 
 fn check_workspaces(graph: &Graph, settings: &Settings) -> Result<(), Invalid> {

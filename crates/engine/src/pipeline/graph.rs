@@ -13,7 +13,7 @@ use super::kept::Kept;
 use super::source::{Known, find_pipeline};
 use super::{Skips, checks};
 use crate::invalid::{Origin, quoted};
-use crate::params::{self, Params};
+use crate::params;
 use crate::reason::pipeline as reason;
 use crate::{Catalog, Invalid, Settings, labels, names};
 
@@ -88,9 +88,7 @@ impl Graph {
             (run.status.pipeline_spec.is_some(), Known::new(run, &pipeline, room));
         if !has_started {
             origin.check(reason::VALIDATION_FAILED, written.validate(&origin.path))?;
-            let at = FieldPath::spec().field("params");
-            let given = Params { declared: &written.params, given: &run.spec.params, at: &at };
-            checks::run_fits_pipeline(run, name, written, given, &known.params)?;
+            checks::first_of(checks::run_fits_pipeline(run, name, written, &known.params))?;
             let unresolved =
                 params::unresolved_defaults(&known.unresolved, origin.path.field("params"));
             origin.check(reason::VALIDATION_FAILED, unresolved)?;
@@ -110,7 +108,7 @@ impl Graph {
         let mut graph = Self { bindings, settings, named, source, ..bare };
         Kept::hand_out(run, &mut graph.nodes);
         if !has_started {
-            checks::tasks_fit_pipeline(&graph, written)?;
+            checks::first_of(checks::tasks_fit_pipeline(&graph, written))?;
         }
         Ok(graph)
     }
@@ -218,7 +216,7 @@ fn kind_of_run(task: &PipelineTask) -> Kind {
     }
 }
 
-fn interface(
+pub(super) fn interface(
     task: &PipelineTask,
     at: &FieldPath,
     catalog: &Catalog,

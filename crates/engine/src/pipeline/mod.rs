@@ -3,6 +3,7 @@
 mod checks;
 mod child;
 mod clock;
+mod dependencies;
 mod foresight;
 mod graph;
 mod inputs;
@@ -24,7 +25,8 @@ use jiff::Timestamp;
 use tekrun_model::{Metadata, PipelineRun, PipelineRunRequest, Verdict};
 
 use self::clock::Clock;
-pub use self::foresight::{check, check_run};
+pub(crate) use self::dependencies::add_dependencies;
+pub use self::foresight::{all_problems, check, check_run};
 pub use self::graph::{Graph, Node, foreseen_label};
 pub use self::pins::Pins;
 pub use self::record::{

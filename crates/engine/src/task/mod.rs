@@ -2,6 +2,7 @@
 
 mod credentials;
 mod deferral;
+mod dependencies;
 mod disposal;
 mod guarantees;
 mod observed;
@@ -9,6 +10,7 @@ mod outputs;
 mod plan;
 mod pod_rules;
 mod resolve;
+mod result_size;
 pub(crate) mod retry;
 mod setback;
 mod status;
@@ -20,6 +22,7 @@ use jiff::Timestamp;
 use tekrun_model::{Metadata, TaskRun, TaskRunRequest, Verdict};
 
 pub use deferral::deferral;
+pub(crate) use dependencies::{PodDependencies, dependencies};
 pub use disposal::{Disposal, disposal};
 pub use observed::{Observed, Obstacle, Progress, Setback, Site};
 pub(crate) use outputs::merge as merge_artifacts;
@@ -29,6 +32,7 @@ pub use plan::{
 };
 pub use resolve::check;
 pub(crate) use resolve::context;
+pub use result_size::too_large_for_tekton;
 pub use setback::{await_reference, hold_back};
 pub(crate) use status::cut_short;
 pub use status::is_on_its_way;
