@@ -4,6 +4,7 @@ kind: Task
 metadata:
   name: pass
 spec:
+  workspaces: [{name: s}]
   steps: [{name: pass, image: registry.lab.test/tools:multi, command: ["true"]}]
 ---
 apiVersion: v1
@@ -18,3 +19,4 @@ metadata:
   name: run
 spec:
   taskRef: {name: pass}
+  workspaces: [{name: s, persistentVolumeClaim: {claimName: s}}]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tekrun_engine::pipeline::{self, Children, Graph};
-use tekrun_engine::{Catalog, Run, Settings, resume};
+use tekrun_engine::{Catalog, Run, resume};
 use tekrun_model::Metadata;
 use tokio::task::JoinSet;
 
@@ -17,13 +17,14 @@ pub(super) async fn drive(
     run: &mut Run,
     mut inbox: Inbox,
 ) -> Result<(), Error> {
+    let settings = &context.options.settings;
     let (mut graph, mut children, mut running) = (None, Children::new(), JoinSet::new());
     while let Run::Pipeline(state) = run {
-        let graph = graph.get_or_insert_with(|| Graph::new(state, catalog, &Settings::default()));
+        let graph = graph.get_or_insert_with(|| Graph::new(state, catalog, settings));
         let mut decision = pipeline::advance(state, graph.as_ref(), &children, Timestamp::now());
         for child in &mut decision.start {
             identify(child);
-            resume::stamp(child, catalog, &Settings::default());
+            resume::stamp(child, catalog, settings);
         }
         context.save([&*run].into_iter().chain(&decision.start)).await?;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tekrun_engine::{Catalog, Run, Settings, task};
+use tekrun_engine::{Catalog, Run, Status, task};
 use tekrun_model::Metadata;
 
 use super::{Context, Inbox, sleep_until};
@@ -31,19 +31,19 @@ pub(super) async fn drive(
             job = context.jobs.acquire() => break job.ok(),
         }
     };
+    let settings = &context.options.settings;
     let mut attempt: Option<Attempt> = None;
     while let Run::Task(state) = run {
         let observed = attempt.as_mut().map(Attempt::observed);
-        let decision = task::advance(
-            state,
-            catalog,
-            &Settings::default(),
-            observed.as_ref(),
-            Timestamp::now(),
-        );
+        let decision = task::advance(state, catalog, settings, observed.as_ref(), Timestamp::now());
         let number = state.status.retries_status.len();
         if state.spec.debug.is_some() {
             context.warn("breakpoints are ignored: no step pauses".to_owned());
+        }
+        if let Some(observed) = observed.filter(|_| state.status.is_done())
+            && let Some(warning) = task::too_large_for_tekton(state, &observed, settings)
+        {
+            context.warn(warning);
         }
         context.save([&*run]).await?;
 

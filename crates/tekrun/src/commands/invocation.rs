@@ -8,7 +8,7 @@ use std::{fs, io, mem};
 
 use clap::Parser;
 use serde::{Deserialize, Serialize};
-use tekrun_engine::{Catalog, Run, resume};
+use tekrun_engine::{Catalog, Run, Settings, resume};
 use tekrun_local::{Claims, Store};
 use tekrun_model::Metadata;
 use tekrun_resolve::Workbench;
@@ -38,6 +38,7 @@ pub(super) struct Recalled {
     /// With its name and a new UID, and not yet linked to the stored one.
     pub(super) run: Run,
     pub(super) catalog: Arc<Catalog>,
+    pub(super) settings: Settings,
     /// The folders of `-w`, which all exist.
     pub(super) folders: Folders,
     pub(super) references: Arc<Workbench>,
@@ -171,6 +172,7 @@ pub(super) fn recall(store: &Store, stored: &Run, amendments: Amendments) -> Res
 
     let (folders, piped) = (mem::take(&mut work.folders), mem::take(&mut work.piped));
     let references = work.references.clone();
+    let settings = work.settings.clone();
     let (mut run, mut catalog) = invocation.choose(work, stored)?;
     if are_namesakes(&run, stored) {
         run.metadata_mut().name.clone_from(&stored.metadata().name);
@@ -181,7 +183,7 @@ pub(super) fn recall(store: &Store, stored: &Run, amendments: Amendments) -> Res
         invocation.piped.replace_files(piped);
     }
     check_folders(&run, &folders)?;
-    Ok(Recalled { invocation, args, run, catalog, folders, references, claims })
+    Ok(Recalled { invocation, args, run, catalog, settings, folders, references, claims })
 }
 
 /// As [`recall`], but only what a pod needs, so the files need no longer hold the run.
@@ -189,15 +191,15 @@ pub(super) fn recall_surroundings(
     store: &Store,
     stored: &Run,
     amendments: Amendments,
-) -> Result<(RunArgs, Catalog, Folders, Claims)> {
+) -> Result<(RunArgs, Catalog, Settings, Folders, Claims)> {
     let (mut invocation, claims) = Invocation::of(store, stored)?;
     let mut args = invocation.amend(amendments, stored)?;
     let namespace = stored.metadata().namespace();
-    let (mut catalog, folders) =
+    let (mut catalog, settings, folders) =
         invocation.reread(&mut args, |args| input::surroundings(args, namespace))?;
     invocation.restore_secrets(&mut catalog, "give each with `--secret NAME=DIR`")?;
     check_folders(stored, &folders)?;
-    Ok((args, catalog, folders, claims))
+    Ok((args, catalog, settings, folders, claims))
 }
 
 fn check_folders(run: &Run, folders: &Folders) -> Result<()> {

@@ -30,13 +30,14 @@ pub(super) fn run(args: &RunArgs) -> Result<Exit> {
         return dry_run(work, args).map(|()| Exit::Success);
     }
     let invocation = Invocation::current(&work);
-    let Work { runs, folders, references, .. } = work;
-    launch(args, Launch { runs, folders, references, invocation, claims: None })
+    let Work { runs, settings, folders, references, .. } = work;
+    launch(args, Launch { runs, settings, folders, references, invocation, claims: None })
 }
 
 /// What a session is started with, besides the flags.
 pub(super) struct Launch {
     pub(super) runs: Vec<(Run, Arc<Catalog>)>,
+    pub(super) settings: Settings,
     pub(super) folders: Folders,
     pub(super) references: Arc<Workbench>,
     pub(super) invocation: Invocation,
@@ -44,13 +45,19 @@ pub(super) struct Launch {
     pub(super) claims: Option<Claims>,
 }
 
-pub(super) fn options(args: &RunArgs, folders: Folders, references: Arc<Workbench>) -> Options {
+pub(super) fn options(
+    args: &RunArgs,
+    settings: Settings,
+    folders: Folders,
+    references: Arc<Workbench>,
+) -> Options {
     Options {
         jobs: args.jobs,
         platform: args.platform.clone(),
         offline: args.offline,
         rewrites: args.images.clone(),
         allow: args.allow(),
+        settings,
         folders: folders.0,
         references,
     }
@@ -63,8 +70,11 @@ pub(super) fn launch(args: &RunArgs, work: Launch) -> Result<Exit> {
     let store = Store::open(&home)?;
     home.check_execution()?;
     work.folders.make()?;
-    let mut session =
-        Session::new(store.clone(), runtime, options(args, work.folders, work.references));
+    let mut session = Session::new(
+        store.clone(),
+        runtime,
+        options(args, work.settings, work.folders, work.references),
+    );
     session.record(work.invocation.to_bytes()?);
     work.claims.into_iter().for_each(|claims| session.inherit(claims));
 
@@ -104,19 +114,20 @@ pub(super) fn conclude(
 }
 
 pub(super) fn dry_run(mut work: Work, args: &RunArgs) -> Result<()> {
+    let settings = &work.settings;
     let Some(format) = args.output.format else {
         let (rewrites, folders) = (&args.images[..], &work.folders.0);
-        let drawn =
-            work.runs.iter().map(|(run, catalog)| Drawing { catalog, rewrites, folders }.run(run));
+        let drawn = work
+            .runs
+            .iter()
+            .map(|(run, catalog)| Drawing { catalog, settings, rewrites, folders }.run(run));
         return term::print(&drawn.collect::<Vec<_>>().join("\n"));
     };
     for (run, catalog) in &mut work.runs {
         match run {
-            Run::Task(run) => {
-                run.status.task_spec = task::check(run, catalog, &Settings::default()).ok()
-            }
+            Run::Task(run) => run.status.task_spec = task::check(run, catalog, settings).ok(),
             Run::Pipeline(run) => {
-                let graph = Graph::new(run, catalog, &Settings::default());
+                let graph = Graph::new(run, catalog, settings);
                 run.status.pipeline_spec = graph.ok().map(|graph| graph.spec().clone().into());
             }
             Run::Custom(_) => {}

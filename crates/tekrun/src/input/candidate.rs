@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use tekrun_engine::{Catalog, Invalid, Run};
+use tekrun_engine::{Catalog, Invalid, Request, Run};
 use tekrun_model::{Document, FieldPath, Kind, Metadata, Problem};
 
 use super::interface::Interface;
@@ -26,6 +26,8 @@ pub(super) struct Candidate<'a> {
     /// Nothing, if the run refers to something that is not there.
     pub(super) interface: Option<Interface>,
     pub(super) scope: Rc<Scope<'a>>,
+    /// What the annotations of Pipelines-as-Code have asked of resolvers.
+    pub(super) annotation_requests: Vec<Request>,
     /// What goes before the scope's objects for this run, by name; the later first.
     adopted: Vec<(String, Document)>,
     /// The fields that flags have set, each with its flag.
@@ -45,6 +47,7 @@ impl<'a> Candidate<'a> {
             catalog,
             interface: None,
             scope,
+            annotation_requests: Vec::new(),
             adopted: Vec::new(),
             flags: Vec::new(),
         }
@@ -54,6 +57,14 @@ impl<'a> Candidate<'a> {
     pub(super) fn adopt(&mut self, name: &str, document: Document) {
         Arc::make_mut(&mut self.catalog).add(name, &document.resource);
         self.adopted.push((name.to_owned(), document));
+    }
+
+    /// Whether something has taken the place of the files' object of this kind and name.
+    pub(super) fn has_adopted(&self, kind: &str, name: &str) -> bool {
+        self.adopted.iter().any(|(own, document)| {
+            let definition = document.resource.definition();
+            own == name && definition.is_some_and(|(own_kind, _)| own_kind.to_string() == kind)
+        })
     }
 
     /// Where an object of the catalog is written.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use tekrun_engine::{Answer, Catalog, Request, Run, Wanted};
+use tekrun_engine::{Answer, Catalog, Request, Run, Settings, Wanted};
 use tekrun_local::Home;
 use tekrun_model::{Document, Kind, Metadata};
 use tekrun_resolve::{Fetcher, Swap, Workbench, stray_params};
@@ -26,10 +26,14 @@ pub(super) struct References {
 }
 
 /// The working copies of `--use`.
-pub(super) fn swaps(given: &[(Option<String>, PathBuf)], reader: &mut Reader<'_>) -> Vec<Swap> {
+pub(super) fn swaps(
+    given: &[(Option<String>, PathBuf)],
+    reader: &mut Reader<'_>,
+    settings: &Settings,
+) -> Vec<Swap> {
     let mut swaps = Vec::new();
     for (name, file) in given {
-        let Some(documents) = reader.definitions(file) else { continue };
+        let Some(documents) = reader.definitions(file, settings) else { continue };
         if name.is_some() && documents.len() > 1 {
             let message = format!("--use: {} holds several objects for one name", file.display());
             reader
@@ -67,14 +71,19 @@ fn late_failures(candidate: &Candidate<'_>) -> Vec<String> {
 }
 
 impl References {
-    pub(super) fn new(args: &RunArgs, objects: &Objects, swaps: Vec<Swap>) -> Result<Self> {
+    pub(super) fn new(
+        args: &RunArgs,
+        objects: &Objects,
+        swaps: Vec<Swap>,
+        settings: &Settings,
+    ) -> Result<Self> {
         let home = Home::from_env().ok().filter(|home| home.check_owner().is_ok());
         let cache = home.map(|home| home.references());
         let fetcher = Fetcher::for_user(cache.as_deref(), args.offline, args.images.clone());
         let definitions = objects.definitions().cloned().collect();
         let executor = Builder::new_current_thread().enable_all().build();
         Ok(Self {
-            bench: Arc::new(Workbench::new(fetcher, definitions, swaps)),
+            bench: Arc::new(Workbench::new(fetcher, definitions, swaps).under(settings)),
             executor: executor.map_err(cannot("wait for the network"))?,
         })
     }

@@ -14,19 +14,21 @@ use crate::notice::{Notice, quoted};
 
 /// Leaves the tasks out of every run that has them. `--only` also drops the runs that have none of
 /// its tasks.
-pub(super) fn apply(asked: &Selection, candidates: &mut Vec<Candidate<'_>>) -> Vec<Notice> {
+pub(super) fn apply(
+    asked: &Selection,
+    candidates: &mut Vec<Candidate<'_>>,
+    settings: &Settings,
+) -> Vec<Notice> {
     if asked.is_empty() {
         return Vec::new();
     }
     let mut graphs = Vec::new();
     for candidate in &*candidates {
         graphs.push(match &candidate.run {
-            Run::Pipeline(run) => {
-                match Graph::outline(run, &candidate.catalog, &Settings::default()) {
-                    Ok(graph) => Some(graph),
-                    Err(invalid) => return candidate.explain(&invalid),
-                }
-            }
+            Run::Pipeline(run) => match Graph::outline(run, &candidate.catalog, settings) {
+                Ok(graph) => Some(graph),
+                Err(invalid) => return candidate.explain(&invalid),
+            },
             _ => None,
         });
     }

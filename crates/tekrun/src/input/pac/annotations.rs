@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tekrun_engine::{Request, Run};
+use tekrun_engine::{Request, Run, Settings};
 use tekrun_model::kubernetes::ObjectMeta;
 use tekrun_model::{Document, FieldPath, Kind, Metadata, Problem};
 
@@ -70,12 +70,17 @@ fn request(text: &str, kind: Kind) -> Option<Request> {
 
 /// Adds what a run's annotations name, and what those of its Pipeline do. These go before any
 /// namesakes in the files, and the run's before the Pipeline's.
-pub(crate) fn add(candidate: &mut Candidate<'_>, reader: &mut Reader<'_>, references: &References) {
+pub(crate) fn add(
+    candidate: &mut Candidate<'_>,
+    reader: &mut Reader<'_>,
+    references: &References,
+    settings: &Settings,
+) {
     let (Origin::Written(written), Run::Pipeline(run)) = (candidate.origin, &candidate.run) else {
         return;
     };
     let (run, file) = (run.clone(), Path::new(written.source().name()));
-    let mut gather = Gatherer { candidate, reader, references, file };
+    let mut gather = Gatherer { candidate, reader, references, settings, file };
     let pipelines = items(&run.metadata, Kind::Pipeline);
     gather.add(&pipelines, Kind::Pipeline, written);
 
@@ -102,6 +107,7 @@ struct Gatherer<'a, 'b, 'c> {
     candidate: &'a mut Candidate<'b>,
     reader: &'a mut Reader<'c>,
     references: &'a References,
+    settings: &'a Settings,
     /// The run's.
     file: &'a Path,
 }
@@ -110,9 +116,12 @@ impl Gatherer<'_, '_, '_> {
     fn add(&mut self, items: &[Item], kind: Kind, holder: &Document) {
         let requests = Vec::from_iter(items.iter().filter_map(|it| request(&it.text, kind)));
         let mut answers = self.references.answers(&requests, &self.candidate.catalog).into_iter();
+        self.candidate.annotation_requests.extend(requests);
         for Item { text, key } in items {
             let found = match request(text, kind).and_then(|_| answers.next()) {
-                Some(Ok(fetched)) => Ok(self.reader.named_by(self.file, fetched.document.source())),
+                Some(Ok(fetched)) => {
+                    Ok(self.reader.named_by(self.file, fetched.document.source(), self.settings))
+                }
                 Some(Err(failure)) => Err((failure.cause, failure.remedy)),
                 None => self.in_repository(text),
             };
@@ -145,6 +154,6 @@ impl Gatherer<'_, '_, '_> {
             refusal("the repository has no such file", "write its path from the top")
         })?;
         let source = files::source(&file).map_err(|notice| self.reader.report(notice));
-        Ok(source.map(|it| self.reader.named_by(self.file, &it)).unwrap_or_default())
+        Ok(source.map(|it| self.reader.named_by(self.file, &it, self.settings)).unwrap_or_default())
     }
 }

@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use tekrun_engine::{Catalog, Run};
 use tekrun_model::kubernetes::{ByteString, ObjectMeta, Secret};
-use tekrun_model::{Defaults, Diagnostic, Features, Reading, Source, read_stream};
+use tekrun_model::yaml::Stream;
+use tekrun_model::{Diagnostic, Source};
 
 use self::checkout::Checkout;
 use self::placeholders::Placeholder;
@@ -74,15 +75,9 @@ impl<'a> Variables<'a> {
         self.checkout(file).root.clone()
     }
 
-    /// `path` tells the checkout. What `is_meant` for Pipelines-as-Code may have unknown fields.
-    pub(super) fn read(
-        &mut self,
-        path: &Path,
-        source: &Source,
-        defaults: &Defaults,
-        is_meant: bool,
-    ) -> Reading {
-        let stream = placeholders::parse(source, |Placeholder { name, span, stands_alone }| {
+    /// Parses a file and fills its variables in. `path` tells the checkout.
+    pub(super) fn parse(&mut self, path: &Path, source: &Source) -> Stream {
+        placeholders::parse(source, |Placeholder { name, span, stands_alone }| {
             self.used.insert(name.to_owned());
             let value = self.given(name).or_else(|| match name {
                 AUTH_VARIABLE => Some(AUTH_SECRET.to_owned()),
@@ -96,10 +91,7 @@ impl<'a> Variables<'a> {
                 self.open.entry(name.to_owned()).or_insert(warning);
             }
             value
-        });
-        let strict = Features::default();
-        let features = if is_meant { strict.forgiving() } else { strict };
-        read_stream(source, stream, defaults, &features)
+        })
     }
 
     /// Adds a Secret with no login for `{{ git_auth_secret }}`, unless the user has given one.
