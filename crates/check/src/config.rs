@@ -7,6 +7,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use tekrun_model::yaml::{self, Content, Node};
 use tekrun_model::{Diagnostic, Source, suggest};
 
+use crate::load::scope::Scope;
 use crate::text::quoted;
 use crate::{Architecture, Error, Rule};
 
@@ -48,6 +49,15 @@ impl Config {
                 && glob.as_ref().is_none_or(|it| it.is_match(relative))
         })
     }
+}
+
+/// Whether the `.tekrun.yaml` that is nearest to a folder says `engine: tekton`.
+///
+/// # Errors
+///
+/// If that file cannot be read, or is faulty.
+pub fn targets_tekton(folder: &Path) -> Result<bool, Error> {
+    Ok(Scope::open(folder)?.config.engine == Engine::Tekton)
 }
 
 struct Reader<'a>(&'a Source);

@@ -42,6 +42,7 @@ mod workload;
 
 pub use checker::{Checker, Registries, Request};
 pub use cluster::{Cluster, Kind};
+pub use config::targets_tekton;
 pub use error::Error;
 pub use finding::{Finding, ImageUse, Report, Rule, Unchecked};
 pub use fix::{Repair, Replacement, Rewrite};

@@ -31,7 +31,7 @@ pub enum Admission {
 }
 
 /// Looks at a run that has been through [`identify`](crate::identify).
-pub fn admit(run: &Run, catalog: &Catalog, allow: Allow) -> Admission {
+pub fn admit(run: &Run, catalog: &Catalog, settings: &Settings, allow: Allow) -> Admission {
     let mut review = Review {
         catalog,
         allow,
@@ -47,7 +47,7 @@ pub fn admit(run: &Run, catalog: &Catalog, allow: Allow) -> Admission {
     if !review.refusals.is_empty() {
         return Admission::Refused(review.refusals);
     }
-    run.doom(catalog, &Settings::default()).map_or(Admission::Admitted, Admission::Doomed)
+    run.doom(catalog, settings).map_or(Admission::Admitted, Admission::Doomed)
 }
 
 /// Visits every spec that a run can reach.

@@ -42,13 +42,22 @@ pub struct Workbench {
     fetcher: Fetcher,
     definitions: Vec<Document>,
     swaps: Vec<Swap>,
+    defaults: Defaults,
+    features: Features,
     answers: Mutex<BTreeMap<Request, Arc<OnceCell<Answer>>>>,
 }
 
 impl Workbench {
     /// The resolver `cluster` looks among the `definitions`.
     pub fn new(fetcher: Fetcher, definitions: Vec<Document>, swaps: Vec<Swap>) -> Self {
-        Self { fetcher, definitions, swaps, answers: Mutex::default() }
+        let (defaults, features, answers) = Default::default();
+        Self { fetcher, definitions, swaps, defaults, features, answers }
+    }
+
+    /// The same, which validates what it fetches under these settings and not the default ones.
+    #[must_use]
+    pub fn under(self, settings: &tekrun_engine::Settings) -> Self {
+        Self { defaults: settings.defaults.clone(), features: settings.features.clone(), ..self }
     }
 
     /// The working copies.
@@ -78,8 +87,7 @@ impl Workbench {
             if let Some(copy) = request.name().and_then(|name| self.swapped(request.kind, name)) {
                 return Ok(copy);
             }
-            let (files, rules) =
-                (Files { bench: self, catalog }, (&Defaults::default(), &Features::default()));
+            let (files, rules) = (Files { bench: self, catalog }, (&self.defaults, &self.features));
             let fetched = self.fetcher.answer(request, &files, rules).await?;
             Ok(self.swapped(request.kind, fetched.name()).unwrap_or(fetched))
         };

@@ -60,6 +60,11 @@ impl Failure {
         joined.map_or(Ok(()), Err)
     }
 
+    /// The reasons, for a command that goes on in spite of them.
+    pub(crate) fn into_warnings(self) -> impl Iterator<Item = Notice> {
+        self.notices.into_iter().map(Notice::into_warning)
+    }
+
     /// The exit code, and what the user is told: whole lines, in colour.
     pub(crate) fn render(&self) -> (Exit, String) {
         (self.exit, self.notices.iter().map(Notice::render).collect())

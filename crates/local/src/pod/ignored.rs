@@ -31,12 +31,6 @@ pub(super) fn fields(pod: &Blueprint) -> Vec<String> {
     let all = of_pod.into_iter().chain(plan.containers().flat_map(of_container));
     let mut warnings: Vec<String> = all.filter(|it| it.0).map(|it| it.1.to_owned()).collect();
     warnings.extend(other_architecture(pod));
-    let account = &plan.service_account;
-    if account != "default" && !pod.catalog.service_accounts.contains_key(account) {
-        warnings.push(format!(
-            "the ServiceAccount `{account}` is not in the files, so its tasks get no credentials"
-        ));
-    }
     warnings
 }
 

@@ -39,15 +39,17 @@ fn policy(container: &Container, reference: &Reference) -> Policy {
 /// The pod's pull secrets and the user's own logins.
 fn logins(pod: &Blueprint, mut logins: Logins) -> Logins {
     for name in &pod.plan.pull_secrets {
-        let data = pod.catalog.secrets.get(name).and_then(|secret| secret.data.as_ref());
+        // One that is missing has had its warning before the run.
+        let Some(secret) = pod.catalog.secrets.get(name) else { continue };
+        let data = secret.data.as_ref();
         let content =
             data.and_then(|it| it.get(".dockerconfigjson").or_else(|| it.get(".dockercfg")));
         match content.map(|content| logins.add_pull_secret(name, &content.0)) {
             Some(Ok(())) => {}
             Some(Err(error)) => pod.context.warn(error.to_string()),
-            None => pod.context.warn(format!(
-                "the pull secret `{name}` is not in the files, or has no `.dockerconfigjson`"
-            )),
+            None => {
+                pod.context.warn(format!("the pull secret `{name}` has no `.dockerconfigjson`"))
+            }
         }
     }
     logins

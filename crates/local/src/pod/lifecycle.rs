@@ -211,8 +211,17 @@ impl Life {
                     .send_modify(|it| it.sidecars[index].ended = Some((Timestamp::now(), report)));
             });
         }
-        let running = planned.iter().zip(&self.sidecars);
-        join_all(running.map(|(sidecar, it)| probes::ready_or_ended(pod, sidecar, it))).await;
+        let each = planned.iter().zip(&self.sidecars).map(|(sidecar, container)| {
+            let (pod, sidecar, container) = (pod.clone(), sidecar.clone(), container.clone());
+            async move { probes::ready_or_ended(&pod, &sidecar, &container).await }
+        });
+        let ready = join_all(each);
+        if self.blueprint.context.options.settings.features.await_sidecars {
+            ready.await;
+        } else {
+            // Their `postStart` commands and startup probes still run.
+            self.background.spawn(async { drop(ready.await) });
+        }
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tekrun_diagnosis::Platform;
 use tekrun_engine::pipeline::Stop;
-use tekrun_engine::{Catalog, Run, reason};
+use tekrun_engine::{Catalog, Run, Settings, reason};
 use tekrun_image::Rewrite;
 use tekrun_model::Metadata;
 use tekrun_resolve::Workbench;
@@ -43,6 +43,8 @@ pub struct Options {
     pub rewrites: Vec<Rewrite>,
     /// What pods may do to this machine.
     pub allow: Allow,
+    /// Tekton's settings, as a controller would have them.
+    pub settings: Settings,
     /// The user's folders, each under the name of the claim that it stands in for.
     pub folders: BTreeMap<String, PathBuf>,
     /// What fetches the references that a run's catalog has no answer to.

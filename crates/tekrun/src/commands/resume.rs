@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use tekrun_engine::Run;
 use tekrun_engine::resume::{self, Ledger, Refusal, Scrutiny};
-use tekrun_engine::{Run, Settings};
 use tekrun_local::{Claims, Store};
 use tekrun_model::Metadata;
 
@@ -29,8 +29,16 @@ pub(super) fn resume(args: ResumeArgs) -> Result<Exit> {
 fn locally(args: ResumeArgs) -> Result<Exit> {
     let store = Store::open(&super::home()?)?;
     let (earlier, family) = ended(&store, &args.target.run)?;
-    let Recalled { invocation, args: mut first, mut run, catalog, folders, references, mut claims } =
-        recall(&store, &earlier, args.amendments)?;
+    let Recalled {
+        invocation,
+        args: mut first,
+        mut run,
+        catalog,
+        settings,
+        folders,
+        references,
+        mut claims,
+    } = recall(&store, &earlier, args.amendments)?;
     if !claims.reserve(&earlier)? {
         return Err(busy(&earlier, &store.list()?).into());
     }
@@ -40,7 +48,7 @@ fn locally(args: ResumeArgs) -> Result<Exit> {
     // A claim's folder is made when it is first used.
     resume::link(&mut run, &earlier, |_| true);
     if let Run::Pipeline(run) = &mut run {
-        resume::plan(run, &family, &catalog, &Settings::default(), Scrutiny::Contents)
+        resume::plan(run, &family, &catalog, &settings, Scrutiny::Contents)
             .map_err(|invalid| Notice::error(invalid.to_string()))?;
     }
     if args.dry_run {
@@ -52,6 +60,7 @@ fn locally(args: ResumeArgs) -> Result<Exit> {
         &first,
         Launch {
             runs: vec![(run, catalog)],
+            settings,
             folders,
             references,
             invocation,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tekrun_engine::task::{self, Earlier, Plan};
-use tekrun_engine::{Run, Settings, Status, resume};
+use tekrun_engine::{Run, Status, resume};
 use tekrun_image::Progress;
 use tekrun_local::{
     Canceller, Departure, Ending, Input, LogSource, Reporter, Screen, Session, Store, Visitor,
@@ -41,17 +41,17 @@ pub(super) fn shell(args: ShellArgs) -> Result<Exit> {
     let (title, visited) = choose_task(&forest, args.task.as_deref())?;
     let position = choose_step(visited, &title, args.step.as_deref())?;
     let amendments = Amendments::with_secrets(args.secrets);
-    let (first, catalog, folders, claims) =
+    let (first, catalog, settings, folders, claims) =
         recall_surroundings(&store, &root(&store, named)?, amendments)?;
     super::resume::check_local_claims(&[visited.clone().into()], &folders, &claims)?;
     drop(store);
 
     let earlier = if args.replay { Earlier::Replayed } else { Earlier::Recalled };
-    let plan = task::visit(visited, (position, earlier), &catalog, &Settings::default())
+    let plan = task::visit(visited, (position, earlier), &catalog, &settings)
         .map_err(|invalid| Notice::error(format!("`{title}` cannot have a pod: {invalid}")))?;
     introduce(&plan, (&title, visited, position), earlier);
     let unused = Workbench::new(Fetcher::for_user(None, true, Vec::new()), Vec::new(), Vec::new());
-    let mut options = run::options(&first, folders, Arc::new(unused));
+    let mut options = run::options(&first, settings, folders, Arc::new(unused));
     // An image that has been pulled is named as it was after any `--image`.
     options.rewrites.retain(|_| visited.status.steps.iter().all(|it| it.image_id.is_empty()));
     let runtime = super::enter(first.runtime.runtime)?;

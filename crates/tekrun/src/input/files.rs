@@ -5,8 +5,10 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use tekrun_model::{Defaults, Document, Features, FieldPath, Problem, Reading, Resource, Source};
+use tekrun_engine::Settings;
+use tekrun_model::{Document, Source, yaml};
 
+use super::manifest::Manifest;
 use super::pac;
 use crate::notice::Notice;
 
@@ -48,19 +50,18 @@ fn may_be_manifest(bytes: &[u8]) -> bool {
 pub(super) struct Reader<'a> {
     /// So that a file counts once however it is reached, and links make no circle.
     seen: HashSet<PathBuf>,
-    documents: Vec<Document>,
-    defaults: &'a Defaults,
+    manifests: Vec<Manifest>,
     pub(super) variables: pac::Variables<'a>,
     notices: Vec<Notice>,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(defaults: &'a Defaults, variables: &'a [(String, String)]) -> Self {
-        let (seen, documents, notices) = Default::default();
-        Self { seen, documents, defaults, variables: pac::Variables::new(variables), notices }
+    pub(super) fn new(variables: &'a [(String, String)]) -> Self {
+        let (seen, manifests, notices) = Default::default();
+        Self { seen, manifests, variables: pac::Variables::new(variables), notices }
     }
 
-    pub(super) fn read(&mut self, paths: &[PathBuf]) -> Vec<Document> {
+    pub(super) fn read(&mut self, paths: &[PathBuf]) -> Vec<Manifest> {
         for path in paths {
             if path.as_os_str() == "-" {
                 self.add(path, Ok(io::stdin().lock()), true);
@@ -70,15 +71,20 @@ impl<'a> Reader<'a> {
                 self.file(path, true);
             }
         }
-        std::mem::take(&mut self.documents)
+        std::mem::take(&mut self.manifests)
     }
 
     /// The Tasks, Pipelines and StepActions of one file, which must have some.
-    pub(super) fn definitions(&mut self, path: &Path) -> Option<Vec<Document>> {
+    pub(super) fn definitions(
+        &mut self,
+        path: &Path,
+        settings: &Settings,
+    ) -> Option<Vec<Document>> {
         let before = self.notices.len();
         self.add(path, File::open(path), true);
-        let mut documents = std::mem::take(&mut self.documents);
-        documents.retain(|it| it.resource.definition().is_some());
+        let manifest = self.manifests.pop();
+        let documents = manifest.map(|file| file.definitions(settings, &mut self.notices));
+        let documents = documents.unwrap_or_default();
         if documents.is_empty() && !self.notices[before..].iter().any(Notice::is_error) {
             let message = format!("{} holds no Task, Pipeline or StepAction", path.display());
             self.report(Notice::error(message));
@@ -87,12 +93,16 @@ impl<'a> Reader<'a> {
     }
 
     /// The same of a text that an annotation in `file` names, which has that file's variables.
-    pub(super) fn named_by(&mut self, file: &Path, source: &Source) -> Vec<Document> {
-        let Reading { mut documents, diagnostics, .. } =
-            self.variables.read(file, source, self.defaults, true);
-        self.notices.extend(diagnostics.into_iter().map(Notice::from));
-        documents.retain(|it| it.resource.definition().is_some());
-        documents
+    pub(super) fn named_by(
+        &mut self,
+        file: &Path,
+        source: &Source,
+        settings: &Settings,
+    ) -> Vec<Document> {
+        let stream = self.variables.parse(file, source);
+        let manifest =
+            Manifest { source: source.clone(), stream, is_for_pac: true, is_named: false };
+        manifest.definitions(settings, &mut self.notices)
     }
 
     pub(super) fn report(&mut self, notice: Notice) {
@@ -157,20 +167,11 @@ impl<'a> Reader<'a> {
             Ok(source) => source,
             Err(diagnostic) => return self.notices.push(diagnostic.into()),
         };
-        let is_meant = pac::is_meant(path, &source);
-        let reading = match is_meant || self.variables.are_given() {
-            true => self.variables.read(path, &source, self.defaults, is_meant),
-            false => tekrun_model::read_under(&source, self.defaults, &Features::default()),
+        let is_for_pac = pac::is_meant(path, &source);
+        let stream = match is_for_pac || self.variables.are_given() {
+            true => self.variables.parse(path, &source),
+            false => yaml::parse(&source),
         };
-        self.notices.extend(reading.diagnostics.into_iter().map(Notice::from));
-        for document in reading.documents {
-            if document.resource != Resource::NotAnObject {
-                self.documents.push(document);
-            } else if is_named {
-                let problem = Problem::new(FieldPath::default(), "this is not a Kubernetes object")
-                    .help("give it an `apiVersion` and a `kind`");
-                self.notices.push(document.locate(&problem).into());
-            }
-        }
+        self.manifests.push(Manifest { source, stream, is_for_pac, is_named });
     }
 }

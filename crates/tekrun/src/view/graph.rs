@@ -19,6 +19,7 @@ use crate::term::text;
 /// Draws runs, with what the flags change about them.
 pub(crate) struct Drawing<'a> {
     pub(crate) catalog: &'a Catalog,
+    pub(crate) settings: &'a Settings,
     pub(crate) rewrites: &'a [Rewrite],
     /// By the claims that stand for them.
     pub(crate) folders: &'a BTreeMap<String, PathBuf>,
@@ -52,12 +53,12 @@ impl Drawing<'_> {
                 facts.extend(retries(run.spec.retries));
                 (
                     &run.spec.workspaces,
-                    task::check(run, self.catalog, &Settings::default()).map(|it| self.steps(&it)),
+                    task::check(run, self.catalog, self.settings).map(|it| self.steps(&it)),
                 )
             }
             Run::Custom(run) => (&run.spec.workspaces, Ok(Vec::new())),
             Run::Pipeline(run) => {
-                let graph = Graph::new(run, self.catalog, &Settings::default());
+                let graph = Graph::new(run, self.catalog, self.settings);
                 let outer = Vec::from_iter(self.catalog.pipeline_of(run).map(|it| it.title));
                 (&run.spec.workspaces, graph.map(|it| self.tasks(&it, &run.metadata, &outer)))
             }
@@ -134,8 +135,7 @@ impl Drawing<'_> {
             run.spec.task_spec = task.task_spec.as_ref().map(|embedded| embedded.task.clone());
             let named = self.catalog.task_of(&run).map(|it| it.object);
             // A param that waits for a result may not fit yet, and then the steps stay as written.
-            let spec =
-                task::check(&run, self.catalog, &Settings::default()).ok().or(run.spec.task_spec);
+            let spec = task::check(&run, self.catalog, self.settings).ok().or(run.spec.task_spec);
             spec.as_ref().or(named.map(|it| &it.spec)).map(|spec| self.steps(spec))
         } else {
             let mut run = PipelineRun::new(metadata, Default::default());
@@ -143,7 +143,7 @@ impl Drawing<'_> {
             run.spec.pipeline_ref.clone_from(&task.pipeline_ref);
             run.spec.pipeline_spec.clone_from(&task.pipeline_spec);
             let named = self.catalog.pipeline_of(&run).map(|it| it.title);
-            let graph = Graph::new(&run, self.catalog, &Settings::default()).ok();
+            let graph = Graph::new(&run, self.catalog, self.settings).ok();
             let graph = graph.filter(|_| named.is_none_or(|name| !outer.contains(&name)));
             graph.map(|it| self.tasks(&it, &run.metadata, &[outer, named.as_slice()].concat()))
         };
