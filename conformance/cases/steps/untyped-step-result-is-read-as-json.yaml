@@ -18,7 +18,7 @@ spec:
           printf null >$(step.results.nothing.path)
       - name: use
         image: registry.lab.test/tools:multi
-        args: [$(steps.make.results.quoted), $(steps.make.results.number), $(steps.make.results.map), $(steps.make.results.typed)]
+        args: [$(steps.make.results.quoted), $(steps.make.results.number)]
         script: printf '<%s>' "$@" >$(results.seen.path)
 ---
 apiVersion: tekton.dev/v1

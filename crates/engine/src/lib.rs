@@ -8,6 +8,7 @@
 mod bindings;
 mod catalog;
 mod claims;
+mod dependencies;
 mod guard;
 mod invalid;
 pub mod labels;
@@ -22,6 +23,7 @@ mod settings;
 pub mod task;
 
 pub use catalog::{Answer, Catalog, Fetched, Found, Pin, Request, Unresolved, Wanted, is_newborn};
+pub use dependencies::{Dependencies, Dependency, Need, ObjectKind};
 pub use invalid::Invalid;
 pub use run::{Run, Status};
 pub use settings::Settings;

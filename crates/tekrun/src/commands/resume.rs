@@ -41,6 +41,7 @@ fn locally(mut args: ResumeArgs) -> Result<Exit> {
         args: mut first,
         mut run,
         catalog,
+        settings,
         folders,
         own_files,
         references,
@@ -56,7 +57,7 @@ fn locally(mut args: ResumeArgs) -> Result<Exit> {
     // A claim's folder is made when it is first used.
     resume::link(&mut run, &earlier, |_| true);
     if let Run::Pipeline(run) = &mut run {
-        **run = plan(run, &family, &catalog, &edited, &args)?;
+        **run = plan(run, &family, &catalog, &settings, &edited, &args)?;
     }
     if args.dry_run {
         return dry_run(&run, &args.output).map(|()| Exit::Success);
@@ -66,7 +67,7 @@ fn locally(mut args: ResumeArgs) -> Result<Exit> {
     let runs = vec![(run, catalog)];
     run::launch(
         &first,
-        Launch { runs, folders, listed, references, invocation, claims: Some(claims) },
+        Launch { runs, settings, folders, listed, references, invocation, claims: Some(claims) },
     )
 }
 
@@ -75,6 +76,7 @@ fn plan(
     run: &PipelineRun,
     family: &[Run],
     catalog: &Catalog,
+    settings: &Settings,
     edited: &[EditedFolder],
     args: &ResumeArgs,
 ) -> Result<PipelineRun> {
@@ -82,7 +84,7 @@ fn plan(
         let claims = edited.iter().map(|edited| edited.folder.claim.clone()).collect();
         let edits = Edits { claims, repeats_tasks: choice == OnEdit::Again };
         let mut run = run.clone();
-        resume::plan(&mut run, family, catalog, &Settings::default(), Scrutiny::Contents, &edits)
+        resume::plan(&mut run, family, catalog, settings, Scrutiny::Contents, &edits)
             .map_err(|invalid| Notice::error(invalid.to_string()))?;
         Ok(run)
     };
