@@ -1,11 +1,19 @@
 //! What every runtime writes alike into a pod's `/etc`.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use crate::{Dns, Error, PodSpec};
 
 /// The files in `/etc` that a pod provides.
 pub const FILES: [&str; 3] = ["hostname", "hosts", "resolv.conf"];
+
+/// The name under which a pod reaches its [`PodSpec::host_ports`].
+pub const HOST: &str = "host.tekrun.internal";
+
+/// The line of `hosts` that gives [`HOST`] an address, if the pod has a use for it.
+pub fn host_line(spec: &PodSpec, address: Ipv4Addr) -> Option<String> {
+    (!spec.host_ports.is_empty()).then(|| format!("{address}\t{HOST}"))
+}
 
 /// Refuses a name or option that would add words or lines to those files.
 pub fn check(spec: &PodSpec) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 //! What a pod and its containers are made of.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -30,8 +30,10 @@ pub struct PodSpec {
     pub dns: Dns,
     /// Whether to use this machine's network even where the pod could have its own.
     pub host_network: bool,
-    /// Whether a container is there to listen on a port, for others of the pod.
-    pub serves: bool,
+    /// Whether to use this machine's network where the pod's own could have no way out.
+    pub may_share_network: bool,
+    /// The ports of this machine's loopback that the pod reaches, as [`HOST`](crate::names::HOST).
+    pub host_ports: BTreeSet<u16>,
     /// The group that owns empty volumes and claims, and to which every container belongs.
     pub fs_group: Option<u32>,
     /// A caller's folder that other pods use. Users are then mapped as if this pod had it too,
@@ -232,18 +234,47 @@ impl Privileges {
 /// The network that a pod got.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Network {
-    /// Its own, connected by this program.
+    /// Its own, with a way out.
     Own {
-        /// `slirp4netns` or `pasta`.
-        helper: String,
+        /// If the sandbox uses a veth pair, why it has no tap interface, as a clause.
+        without_tap: Option<String>,
     },
     /// This machine's, as the spec asked.
     Host,
-    /// This machine's, for want of its own.
-    Fallback {
-        /// Why, as a clause: "neither slirp4netns nor pasta is installed".
+    /// This machine's, as the spec allowed, since its own could have no way out.
+    Shared {
+        /// Why, as a clause: "the daemon has no bridge network".
         reason: String,
     },
+    /// Its own, with loopback alone.
+    Loopback {
+        /// Why it has no way out, as a clause.
+        reason: String,
+    },
+}
+
+impl Network {
+    /// What a user can always do about a network with no way out.
+    pub const SHARING_REMEDY: &str =
+        "pass `--allow host-network` to let tasks share the machine's network";
+
+    /// Whether the pod shares its addresses and ports with the machine that it runs on.
+    pub fn is_the_machines(&self) -> bool {
+        matches!(self, Self::Host | Self::Shared { .. })
+    }
+
+    /// How it differs from what a pod on a cluster would have, if it does.
+    pub fn shortcoming(&self) -> Option<String> {
+        match self {
+            Self::Own { .. } | Self::Host => None,
+            Self::Shared { reason } => {
+                Some(format!("tasks share the machine's network and ports, as {reason}"))
+            }
+            Self::Loopback { reason } => {
+                Some(format!("tasks have loopback alone and no way out, as {reason}"))
+            }
+        }
+    }
 }
 
 /// What a machine has, all of which a container without limits may use.

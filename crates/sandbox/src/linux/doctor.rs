@@ -97,14 +97,19 @@ async fn network(sandbox: &Sandbox, scratch: &Path) -> Check {
         pod.shutdown().await.map(|()| pod.network().clone())
     };
     match tried.await {
-        Ok(Network::Own { helper }) => sound(NAME, format!("each task has its own, by {helper}")),
-        Ok(Network::Host) => sound(NAME, "tasks share this machine's"),
-        Ok(Network::Fallback { reason }) => flawed(
-            NAME,
-            Verdict::Warning,
-            format!("tasks share this machine's network and ports, because {reason}"),
-            "install slirp4netns, and let this user open /dev/net/tun",
-        ),
+        Ok(Network::Own { without_tap: Some(reason) }) => {
+            sound(NAME, format!("each task has its own, over a veth pair, as {reason}"))
+        }
+        Ok(network) => match network.shortcoming() {
+            None => sound(NAME, "each task has its own"),
+            Some(finding) => {
+                let remedy = format!(
+                    "let this user open /dev/net/tun, run `sudo modprobe -a veth af_packet`, or {}",
+                    Network::SHARING_REMEDY
+                );
+                flawed(NAME, Verdict::Warning, finding, &remedy)
+            }
+        },
         Err(error) => {
             Check { verdict: Verdict::Failure, ..sound(NAME, format!("no pod starts: {error}")) }
         }

@@ -2,14 +2,13 @@
 
 #![allow(unsafe_code, reason = "all of the crate's unsafe code is gathered here")]
 
-use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::retry_on_intr;
 use rustix::mount::{MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::process::{Pid, WaitOptions, WaitStatus};
@@ -167,12 +166,6 @@ pub(crate) fn attach(tree: impl AsFd, target: impl AsFd) -> io::Result<()> {
     Ok(rustix::mount::move_mount(tree, "", target, "", flags)?)
 }
 
-/// Mounts `source` at `target`, for paths that no container can tamper with.
-pub(crate) fn bind(source: &Path, target: &Path, attributes: MountAttrFlags) -> io::Result<()> {
-    let tree = clone_tree(open_path(source)?, attributes)?;
-    Ok(rustix::mount::move_mount(tree, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
-}
-
 /// A new file system, not yet attached anywhere.
 pub(crate) fn new_mount(
     kind: &str,
@@ -219,33 +212,51 @@ fn set_attributes(
     })
 }
 
-/// Turns on the loopback interface of the calling thread's network.
-pub(crate) fn raise_loopback() -> io::Result<()> {
-    use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
-    let socket = socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
-    let request = interface_request(c"lo", libc::IFF_UP);
-    // SAFETY: this request reads one `ifreq`.
-    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })
-}
-
-/// Makes a tap interface that lasts as long as the calling thread's network.
-pub(crate) fn make_tap(tun: impl AsFd, name: &CStr) -> io::Result<()> {
+/// Makes a tap interface that lasts as long as the calling thread's network. Were it to go with
+/// its descriptor, closing that would take tens of milliseconds.
+pub(crate) fn make_tap(tun: impl AsFd, name: &str) -> io::Result<()> {
     let tun = tun.as_fd().as_raw_fd();
-    let mut request = interface_request(name, libc::IFF_TAP | libc::IFF_NO_PI);
+    // SAFETY: zeros are a valid `ifreq`.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    for (slot, byte) in request.ifr_name.iter_mut().zip(name.bytes()) {
+        *slot = byte as libc::c_char;
+    }
+    request.ifr_ifru.ifru_flags = (libc::IFF_TAP | libc::IFF_NO_PI) as libc::c_short;
     // SAFETY: this request reads and writes one `ifreq`.
     check(unsafe { libc::ioctl(tun, libc::TUNSETIFF, &raw mut request) })?;
     // SAFETY: this request takes a number.
     check(unsafe { libc::ioctl(tun, libc::TUNSETPERSIST, 1usize) })
 }
 
-fn interface_request(name: &CStr, flags: libc::c_int) -> libc::ifreq {
-    // SAFETY: zeros are a valid `ifreq`.
-    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-    for (slot, &byte) in request.ifr_name.iter_mut().zip(name.to_bytes()) {
-        *slot = byte as libc::c_char;
-    }
-    request.ifr_ifru.ifru_flags = flags as libc::c_short;
-    request
+/// Has a packet socket read an interface's IPv4 frames, and write straight to its driver. The
+/// interface's queue would drop frames until the kernel got round to noticing the carrier.
+pub(crate) fn bind_packet_socket(socket: impl AsFd, interface: u32) -> io::Result<()> {
+    const PACKET_QDISC_BYPASS: libc::c_int = 20;
+    let socket = socket.as_fd().as_raw_fd();
+    let on: libc::c_int = 1;
+    let size = size_of_val(&on) as libc::socklen_t;
+    // SAFETY: `on` is readable for `size` bytes.
+    check(unsafe {
+        libc::setsockopt(
+            socket,
+            libc::SOL_PACKET,
+            PACKET_QDISC_BYPASS,
+            (&raw const on).cast(),
+            size,
+        )
+    })?;
+    let address = libc::sockaddr_ll {
+        sll_family: libc::AF_PACKET as u16,
+        sll_protocol: (libc::ETH_P_IP as u16).to_be(),
+        sll_ifindex: interface.cast_signed(),
+        sll_hatype: 0,
+        sll_pkttype: 0,
+        sll_halen: 0,
+        sll_addr: [0; 8],
+    };
+    let size = size_of_val(&address) as libc::socklen_t;
+    // SAFETY: `address` is readable for `size` bytes.
+    check(unsafe { libc::bind(socket, (&raw const address).cast(), size) })
 }
 
 /// Keeps a static program to the ways of looking names up that glibc has built in. It would

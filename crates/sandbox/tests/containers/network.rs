@@ -6,48 +6,30 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::{env, fs, thread};
 
 use rustix::thread::UnshareFlags;
-use tekrun_sandbox::{ContainerSpec, Network, Pod, PodSpec};
+use tekrun_sandbox::{ContainerSpec, Network, PodSpec};
 use tokio::io::AsyncReadExt;
 
-use crate::callers::{installed, isolate};
+use crate::callers::isolate;
 use crate::fixture::*;
 
 crate::cases![
     containers_share_localhost_and_the_caller_reaches_it,
     names_resolve_wherever_the_resolver_is,
     the_machines_loopback_is_only_for_pods_on_its_network,
-    a_broken_helper_is_named_and_passed_over,
     pods_have_their_names,
     any_user_may_ping_in_a_network_of_the_pods_own,
 ];
 
-const MACHINE: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
+pub(crate) const MACHINE: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 
-fn open_tun() -> std::io::Result<fs::File> {
-    fs::File::options().read(true).write(true).open("/dev/net/tun")
-}
-
-fn can_have_own_network() -> bool {
-    open_tun().is_ok() && installed("slirp4netns").or(installed("pasta")).is_some()
-}
-
-/// Moves this thread to a network with the address [`MACHINE`], while the result is held.
-fn enter_made_up_network() -> Option<fs::File> {
+/// Moves this thread to a network with the address [`MACHINE`].
+pub(crate) fn enter_made_up_network() {
     isolate(UnshareFlags::NEWNET);
     let control = UdpSocket::bind("0.0.0.0:0").unwrap();
     let flags = |flags: i32| (flags as i16).to_ne_bytes();
-    let tun = open_tun().ok();
-    // pasta wants an interface other than loopback.
-    let name = tun.as_ref().map_or("lo:1", |tun| {
-        configure(tun.as_raw_fd(), libc::TUNSETIFF as _, "lan0", &flags(libc::IFF_TAP));
-        "lan0"
-    });
     let address = [&flags(libc::AF_INET)[..], &[0, 0], &MACHINE.octets()].concat();
-    configure(control.as_raw_fd(), libc::SIOCSIFADDR, name, &address);
-    for name in ["lo", name] {
-        configure(control.as_raw_fd(), libc::SIOCSIFFLAGS, name, &flags(libc::IFF_UP));
-    }
-    tun
+    configure(control.as_raw_fd(), libc::SIOCSIFADDR, "lo:1", &address);
+    configure(control.as_raw_fd(), libc::SIOCSIFFLAGS, "lo", &flags(libc::IFF_UP));
 }
 
 #[allow(unsafe_code, reason = "interfaces have no safe interface")]
@@ -81,9 +63,7 @@ pub(crate) fn fetch() -> bool {
     use std::net::ToSocketAddrs;
     let address = env::args().nth(1).unwrap().to_socket_addrs().unwrap().next().unwrap();
     let mut greeting = String::new();
-    // A helper may refuse by saying nothing.
-    let patience = std::time::Duration::from_secs(if address.ip() == MACHINE { 60 } else { 1 });
-    let stream = TcpStream::connect_timeout(&address, patience);
+    let stream = TcpStream::connect(address);
     let _ = stream.and_then(|mut stream| stream.read_to_string(&mut greeting));
     print!("{greeting}");
     true
@@ -93,19 +73,11 @@ fn program(role: &str, address: &str) -> ContainerSpec {
     sh(&format!("{}={role} /program {address}", crate::ROLE)).mounting("p", "/program", true)
 }
 
-fn assert_usual_network(pod: &Pod) {
-    match pod.network() {
-        Network::Own { .. } => assert!(can_have_own_network()),
-        Network::Fallback { reason } => assert!(!can_have_own_network(), "{reason}"),
-        Network::Host => panic!("nobody asked for the machine's network"),
-    }
-}
-
 async fn containers_share_localhost_and_the_caller_reaches_it(f: &Fixture) {
-    let _network = enter_made_up_network();
+    enter_made_up_network();
     f.with(f.spec([("p", f.program_volume())]), async |pod| {
-        assert_usual_network(pod);
-        let port = if can_have_own_network() { 80 } else { 8080 };
+        assert!(matches!(pod.network(), Network::Own { .. }));
+        let port = 80;
         assert!(pod.connect(port).await.is_err());
         let _server = start(pod, program("serve", &format!("0.0.0.0:{port}")).by(1000)).await;
         for host in ["127.0.0.1", "the-pod"] {
@@ -114,7 +86,7 @@ async fn containers_share_localhost_and_the_caller_reaches_it(f: &Fixture) {
         let mut greeting = String::new();
         pod.connect(port).await.unwrap().read_to_string(&mut greeting).await.unwrap();
         assert_eq!(greeting, "hello");
-        assert_eq!(TcpStream::connect(("127.0.0.1", port)).is_err(), can_have_own_network());
+        assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
     })
     .await;
 }
@@ -134,7 +106,7 @@ fn resolve(socket: &UdpSocket) {
 }
 
 async fn names_resolve_wherever_the_resolver_is(f: &Fixture) {
-    let _network = enter_made_up_network();
+    enter_made_up_network();
     start_greeter(MACHINE);
     let spec = f.spec([("p", f.program_volume())]);
     rustix::mount::mount_bind(f.folder("etc", &[]), "/etc").unwrap();
@@ -143,7 +115,6 @@ async fn names_resolve_wherever_the_resolver_is(f: &Fixture) {
         thread::spawn(move || resolve(&resolver));
         fs::write(f.path("etc/resolv.conf"), format!("nameserver {address}\n")).unwrap();
         f.with(spec.clone(), async |pod| {
-            assert_usual_network(pod);
             assert_eq!(run(pod, program("fetch", "service.test:8080")).await, "hello");
         })
         .await;
@@ -151,7 +122,7 @@ async fn names_resolve_wherever_the_resolver_is(f: &Fixture) {
 }
 
 async fn the_machines_loopback_is_only_for_pods_on_its_network(f: &Fixture) {
-    let _network = enter_made_up_network();
+    enter_made_up_network();
     start_greeter(Ipv4Addr::LOCALHOST);
     let spec = f.spec([("p", f.program_volume())]);
     f.with(PodSpec { host_network: true, ..spec.clone() }, async |pod| {
@@ -159,32 +130,12 @@ async fn the_machines_loopback_is_only_for_pods_on_its_network(f: &Fixture) {
         assert_eq!(run(pod, program("fetch", "127.0.0.1:8080")).await, "hello");
     })
     .await;
-    if can_have_own_network() {
-        f.with(spec, async |pod| {
-            for address in ["127.0.0.1:8080", "10.213.77.2:8080", "10.213.77.3:8080"] {
-                assert_eq!(run(pod, program("fetch", address)).await, "", "{address}");
-            }
-        })
-        .await;
-    }
-}
-
-async fn a_broken_helper_is_named_and_passed_over(f: &Fixture) {
-    let _network = enter_made_up_network();
-    let broken =
-        f.folder("broken", &[("helper", "#!/bin/sh\necho out of order >&2\n")]).join("helper");
-    fs::set_permissions(&broken, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-    let helpers: Vec<_> = ["slirp4netns", "pasta"].into_iter().filter_map(installed).collect();
-    for (index, helper) in helpers.iter().enumerate().filter(|_| can_have_own_network()) {
-        rustix::mount::mount_bind(&broken, helper).unwrap();
-        f.with(f.spec([]), async |pod| match pod.network() {
-            Network::Fallback { reason } if index + 1 == helpers.len() => {
-                assert_eq!(reason.matches("did not start (out of order)").count(), helpers.len());
-            }
-            network => assert_eq!(network, &Network::Own { helper: "pasta".into() }),
-        })
-        .await;
-    }
+    f.with(PodSpec { may_share_network: true, ..spec }, async |pod| {
+        for address in ["127.0.0.1:8080", "10.213.77.2:8080", "10.213.77.3:8080"] {
+            assert_eq!(run(pod, program("fetch", address)).await, "", "{address}");
+        }
+    })
+    .await;
 }
 
 async fn pods_have_their_names(f: &Fixture) {
@@ -200,13 +151,11 @@ async fn pods_have_their_names(f: &Fixture) {
 }
 
 async fn any_user_may_ping_in_a_network_of_the_pods_own(f: &Fixture) {
-    let _network = enter_made_up_network();
-    if can_have_own_network() {
-        f.with(f.spec([("p", f.program_volume())]), async |pod| {
-            run(pod, program("ping", "").by(1000).and(|spec| spec.user.gid = Some(1000))).await;
-        })
-        .await;
-    }
+    enter_made_up_network();
+    f.with(f.spec([("p", f.program_volume())]), async |pod| {
+        run(pod, program("ping", "").by(1000).and(|spec| spec.user.gid = Some(1000))).await;
+    })
+    .await;
 }
 
 /// Opens the socket that a `ping` without capabilities uses.

@@ -1,7 +1,8 @@
 //! The processes that stand for a whole pod, and what they set up.
 
+mod gateway;
 mod names;
-pub(crate) mod network;
+mod network;
 mod supervisor;
 mod volumes;
 pub(crate) mod warden;
@@ -20,7 +21,6 @@ use crate::{FolderKind, Network, PodSpec};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Machine {
     pub(crate) ids: Ids,
-    pub(crate) helpers: Vec<network::Helper>,
     /// Files older than this are not from the caller's pods.
     pub(crate) entered: Moment,
 }

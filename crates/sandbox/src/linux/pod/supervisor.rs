@@ -9,6 +9,7 @@ use rustix::mount::MountAttrFlags;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::thread::UnshareFlags;
 
+use super::gateway::Gateway;
 use super::{Notice, Order, Prepared, names, network, volumes};
 use crate::Network;
 use crate::linux::container::monitor;
@@ -18,47 +19,44 @@ use crate::linux::ownership::Keeper;
 use crate::linux::{sys, wire};
 
 pub(super) fn run(order: &Order, folder: &Path, caller: &UnixStream) -> Result<()> {
-    let (pod, network) = prepare(order, folder)?;
+    let (pod, network, mut gateway) = prepare(order, folder)?;
     wire::send(caller, &Notice::Ready(network)).or_broken("answer the caller")?;
     sys::set_reaps_children(true);
     let mut containers = 0;
     while let Ok((order, fds)) = wire::receive_order(caller) {
         // A request that fails here closes its socket, which its sender reports.
-        let _ = if order == wire::SOCKET {
-            fds.iter().try_for_each(lend_socket)
-        } else {
-            containers += 1;
-            start_container(&pod, &folder.join(format!("container-{containers}")), order, fds)
+        let _ = match order {
+            wire::SOCKET => fds.iter().try_for_each(lend_socket),
+            wire::FLUSH => gateway.take().map_or(Ok(()), Gateway::flush),
+            _ => {
+                containers += 1;
+                start_container(&pod, &folder.join(format!("container-{containers}")), order, fds)
+            }
         };
     }
     Ok(())
 }
 
-fn prepare(order: &Order, folder: &Path) -> Result<(Prepared, Network)> {
+fn prepare(order: &Order, folder: &Path) -> Result<(Prepared, Network, Option<Gateway>)> {
     let Order { spec, machine } = order;
     let memory = folder.join("memory");
     isolate(&memory).or_broken("make the pod's namespaces")?;
     rustix::system::sethostname(spec.hostname.as_bytes())
         .or_config(format_args!("use {:?} as a host name", spec.hostname))?;
-    let connecting = (!spec.host_network).then(|| network::connect(&machine.helpers, &memory));
+    let (network, gateway) = network::enter(order)?;
     let volumes = volumes::prepare(order, folder, &memory)?;
-    let network = connecting.map_or(Ok(Network::Host), network::Connecting::finish)?;
-    let has_own_network = matches!(network, Network::Own { .. });
-    if has_own_network {
-        network::allow_ping(&machine.ids).or_broken("let the pod's users ping")?;
-    }
     names::write(spec, &network, &memory)?;
     let pod = Prepared {
         ids: machine.ids.clone(),
         hostname: spec.hostname.clone(),
         fs_group: spec.fs_group,
-        has_own_network,
+        has_own_network: !network.is_the_machines(),
         keeper: Keeper::of(order)?,
         layer_copies: spec.layer_copies.clone(),
         memory,
         volumes,
     };
-    Ok((pod, network))
+    Ok((pod, network, gateway))
 }
 
 fn isolate(memory: &Path) -> io::Result<()> {
