@@ -2,7 +2,7 @@
 
 use tekrun_diagnosis::Platform;
 use tekrun_sandbox::trial::PROCESSORS;
-use tekrun_sandbox::{Check, PodSpec, Verdict};
+use tekrun_sandbox::{Check, Network, PodSpec, Verdict};
 
 use crate::error::Result;
 use crate::{Daemon, Unusable};
@@ -25,18 +25,17 @@ impl Daemon {
     }
 
     async fn try_all(&self) -> Result<Vec<Check>> {
-        self.start_pod(PodSpec::default()).await?.shutdown().await?;
-        let network = match &self.depot().await?.no_bridge {
+        let pod = self.start_pod(PodSpec::default()).await?;
+        pod.shutdown().await?;
+        let network = match pod.network().shortcoming() {
             None => Check::sound("network", "each task has its own"),
-            Some(reason) => Check::flawed(
-                "network",
-                Verdict::Warning,
-                format!(
-                    "tasks share the network of the daemon's machine, and those with sidecars have \
-                     no way out, because {reason}"
-                ),
-                "give the daemon its default bridge network",
-            ),
+            Some(finding) => {
+                let remedy = format!(
+                    "give the daemon its default bridge network, or {}",
+                    Network::SHARING_REMEDY
+                );
+                Check::flawed("network", Verdict::Warning, finding, remedy)
+            }
         };
         let (own, mut others) = (self.platform(), Vec::new());
         for platform in PROCESSORS.iter().map(|it| Platform::new(&own.os, it.name, None)) {

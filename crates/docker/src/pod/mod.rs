@@ -1,5 +1,6 @@
 //! A pod: a keeper with its network and host name, and containers that join it.
 
+mod host_ports;
 mod mounts;
 mod names;
 mod security;
@@ -13,11 +14,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::json;
-use tekrun_sandbox::{ContainerSpec, DEFAULT_PATH, PodSpec};
+use tekrun_sandbox::{ContainerSpec, DEFAULT_PATH, Network, PodSpec};
 use tekrun_step::Process;
 use tekrun_step::agent::{self, Order, Reply, Request};
 use tekrun_step::terminal::WindowSize;
 
+use self::host_ports::Forwarder;
 pub use self::security::reaches_outside;
 use self::volumes::Source;
 use crate::container::Waiting;
@@ -45,35 +47,44 @@ struct Parts {
     memory: PathBuf,
     volumes: BTreeMap<String, Source>,
     warnings: Vec<String>,
+    network: Network,
+    forwarder: Option<Forwarder>,
     containers: Mutex<Vec<String>>,
 }
 
 impl Daemon {
     /// Starts a pod with no containers yet, and with this machine's folders as they are now.
     pub async fn start_pod(&self, spec: PodSpec) -> Result<Pod> {
-        let (depot, mut warnings) = (self.depot().await?, Vec::new());
-        let network = match &depot.no_bridge {
-            _ if spec.host_network => "host",
-            None => "default",
-            // On the machine's own network, two pods' servers would meet.
-            Some(reason) if spec.serves => {
-                warnings.push(format!(
-                    "tasks with sidecars reach nothing but those, as {reason}; `hostNetwork` in \
-                     the pod template gives them the network of the daemon's machine"
-                ));
-                "none"
-            }
-            Some(_) => "host",
+        let depot = self.depot().await?;
+        let (network, mode) = match depot.no_bridge.clone() {
+            _ if spec.host_network => (Network::Host, "host"),
+            None => (Network::Own { without_tap: None }, "default"),
+            Some(reason) if spec.may_share_network => (Network::Shared { reason }, "host"),
+            Some(reason) => (Network::Loopback { reason }, "none"),
         };
-        let host =
-            json!({"NetworkMode": network, "IpcMode": "shareable", "Mounts": depot.mounts()});
+        let host = json!({"NetworkMode": mode, "IpcMode": "shareable", "Mounts": depot.mounts()});
         let keeper = Keeper::start(self, json!({"Hostname": spec.hostname, "HostConfig": host}));
         let keeper = keeper.await.map_err(daemons_fault)?;
+        let forwarder = match spec.host_ports.is_empty() || network.is_the_machines() {
+            true => None,
+            false => Some(Forwarder::start(self, &keeper, spec.host_ports.clone()).await?),
+        };
 
         let name = format!("pod-{}", ledger::new_id());
         let [disk, memory] = [DISK, MEMORY].map(|volume| Path::new(volume).join(&name));
-        let (daemon, (volumes, containers)) = (self.clone(), Default::default());
-        let mut parts = Parts { daemon, keeper, spec, disk, memory, volumes, warnings, containers };
+        let (daemon, (volumes, warnings, containers)) = (self.clone(), Default::default());
+        let mut parts = Parts {
+            daemon,
+            keeper,
+            spec,
+            disk,
+            memory,
+            volumes,
+            warnings,
+            network,
+            forwarder,
+            containers,
+        };
         parts.write_names().await?;
         parts.make_volumes().await?;
         Ok(Pod(Arc::new(parts)))
@@ -81,9 +92,14 @@ impl Daemon {
 }
 
 impl Pod {
-    /// How it differs from what its spec asks for.
+    /// How its folders differ from what its spec asks for.
     pub fn warnings(&self) -> &[String] {
         &self.0.warnings
+    }
+
+    /// The network that the pod got.
+    pub fn network(&self) -> &Network {
+        &self.0.network
     }
 
     /// Starts a container. Its output must be read, or it stalls.
@@ -181,13 +197,16 @@ impl Pod {
 
     /// Kills whatever still runs, saves the folders, and waits until nothing of the pod is left.
     pub async fn shutdown(&self) -> Result<()> {
-        let Parts { daemon, keeper, disk, memory, containers, .. } = &*self.0;
+        let Parts { daemon, keeper, disk, memory, forwarder, containers, .. } = &*self.0;
         let ids = std::mem::take(&mut *containers.lock());
-        let removed = removal::containers(daemon.api(), &ids).await;
+        let mut removed = removal::containers(daemon.api(), &ids).await;
         let saved = self.save().await;
         for folder in [disk, memory] {
             // What stays goes with the depot.
             let _: Result<Reply<()>> = keeper.ask(Request::Remove(folder.clone())).await;
+        }
+        if let Some(forwarder) = forwarder {
+            removed = removed.and(removal::container(daemon.api(), &forwarder.id).await);
         }
         let removed = removed.and(removal::container(daemon.api(), &keeper.id).await);
         saved.and(removed.map_err(cannot("remove a task's containers")))

@@ -3,13 +3,14 @@
 //! The daemon's own would not do: it adds no name server to its list, and for a container with no
 //! network it may not even name `localhost`.
 
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use tekrun_sandbox::names::{self, FILES, is_reached_from_a_pod, resolv_conf};
 use tekrun_sandbox::{Entry, PodSpec};
 use tekrun_step::agent::{Reply, Request};
 
-use super::Parts;
+use super::{Parts, host_ports};
 use crate::error::{Result, cannot};
 
 impl Parts {
@@ -21,9 +22,10 @@ impl Parts {
     pub(super) async fn write_names(&self) -> Result<()> {
         names::check(&self.spec)?;
         let ours = tokio::fs::read_to_string("/etc/hosts").await.unwrap_or_default();
+        let host = if self.forwarder.is_some() { host_ports::ADDRESS } else { Ipv4Addr::LOCALHOST };
         let texts = [
             format!("{}\n", self.spec.hostname),
-            hosts(&self.spec, &self.keeper.read("/etc/hosts").await?, &ours),
+            hosts(&self.spec, host, &self.keeper.read("/etc/hosts").await?, &ours),
             resolv_conf(&self.spec.dns, &self.keeper.read("/etc/resolv.conf").await?, |_| {}),
         ];
         let file = |text: String| Entry::File { bytes: text.into_bytes(), mode: 0o644 };
@@ -34,8 +36,9 @@ impl Parts {
 }
 
 /// This machine's entries come last, so that a name which works here works in a step.
-fn hosts(spec: &PodSpec, daemons: &str, ours: &str) -> String {
+fn hosts(spec: &PodSpec, host: Ipv4Addr, daemons: &str, ours: &str) -> String {
     let mut lines = vec!["127.0.0.1\tlocalhost".to_owned(), "::1\tlocalhost".to_owned()];
+    lines.extend(names::host_line(spec, host));
     lines.extend(spec.hosts.iter().map(|(ip, names)| format!("{ip}\t{}", names.join("\t"))));
     lines.extend(daemons.lines().map(str::to_owned));
     if !daemons.split_whitespace().any(|name| name == spec.hostname) {
@@ -52,11 +55,13 @@ mod tests {
     #[test]
     fn a_pod_knows_its_own_name_and_none_of_this_machines_loopback() {
         let spec = PodSpec { hostname: "pod".into(), ..PodSpec::default() };
-        let text = hosts(&spec, "", "127.0.1.1 laptop\n192.0.2.7 git.test\n");
+        let text = hosts(&spec, host_ports::ADDRESS, "", "127.0.1.1 laptop\n192.0.2.7 git.test\n");
         assert_eq!(
             text,
             "127.0.0.1\tlocalhost\n::1\tlocalhost\n127.0.0.1\tpod\n192.0.2.7 git.test\n"
         );
-        assert!(!hosts(&spec, "172.17.0.2 pod", "").contains("127.0.0.1\tpod"));
+        assert!(
+            !hosts(&spec, host_ports::ADDRESS, "172.17.0.2 pod", "").contains("127.0.0.1\tpod")
+        );
     }
 }
