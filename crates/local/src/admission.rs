@@ -10,14 +10,7 @@ use tekrun_model::{
     Resource, TaskRef, TaskRunRequest, TaskSpec,
 };
 
-/// What a pipeline may do to this machine.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Allow {
-    /// Mount its files, through `hostPath` volumes.
-    pub host_path: bool,
-    /// Run `privileged` containers.
-    pub privileged: bool,
-}
+use crate::Permission;
 
 /// What is known of a run before it starts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,29 +24,29 @@ pub enum Admission {
 }
 
 /// Looks at a run that has been through [`identify`](crate::identify).
-pub fn admit(run: &Run, catalog: &Catalog, allow: Allow) -> Admission {
-    let mut review = Review {
-        catalog,
-        allow,
-        seen: BTreeSet::new(),
-        skips: Skips::default(),
-        refusals: Vec::new(),
-    };
-    review.run(run);
-    let (own, wanted) = (Catalog::own_request(run), catalog.wanted_ahead(run));
-    let requests = own.iter().chain(wanted.iter().filter_map(Wanted::request));
-    let answers = requests.filter_map(|request| catalog.remote.get(request)?.as_deref().ok());
-    answers.for_each(|fetched| review.fetched(fetched));
+pub fn admit(run: &Run, catalog: &Catalog, granted: &BTreeSet<Permission>) -> Admission {
+    let review = Review::of(run, catalog, granted);
     if !review.refusals.is_empty() {
         return Admission::Refused(review.refusals);
     }
     run.doom(catalog, &Settings::default()).map_or(Admission::Admitted, Admission::Doomed)
 }
 
+/// The permissions that a run needs, in the sandbox or with a daemon.
+pub fn needed_permissions(run: &Run, catalog: &Catalog, has_daemon: bool) -> BTreeSet<Permission> {
+    let granted = BTreeSet::new();
+    let Review { mut needed, adds_capabilities, .. } = Review::of(run, catalog, &granted);
+    needed.extend((has_daemon && adds_capabilities).then_some(Permission::Privileged));
+    needed
+}
+
 /// Visits every spec that a run can reach.
 struct Review<'a> {
     catalog: &'a Catalog,
-    allow: Allow,
+    granted: &'a BTreeSet<Permission>,
+    needed: BTreeSet<Permission>,
+    /// Whether a container adds a capability that a daemon would not confine to it.
+    adds_capabilities: bool,
     seen: BTreeSet<(Kind, String)>,
     /// Those of the run's own pipeline, which is visited first and takes them.
     skips: Skips,
@@ -63,7 +56,32 @@ struct Review<'a> {
 /// The object being visited, unless it is the run.
 type Object<'a> = Option<&'a (Kind, String)>;
 
-impl Review<'_> {
+impl<'a> Review<'a> {
+    fn of(run: &Run, catalog: &'a Catalog, granted: &'a BTreeSet<Permission>) -> Self {
+        let mut review = Review {
+            catalog,
+            granted,
+            needed: BTreeSet::new(),
+            adds_capabilities: false,
+            seen: BTreeSet::new(),
+            skips: Skips::default(),
+            refusals: Vec::new(),
+        };
+        review.run(run);
+        let (own, wanted) = (Catalog::own_request(run), catalog.wanted_ahead(run));
+        let requests = own.iter().chain(wanted.iter().filter_map(Wanted::request));
+        let answers = requests.filter_map(|request| catalog.remote.get(request)?.as_deref().ok());
+        answers.for_each(|fetched| review.fetched(fetched));
+        review
+    }
+
+    fn require(&mut self, permission: Permission, object: Object<'_>, at: FieldPath) {
+        self.needed.insert(permission);
+        if !self.granted.contains(&permission) {
+            self.refuse(object, Problem::new(at, permission.danger()).help(permission.remedy()));
+        }
+    }
+
     fn refuse(&mut self, object: Object<'_>, problem: Problem) {
         let (object, problems) = (object.cloned(), vec![problem]);
         self.refusals.push(Invalid { reason: reason::FAILED, object, problems });
@@ -117,7 +135,11 @@ impl Review<'_> {
 
     fn pod_template(&mut self, template: Option<&PodTemplate>, at: &FieldPath) {
         if let Some(template) = template {
-            self.volumes(None, &template.volumes, &at.field("podTemplate"));
+            let at = at.field("podTemplate");
+            if template.host_network {
+                self.require(Permission::HostNetwork, None, at.field("hostNetwork"));
+            }
+            self.volumes(None, &template.volumes, &at);
         }
     }
 
@@ -201,29 +223,22 @@ impl Review<'_> {
 
     fn volumes(&mut self, object: Object<'_>, volumes: &[Volume], at: &FieldPath) {
         for (index, volume) in volumes.iter().enumerate() {
-            if volume.host_path.is_some() && !self.allow.host_path {
+            if volume.host_path.is_some() {
                 let at = at.field("volumes").index(index).field("hostPath");
-                self.refuse(object, Problem::new(at, HOST_PATH.0).help(HOST_PATH.1));
+                self.require(Permission::HostPath, object, at);
             }
         }
     }
 
     fn container(&mut self, object: Object<'_>, context: Option<&SecurityContext>, at: &FieldPath) {
-        if context.is_some_and(|it| it.privileged == Some(true)) && !self.allow.privileged {
+        let Some(context) = context else { return };
+        if context.privileged == Some(true) {
             let at = at.field("securityContext").field("privileged");
-            self.refuse(object, Problem::new(at, PRIVILEGED.0).help(PRIVILEGED.1));
+            self.require(Permission::Privileged, object, at);
         }
+        let mut added = context.capabilities.iter().flat_map(|set| set.add.iter().flatten());
+        self.adds_capabilities |= added.any(|name| tekrun_docker::reaches_outside(name));
     }
 }
 
 pub(crate) const NO_CONTROLLER: &str = "it needs its own controller, and so a cluster";
-
-/// A refusal and its remedy. Pods check again, so that it holds even for a run that was never admitted.
-pub(crate) const HOST_PATH: (&str, &str) = (
-    "a hostPath volume gives the task this machine's files",
-    "pass `--allow host-path` if you trust it",
-);
-pub(crate) const PRIVILEGED: (&str, &str) = (
-    "a privileged container can do whatever you can on this machine",
-    "pass `--allow privileged` if you trust it",
-);

@@ -109,24 +109,16 @@ impl Runtime {
 
     /// Starts a pod with no containers yet, and says how it differs from one on a cluster.
     pub(crate) async fn start_pod(&self, spec: PodSpec) -> Result<(Pod, Vec<String>), Error> {
-        match self {
+        let (pod, mut warnings) = match self {
             #[cfg(target_os = "linux")]
-            Self::Native(sandbox) => {
-                let serves = spec.serves;
-                let pod = sandbox.start_pod(spec).await?;
-                let warnings = match pod.network() {
-                    tekrun_sandbox::Network::Fallback { reason } if serves => {
-                        vec![format!("sidecars listen on this machine's own ports, as {reason}")]
-                    }
-                    _ => Vec::new(),
-                };
-                Ok((Pod::Native(pod), warnings))
-            }
+            Self::Native(sandbox) => (Pod::Native(sandbox.start_pod(spec).await?), Vec::new()),
             Self::Docker(daemon) => {
                 let pod = daemon.start_pod(spec).await?;
                 let warnings = pod.warnings().to_vec();
-                Ok((Pod::Docker(pod), warnings))
+                (Pod::Docker(pod), warnings)
             }
-        }
+        };
+        warnings.extend(pod.network().shortcoming());
+        Ok((pod, warnings))
     }
 }

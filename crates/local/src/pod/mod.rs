@@ -7,6 +7,7 @@ mod env;
 mod ignored;
 mod images;
 mod lifecycle;
+mod network;
 mod objects;
 mod probes;
 mod rootfs;

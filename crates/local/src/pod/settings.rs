@@ -9,6 +9,7 @@ use tekrun_model::{Metadata, PodTemplate};
 use tekrun_sandbox::{Dns, FolderKind, PodSpec, Volume};
 
 use super::{Blueprint, volumes};
+use crate::Permission;
 use crate::session::PODS;
 
 /// A user or group id.
@@ -61,6 +62,10 @@ pub(super) fn pod_spec(pod: &Blueprint) -> Result<PodSpec, Cause> {
     let made_if_missing = host_paths.filter(|source| volumes::makes_folder(source));
 
     let template = &plan.template;
+    let allow = &context.options.allow;
+    if template.host_network {
+        allow.require(Permission::HostNetwork)?;
+    }
     let hosts = template.host_aliases.iter().flatten();
     let hosts = hosts.map(|it| Ok((address(&it.ip)?, it.hostnames.clone().unwrap_or_default())));
     let fs_group = template.security_context.as_ref().and_then(|security| security.fs_group);
@@ -72,7 +77,8 @@ pub(super) fn pod_spec(pod: &Blueprint) -> Result<PodSpec, Cause> {
         hosts: hosts.collect::<Result<_, Cause>>()?,
         dns: dns(template)?,
         host_network: template.host_network,
-        serves: !plan.sidecars.is_empty(),
+        may_share_network: allow.has(Permission::HostNetwork),
+        host_ports: allow.host_ports.clone(),
         fs_group: fs_group.map(id).transpose()?,
         keep_id_for: context.options.folders.values().next().filter(|_| shares_claim).cloned(),
         volumes,

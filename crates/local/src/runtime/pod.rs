@@ -3,7 +3,7 @@
 use std::io::{self, PipeReader};
 use std::time::Duration;
 
-use tekrun_sandbox::{ContainerSpec, Error};
+use tekrun_sandbox::{ContainerSpec, Error, Network};
 use tekrun_step::Report;
 
 /// Cheap to clone. When the last clone is dropped, the pod ends.
@@ -23,6 +23,14 @@ pub(crate) enum Container {
 }
 
 impl Pod {
+    pub(crate) fn network(&self) -> &Network {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Native(pod) => pod.network(),
+            Self::Docker(pod) => pod.network(),
+        }
+    }
+
     /// Starts a container. Its output must be read, or the container stalls.
     pub(crate) async fn start(
         &self,

@@ -7,8 +7,8 @@ use clap::{Args, ValueHint};
 use serde::{Deserialize, Serialize};
 use tekrun_image::Rewrite;
 
-use super::run::Permission;
-use super::{Output, RunArgs, Target, named_folder, named_text};
+use super::run::{Permission, port};
+use super::{Output, RunArgs, ShellArgs, Target, named_folder, named_text};
 
 #[derive(Debug, Args)]
 pub(crate) struct ResumeArgs {
@@ -45,6 +45,13 @@ pub(crate) struct Amendments {
     /// Let the tasks do this to the machine
     #[arg(long, value_name = "WHAT", value_delimiter = ',', conflicts_with = "cluster")]
     allow: Vec<Permission>,
+    /// Let steps reach this port of the machine's localhost, as host.tekrun.internal
+    #[arg(long = "host-port", value_name = "PORT", value_delimiter = ',', value_parser = port, conflicts_with = "cluster")]
+    host_ports: Vec<u16>,
+    /// Whether this command only prints a plan. That alone does not carry over.
+    #[arg(skip)]
+    #[serde(skip)]
+    is_dry_run: bool,
 }
 
 fn rewrite(text: &str) -> Result<String, String> {
@@ -52,8 +59,17 @@ fn rewrite(text: &str) -> Result<String, String> {
 }
 
 impl Amendments {
-    pub(crate) fn with_secrets(secrets: Vec<(String, PathBuf)>) -> Self {
-        Self { secrets, ..Self::default() }
+    pub(crate) fn of_shell(args: &ShellArgs) -> Self {
+        Self {
+            secrets: args.secrets.clone(),
+            allow: args.allow.clone(),
+            host_ports: args.host_ports.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn with_dry_run(self, is_dry_run: bool) -> Self {
+        Self { is_dry_run, ..self }
     }
 
     /// Adds those of a later command, whose paths are relative to the working folder.
@@ -69,6 +85,8 @@ impl Amendments {
         self.secrets.extend(later.secrets);
         self.images.extend(later.images);
         self.allow.extend(later.allow);
+        self.host_ports.extend(later.host_ports);
+        self.is_dry_run = later.is_dry_run;
         Ok(())
     }
 
@@ -84,5 +102,7 @@ impl Amendments {
         }
         args.images.extend(self.images.iter().filter_map(|it| it.parse().ok()));
         args.allow.extend_from_slice(&self.allow);
+        args.host_ports.extend_from_slice(&self.host_ports);
+        args.dry_run = self.is_dry_run;
     }
 }

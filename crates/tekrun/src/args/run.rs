@@ -1,16 +1,18 @@
 //! The flags of `run`.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum, ValueHint};
 use serde::{Deserialize, Serialize};
 use tekrun_diagnosis::Platform;
+use tekrun_engine::{Catalog, Run};
 use tekrun_image::Rewrite;
 use tekrun_local::Allow;
 
 use super::input::InputArgs;
-use super::{Output, Place, RuntimeChoice, Selection, named_folder, named_text};
+use super::{Output, Place, Runtime, RuntimeChoice, Selection, named_folder, named_text};
 
 #[derive(Debug, Args)]
 pub(crate) struct RunArgs {
@@ -50,6 +52,9 @@ pub(crate) struct RunArgs {
     /// Let the tasks do this to the machine
     #[arg(long, value_name = "WHAT", value_delimiter = ',', conflicts_with = "cluster")]
     pub(super) allow: Vec<Permission>,
+    /// Let steps reach this port of the machine's localhost, as host.tekrun.internal
+    #[arg(long = "host-port", value_name = "PORT", value_delimiter = ',', value_parser = port, conflicts_with = "cluster")]
+    pub(super) host_ports: Vec<u16>,
     /// How many tasks may run at once
     #[arg(long, value_name = "N", default_value = "32", value_parser = jobs, conflicts_with = "cluster")]
     pub(crate) jobs: NonZeroUsize,
@@ -65,16 +70,44 @@ pub(crate) struct RunArgs {
 impl RunArgs {
     pub(crate) fn allow(&self) -> Allow {
         Allow {
-            host_path: self.allow.contains(&Permission::HostPath),
-            privileged: self.allow.contains(&Permission::Privileged),
+            permissions: self.allow.iter().map(|&permission| permission.into()).collect(),
+            host_ports: self.host_ports.iter().copied().collect(),
         }
+    }
+
+    /// What `--allow` must grant for a run to start with these flags. A cluster has its own rules.
+    pub(crate) fn needed_permissions(
+        &self,
+        run: &Run,
+        catalog: &Catalog,
+    ) -> BTreeSet<tekrun_local::Permission> {
+        if self.place.cluster {
+            return BTreeSet::new();
+        }
+        let has_daemon = self.runtime.runtime == Runtime::Docker || !cfg!(target_os = "linux");
+        tekrun_local::needed_permissions(run, catalog, has_daemon)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 pub(super) enum Permission {
+    HostNetwork,
     HostPath,
     Privileged,
+}
+
+impl From<Permission> for tekrun_local::Permission {
+    fn from(permission: Permission) -> Self {
+        match permission {
+            Permission::HostNetwork => Self::HostNetwork,
+            Permission::HostPath => Self::HostPath,
+            Permission::Privileged => Self::Privileged,
+        }
+    }
+}
+
+pub(super) fn port(text: &str) -> Result<u16, &'static str> {
+    text.parse().ok().filter(|&port| port != 0).ok_or("write a port from 1 to 65535")
 }
 
 fn jobs(text: &str) -> Result<NonZeroUsize, &'static str> {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::named_folder;
+use super::run::{Permission, port};
 
 #[derive(Debug, Args)]
 pub(crate) struct ShellArgs {
@@ -21,6 +22,12 @@ pub(crate) struct ShellArgs {
     /// Make a Secret from the files in a folder
     #[arg(long = "secret", value_name = "NAME=DIR", value_parser = named_folder)]
     pub(crate) secrets: Vec<(String, PathBuf)>,
+    /// Let the step do this to the machine, besides what the run could
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    pub(super) allow: Vec<Permission>,
+    /// Let steps reach this port of the machine's localhost, as host.tekrun.internal
+    #[arg(long = "host-port", value_name = "PORT", value_delimiter = ',', value_parser = port)]
+    pub(super) host_ports: Vec<u16>,
     /// Run this, and not bash or sh
     #[arg(last = true, value_name = "COMMAND")]
     pub(crate) command: Vec<String>,

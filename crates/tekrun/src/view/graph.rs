@@ -1,11 +1,12 @@
 //! What a run would do, for `--dry-run`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use tekrun_engine::pipeline::{Graph, Node};
 use tekrun_engine::{Catalog, Run, Settings, task};
 use tekrun_image::Rewrite;
+use tekrun_local::Permission;
 use tekrun_model::kubernetes::{EmptyDirVolumeSource, ObjectMeta};
 use tekrun_model::{
     CONTINUE, Metadata, Operator, Param, PipelineRun, PipelineTask, TaskRun, TaskSpec,
@@ -22,6 +23,7 @@ pub(crate) struct Drawing<'a> {
     pub(crate) rewrites: &'a [Rewrite],
     /// By the claims that stand for them.
     pub(crate) folders: &'a BTreeMap<String, PathBuf>,
+    pub(crate) permissions: &'a BTreeSet<Permission>,
 }
 
 fn fact(label: &str, fact: &str) -> String {
@@ -44,9 +46,17 @@ pub(crate) fn guard(when: &WhenExpression) -> String {
     }
 }
 
+/// The flag that grants these permissions, if there are any.
+pub(crate) fn allow_flag(permissions: &BTreeSet<Permission>) -> Option<String> {
+    let names: Vec<_> = permissions.iter().map(|permission| permission.name()).collect();
+    (!names.is_empty()).then(|| format!("--allow {}", names.join(",")))
+}
+
 impl Drawing<'_> {
     pub(crate) fn run(&self, run: &Run) -> String {
-        let mut facts: Vec<String> = run.params().iter().map(|it| param("param", it)).collect();
+        let mut facts =
+            Vec::from_iter(allow_flag(self.permissions).map(|flag| fact("needs", &flag)));
+        facts.extend(run.params().iter().map(|it| param("param", it)));
         let (bindings, body) = match run {
             Run::Task(run) => {
                 facts.extend(retries(run.spec.retries));
