@@ -49,6 +49,11 @@ impl Line {
             _relay: relay,
         }
     }
+
+    /// Both directions, and what must be kept for as long as they are used.
+    pub(crate) fn into_parts(self) -> (Mouth, Ear, JoinSet<io::Result<()>>) {
+        (self.to, self.from, self._relay)
+    }
 }
 
 /// The daemon sends both output streams as frames, each with its stream's number and its length.

@@ -5,6 +5,7 @@
 //! no container outlives tekrun. Both sides are of one build. Each message is a line of JSON.
 
 mod keeper;
+mod tunnel;
 
 use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::keeper::{Entry, Found, Identity, Reply, Request};
+pub use self::tunnel::Tunnel;
 #[cfg(target_os = "linux")]
 pub use crate::runner::agent::{OwnFile, own_files, take_over};
 use crate::terminal::{Input, WindowSize};
@@ -23,6 +25,9 @@ use crate::{Instructions, Process, Report};
 pub const KEEP: &str = "--keep-volumes-for-tekrun";
 /// The argument that has the program take an [`Order`].
 pub const RUN: &str = "--run-for-tekrun";
+/// The argument that has the program read a list of addresses, listen on them, give a [`Reply`],
+/// and from then on be one end of a [`Tunnel`].
+pub const FORWARD: &str = "--forward-ports-for-tekrun";
 
 /// A command to run. It follows [`Notice::Ready`], and only [`Control`]s follow it.
 #[derive(Default, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use super::env::Environment;
 use super::rootfs::Rootfs;
 use super::settings::id;
 use super::{Blueprint, volumes};
-use crate::admission::PRIVILEGED;
+use crate::Permission;
 
 /// Those of the steps, and then of the sidecars. As in a pod, a container that cannot be configured
 /// keeps all from starting.
@@ -105,19 +105,19 @@ fn expanded(mut instructions: Instructions, expand: impl Fn(&str) -> String) -> 
 
 fn privileges(pod: &Blueprint, security: SecurityContext) -> Result<Privileges, Cause> {
     let privileged = security.privileged == Some(true);
-    if privileged && !pod.context.options.allow.privileged {
-        return Err(Cause::configuration(PRIVILEGED.0, PRIVILEGED.1));
+    if privileged {
+        pod.context.options.allow.require(Permission::Privileged)?;
     }
     let capabilities = security.capabilities.unwrap_or_default();
     let add = capabilities.add.unwrap_or_default();
     // The sandbox confines any capability to the container, and a daemon does not.
     if pod.context.runtime.daemon().is_some()
-        && !pod.context.options.allow.privileged
+        && !pod.context.options.allow.has(Permission::Privileged)
         && let Some(name) = add.iter().find(|name| tekrun_docker::reaches_outside(name))
     {
         let problem =
             format!("the capability {name} gives a container power over the daemon's machine");
-        return Err(Cause::configuration(problem, PRIVILEGED.1));
+        return Err(Cause::configuration(problem, Permission::Privileged.remedy()));
     }
     Ok(Privileges {
         add,

@@ -17,7 +17,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 use super::rootfs::Rootfs;
-use super::{Blueprint, containers, early_folders, ignored, probes, settings};
+use super::{Blueprint, containers, early_folders, ignored, network, probes, settings};
 use crate::runtime::{Container, Pod};
 use crate::session::{PODS, joined};
 use crate::{LogSource, logs};
@@ -236,6 +236,7 @@ impl Life {
             self.observer
                 .send_modify(|it| it.steps[index].ended = Some((Timestamp::now(), report)));
             if halts {
+                network::explain_failure(&self.blueprint, pod.network());
                 break;
             }
         }

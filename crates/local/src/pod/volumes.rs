@@ -15,7 +15,7 @@ use tekrun_step::{File, FileContent};
 
 use super::objects::{Data, Holder};
 use super::{Blueprint, downward};
-use crate::admission::HOST_PATH;
+use crate::Permission;
 use crate::home::make_private;
 
 const DEFAULT_MODE: i32 = 0o644;
@@ -84,9 +84,7 @@ pub(super) fn makes_folder(source: &HostPathVolumeSource) -> bool {
 }
 
 fn host_path(pod: &Blueprint, source: &HostPathVolumeSource) -> Result<Volume, Cause> {
-    if !pod.context.options.allow.host_path {
-        return Err(Cause::configuration(HOST_PATH.0, HOST_PATH.1));
-    }
+    pod.context.options.allow.require(Permission::HostPath)?;
     let path = Path::new("/").join(&source.path);
     let kind = source.type_.as_deref().unwrap_or_default();
     let ready = match (kind, path.metadata()) {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tekrun_step::{Ending, Report};
+use tokio::io::AsyncReadExt;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::net::{TcpSocket, TcpStream, UnixStream};
 use tokio::sync::watch;
@@ -21,6 +22,9 @@ use crate::{ContainerSpec, Error, Network, Root};
 
 /// The exit code of a process that `SIGKILL` ended.
 const KILLED: i32 = 137;
+
+/// How long the end of a pod waits for the last bytes that its steps sent to be on their way.
+const FLUSH_LIMIT: Duration = Duration::from_secs(5);
 
 /// A socket for orders. Once it is dropped or hung up, the other side ends what it runs.
 #[derive(Debug)]
@@ -157,6 +161,9 @@ impl Pod {
 
     /// Kills whatever still runs, and waits until nothing of the pod is left.
     pub async fn shutdown(&self) -> Result<()> {
+        // A step may exit right after a write, and the pod's network would take those bytes with it.
+        let flushed = async { self.line.open(wire::FLUSH, &[]).await?.read_u8().await };
+        let _ = tokio::time::timeout(FLUSH_LIMIT, flushed).await;
         self.line.hang_up();
         self.ended.get().await.unwrap_or_else(|| Err(broken("the runtime is shutting down")))
     }

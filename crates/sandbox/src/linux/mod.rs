@@ -4,6 +4,7 @@
 //! caller                   holds a `Pod` and its `Container`s; async
 //! └ pod::warden            this program again; cleans up once the caller hangs up
 //!   └ pod::supervisor      process 1 of the pod; owns its volumes and network
+//!     ├ pod::gateway       connects that network to the machine's
 //!     └ container::monitor one for each container; builds its mounts, relays signals
 //!       └ container::init  process 1 of the container; runs the step
 //! ```

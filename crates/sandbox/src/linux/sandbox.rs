@@ -12,7 +12,6 @@ use tekrun_diagnosis::Platform;
 
 use super::failure::{Blame, Result};
 use super::ids::Ids;
-use super::pod::network::Helper;
 use super::pod::{Machine, Order};
 use super::user_namespace::UserNamespace;
 use super::{Pod, doctor, emulation, layer_copies, overlay, ownership, sys, wire};
@@ -54,7 +53,7 @@ pub fn enter() -> Result<Sandbox, Unavailable> {
     }
     let ids = Ids::of_this_process().map_err(refusal)?;
     Ok(Sandbox(Arc::new(Facts {
-        machine: Machine { ids, helpers: Helper::installed(), entered: ownership::now() },
+        machine: Machine { ids, entered: ownership::now() },
         rootless: namespace.is_some(),
         one_id_because: one_id_because.map(|why| why.to_string()),
         program: read_only_program().or_else(|_| sys::open_path(SELF)).map_err(refusal)?,

@@ -1,7 +1,7 @@
 //! Becoming each kind of caller.
 
 use std::ffi::CString;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -42,14 +42,7 @@ pub(crate) fn run_as_each() -> bool {
     let mut passed = !is_real_root() || run("root", "cases", None, &filters);
     passed &= run("an ordinary user", ordinary, None, &filters);
     let bare = Some(Path::new("/nonexistent"));
-    passed &= run("an ordinary user with one id and no network helper", ordinary, bare, &filters);
-    if let Some(pasta) = installed("pasta") {
-        let open = fs::Permissions::from_mode(0o755);
-        let folder = tempfile::Builder::new().permissions(open).tempdir_in("/tmp").unwrap();
-        symlink(pasta, folder.path().join("pasta")).unwrap();
-        let network = ["network::".to_owned()];
-        passed &= run("an ordinary user with only pasta", ordinary, Some(folder.path()), &network);
-    }
+    passed &= run("an ordinary user with one id", ordinary, bare, &filters);
     passed
 }
 

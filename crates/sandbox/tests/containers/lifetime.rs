@@ -29,7 +29,7 @@ crate::cases![
 ];
 
 /// This process's descendants, each after its parent.
-fn descendants() -> Vec<i32> {
+pub(crate) fn descendants() -> Vec<i32> {
     let entries = fs::read_dir("/proc").unwrap();
     let pids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     let family: Vec<(i32, i32)> = pids.filter_map(|pid| Some((pid, living_parent(pid)?))).collect();

@@ -8,6 +8,7 @@ mod callers;
 mod files;
 mod fixture;
 mod folders;
+mod gateway;
 mod lifetime;
 mod machine;
 mod nesting;
@@ -59,6 +60,7 @@ fn run_cases() -> bool {
     let all = [
         files::CASES,
         folders::CASES,
+        gateway::CASES,
         lifetime::CASES,
         machine::CASES,
         nesting::CASES,

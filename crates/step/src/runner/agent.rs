@@ -1,6 +1,7 @@
 //! The step program in a container of Docker's or Podman's; see [`crate::agent`].
 
 mod command;
+mod forwarder;
 mod keeper;
 mod mounts;
 mod own_files;
@@ -15,13 +16,14 @@ use rustix::process::{self, DumpableBehavior};
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
 pub use self::own_files::{OwnFile, own_files};
-use crate::agent::{KEEP, RUN};
+use crate::agent::{FORWARD, KEEP, RUN};
 
 /// Becomes the step program and never returns, if this process was started as that.
 pub fn take_over() {
     let serve = match std::env::args_os().nth(1) {
         Some(role) if role == KEEP => keeper::serve,
         Some(role) if role == RUN => command::serve,
+        Some(role) if role == FORWARD => forwarder::serve,
         _ => return,
     };
     let served = take_line().and_then(|(input, output)| serve(BufReader::new(input), output));

@@ -30,7 +30,7 @@ fn locally(args: ResumeArgs) -> Result<Exit> {
     let store = Store::open(&super::home()?)?;
     let (earlier, family) = ended(&store, &args.target.run)?;
     let Recalled { invocation, args: mut first, mut run, catalog, folders, references, mut claims } =
-        recall(&store, &earlier, args.amendments)?;
+        recall(&store, &earlier, args.amendments.with_dry_run(args.dry_run))?;
     if !claims.reserve(&earlier)? {
         return Err(busy(&earlier, &store.list()?).into());
     }
@@ -44,6 +44,7 @@ fn locally(args: ResumeArgs) -> Result<Exit> {
             .map_err(|invalid| Notice::error(invalid.to_string()))?;
     }
     if args.dry_run {
+        run::note_missing_permissions(&first, &run, &catalog);
         return dry_run(&run, &args.output).map(|()| Exit::Success);
     }
     drop(store);

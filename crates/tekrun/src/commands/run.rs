@@ -6,7 +6,7 @@ use std::time::Duration;
 use tekrun_engine::pipeline::Graph;
 use tekrun_engine::{Catalog, Run, Settings, task};
 use tekrun_local::{Claims, Options, Outcome, Session, Store};
-use tekrun_model::Verdict;
+use tekrun_model::{Metadata, Verdict};
 use tekrun_resolve::Workbench;
 
 use super::invocation::Invocation;
@@ -17,7 +17,7 @@ use crate::input::{self, Folders, Work};
 use crate::notice::Notice;
 use crate::records::Records;
 use crate::view::Display;
-use crate::view::graph::Drawing;
+use crate::view::graph::{Drawing, allow_flag};
 use crate::{data, term};
 
 /// How long a cancelled pull has to remove its half-unpacked layers. A name lookup that hangs must
@@ -103,14 +103,25 @@ pub(super) fn conclude(
     Ok(if succeeded { Exit::Success } else { Exit::Failed })
 }
 
+/// For a plan that has no place of its own for them.
+pub(super) fn note_missing_permissions(args: &RunArgs, run: &Run, catalog: &Catalog) {
+    let missing = &args.needed_permissions(run, catalog) - &args.allow().permissions;
+    if let Some(flag) = allow_flag(&missing) {
+        Notice::note(format!("`{}` needs `{flag}`", run.metadata().name())).print();
+    }
+}
+
 pub(super) fn dry_run(mut work: Work, args: &RunArgs) -> Result<()> {
     let Some(format) = args.output.format else {
         let (rewrites, folders) = (&args.images[..], &work.folders.0);
-        let drawn =
-            work.runs.iter().map(|(run, catalog)| Drawing { catalog, rewrites, folders }.run(run));
+        let drawn = work.runs.iter().map(|(run, catalog)| {
+            let permissions = &args.needed_permissions(run, catalog);
+            Drawing { catalog, rewrites, folders, permissions }.run(run)
+        });
         return term::print(&drawn.collect::<Vec<_>>().join("\n"));
     };
     for (run, catalog) in &mut work.runs {
+        note_missing_permissions(args, run, catalog);
         match run {
             Run::Task(run) => {
                 run.status.task_spec = task::check(run, catalog, &Settings::default()).ok()

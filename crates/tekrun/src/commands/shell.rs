@@ -40,7 +40,7 @@ pub(super) fn shell(args: ShellArgs) -> Result<Exit> {
     let forest: Forest = store.family(named.metadata().uid())?.into_iter().collect();
     let (title, visited) = choose_task(&forest, args.task.as_deref())?;
     let position = choose_step(visited, &title, args.step.as_deref())?;
-    let amendments = Amendments::with_secrets(args.secrets);
+    let amendments = Amendments::of_shell(&args);
     let (first, catalog, folders, claims) =
         recall_surroundings(&store, &root(&store, named)?, amendments)?;
     super::resume::check_local_claims(&[visited.clone().into()], &folders, &claims)?;

@@ -96,7 +96,9 @@ pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> 
 
     notices.extend(review(&candidates, |run, catalog| match cluster {
         Some(_) => cluster::admit(run, catalog),
-        None => admit(run, catalog, args.allow()),
+        // A plan starts nothing, so it names the permissions and is not refused for them.
+        None if args.dry_run => admit(run, catalog, &args.needed_permissions(run, catalog)),
+        None => admit(run, catalog, &args.allow().permissions),
     }));
     Failure::if_any_error(notices)?;
     let runs = candidates.into_iter().map(|it| (it.run, it.catalog)).collect();

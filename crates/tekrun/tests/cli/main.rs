@@ -13,6 +13,7 @@ mod interface;
 mod limits;
 mod live_runs;
 mod machines;
+mod network;
 mod ordinary_files;
 mod output;
 mod preflight;
