@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tekrun_step::{Ending, Report};
-use tokio::io::AsyncReadExt;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::net::{TcpSocket, TcpStream, UnixStream};
 use tokio::sync::watch;
@@ -162,10 +161,15 @@ impl Pod {
     /// Kills whatever still runs, and waits until nothing of the pod is left.
     pub async fn shutdown(&self) -> Result<()> {
         // A step may exit right after a write, and the pod's network would take those bytes with it.
-        let flushed = async { self.line.open(wire::FLUSH, &[]).await?.read_u8().await };
-        let _ = tokio::time::timeout(FLUSH_LIMIT, flushed).await;
+        let flushed = async {
+            asynchronous::receive_descriptor(&self.line.open(wire::FLUSH, &[]).await?).await
+        };
+        let device = tokio::time::timeout(FLUSH_LIMIT, flushed).await;
         self.line.hang_up();
-        self.ended.get().await.unwrap_or_else(|| Err(broken("the runtime is shutting down")))
+        let ended = self.ended.get().await;
+        // The last close of a packet socket blocks for over ten milliseconds, which no task need wait.
+        tokio::task::spawn_blocking(move || drop(device));
+        ended.unwrap_or_else(|| Err(broken("the runtime is shutting down")))
     }
 }
 

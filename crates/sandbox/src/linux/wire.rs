@@ -21,7 +21,8 @@ pub(crate) const START: u8 = b'c';
 pub(crate) const START_IN_TERMINAL: u8 = b't';
 /// To a supervisor, with a socket: send a new TCP socket over it.
 pub(crate) const SOCKET: u8 = b's';
-/// To a supervisor, with a socket: close it once all that the pod has sent has left its network.
+/// To a supervisor, with a socket: once all that the pod has sent has left its network, send the
+/// device of its link over it, if it has one.
 pub(crate) const FLUSH: u8 = b'f';
 /// To a monitor, with a socket: run a probe. Its other orders are signal numbers.
 pub(crate) const PROBE: u8 = 0;

@@ -27,7 +27,7 @@ pub(super) fn run(order: &Order, folder: &Path, caller: &UnixStream) -> Result<(
         // A request that fails here closes its socket, which its sender reports.
         let _ = match order {
             wire::SOCKET => fds.iter().try_for_each(lend_socket),
-            wire::FLUSH => gateway.take().map_or(Ok(()), Gateway::flush),
+            wire::FLUSH => gateway.take().zip(fds.first()).map_or(Ok(()), flush),
             _ => {
                 containers += 1;
                 start_container(&pod, &folder.join(format!("container-{containers}")), order, fds)
@@ -80,6 +80,10 @@ fn start_container(pod: &Prepared, folder: &Path, order: u8, fds: Vec<OwnedFd>) 
         monitor::run(pod, folder, &caller, &streams).is_err().into()
     });
     forked.map(drop)
+}
+
+fn flush((gateway, reply): (Gateway, &OwnedFd)) -> io::Result<()> {
+    wire::send_descriptor(reply, gateway.flush()?.as_fd())
 }
 
 /// A socket belongs to the network in which it was made, whoever connects it.

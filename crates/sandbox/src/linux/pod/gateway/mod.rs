@@ -28,7 +28,10 @@ use self::tcp::Connections;
 use crate::linux::sys;
 
 /// The supervisor's hold on a running gateway.
-pub(super) struct Gateway(UnixStream);
+pub(super) struct Gateway {
+    control: UnixStream,
+    device: OwnedFd,
+}
 
 impl Gateway {
     /// Starts it in the calling thread's network. It stays in the pod's PID namespace, and so ends
@@ -38,13 +41,14 @@ impl Gateway {
         sys::fork(&[device.as_fd(), theirs.as_fd()], || {
             run(&device, &theirs, routes).is_err().into()
         })?;
-        Ok(Self(ours))
+        Ok(Self { control: ours, device })
     }
 
     /// Waits until the gateway has passed on all that the pod's ended processes sent, and is gone.
-    pub(super) fn flush(mut self) -> io::Result<()> {
-        self.0.shutdown(Shutdown::Write)?;
-        self.0.read(&mut [0]).map(drop)
+    /// It gives the link's device, for the caller to close.
+    pub(super) fn flush(mut self) -> io::Result<OwnedFd> {
+        self.control.shutdown(Shutdown::Write)?;
+        self.control.read(&mut [0]).map(|_| self.device)
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) struct Link {
 /// Gives the calling thread's network, which is `namespace`, an interface and a default route.
 /// The error is a clause that says why it cannot.
 pub(super) fn connect(namespace: &OwnedFd) -> Result<Link, String> {
-    // A tap interface comes first, as the kernel takes tens of milliseconds to close a packet socket.
+    // A tap interface comes first, as it needs no second namespace and has a longer queue.
     let link = match tap() {
         Ok(device) => Link { device, without_tap: None },
         Err(without_tap) => match sys::on_spare_thread(|| veth(namespace)) {
