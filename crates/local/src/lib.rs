@@ -11,13 +11,14 @@ mod home;
 mod identity;
 mod logs;
 mod mask;
+mod permission;
 mod pod;
 mod report;
 mod runtime;
 mod session;
 mod store;
 
-pub use admission::{Admission, Allow, admit};
+pub use admission::{Admission, admit, needed_permissions};
 pub use error::Error;
 pub use folders::{
     BoundFolder, CopyReport, EditedFolder, FolderBinding, FolderMode, Folders, KEPT_COPIES,
@@ -26,6 +27,7 @@ pub use folders::{
 pub use home::Home;
 pub use identity::identify;
 pub use mask::{Mask, SecretValues};
+pub use permission::{Allow, Permission};
 pub use pod::HOST_IMAGE;
 pub use report::{LogSource, Reporter};
 pub use runtime::Runtime;

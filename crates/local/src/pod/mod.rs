@@ -8,6 +8,7 @@ mod ignored;
 mod images;
 mod lifecycle;
 mod nested_folders;
+mod network;
 mod objects;
 mod probes;
 mod rootfs;

@@ -23,6 +23,9 @@ use crate::{ContainerSpec, Error, Network, Root};
 /// The exit code of a process that `SIGKILL` ended.
 const KILLED: i32 = 137;
 
+/// How long the end of a pod waits for the last bytes that its steps sent to be on their way.
+const FLUSH_LIMIT: Duration = Duration::from_secs(5);
+
 /// A socket for orders. Once it is dropped or hung up, the other side ends what it runs.
 #[derive(Debug)]
 struct Line(OwnedWriteHalf);
@@ -165,8 +168,16 @@ impl Pod {
 
     /// Kills whatever still runs, and waits until nothing of the pod is left.
     pub async fn shutdown(&self) -> Result<()> {
+        // A step may exit right after a write, and the pod's network would take those bytes with it.
+        let flushed = async {
+            asynchronous::receive_descriptor(&self.line.open(wire::FLUSH, &[]).await?).await
+        };
+        let device = tokio::time::timeout(FLUSH_LIMIT, flushed).await;
         self.line.hang_up();
-        self.ended.get().await.unwrap_or_else(|| Err(broken("the runtime is shutting down")))
+        let ended = self.ended.get().await;
+        // The last close of a packet socket blocks for over ten milliseconds, which no task need wait.
+        tokio::task::spawn_blocking(move || drop(device));
+        ended.unwrap_or_else(|| Err(broken("the runtime is shutting down")))
     }
 }
 

@@ -192,7 +192,17 @@ pub(super) fn recall(store: &Store, stored: &Run, amendments: Amendments) -> Res
         invocation.piped.replace_files(piped);
     }
     check_folders(&run, &folders, |_| true)?;
-    Ok(Recalled { invocation, args, run, catalog, settings, folders, own_files, references, claims })
+    Ok(Recalled {
+        invocation,
+        args,
+        run,
+        catalog,
+        settings,
+        folders,
+        own_files,
+        references,
+        claims,
+    })
 }
 
 /// As [`recall`], but only what a pod needs, so the files need no longer hold the run.

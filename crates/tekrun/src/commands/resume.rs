@@ -32,7 +32,8 @@ fn locally(mut args: ResumeArgs) -> Result<Exit> {
     let home = super::home()?;
     let store = Store::open(&home)?;
     let (earlier, family) = ended(&store, &args.target.run)?;
-    let mut recalled = recall(&store, &earlier, mem::take(&mut args.amendments))?;
+    let amendments = mem::take(&mut args.amendments).with_dry_run(args.dry_run);
+    let mut recalled = recall(&store, &earlier, amendments)?;
     if !recalled.claims.reserve(&earlier)? {
         return Err(busy(&earlier, &store.lineage(&earlier)?).into());
     }
@@ -60,6 +61,7 @@ fn locally(mut args: ResumeArgs) -> Result<Exit> {
         **run = plan(run, &family, &catalog, &settings, &edited, &args)?;
     }
     if args.dry_run {
+        run::note_missing_permissions(&first, &run, &catalog);
         return dry_run(&run, &args.output).map(|()| Exit::Success);
     }
     edits::announce(&edited);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tekrun_engine::pipeline::Graph;
 use tekrun_engine::{Catalog, Run, Settings, task};
 use tekrun_local::{Claims, Folders, ListedFolder, Options, Outcome, Session, Store};
-use tekrun_model::Verdict;
+use tekrun_model::{Metadata, Verdict};
 use tekrun_resolve::Workbench;
 
 use super::invocation::Invocation;
@@ -17,7 +17,7 @@ use crate::input::{self, Work};
 use crate::notice::Notice;
 use crate::records::Records;
 use crate::view::Display;
-use crate::view::graph::Drawing;
+use crate::view::graph::{Drawing, allow_flag};
 use crate::{data, secrets, term};
 
 /// How long a cancelled pull has to remove its half-unpacked layers. A name lookup that hangs must
@@ -73,8 +73,11 @@ pub(super) fn launch(args: &RunArgs, work: Launch) -> Result<Exit> {
     let runtime = super::enter(args.runtime.runtime)?;
     let store = Store::open(&home)?;
     home.check_execution()?;
-    let mut session =
-        Session::new(store.clone(), runtime, options(args, work.settings, work.folders, work.references));
+    let mut session = Session::new(
+        store.clone(),
+        runtime,
+        options(args, work.settings, work.folders, work.references),
+    );
     session.mask(secrets::known());
     session.record(work.invocation.to_bytes()?);
     session.copy(work.listed);
@@ -123,15 +126,26 @@ pub(super) fn conclude(
     Ok(if succeeded { Exit::Success } else { Exit::Failed })
 }
 
+/// For a plan that has no place of its own for them.
+pub(super) fn note_missing_permissions(args: &RunArgs, run: &Run, catalog: &Catalog) {
+    let missing = &args.needed_permissions(run, catalog) - &args.allow().permissions;
+    if let Some(flag) = allow_flag(&missing) {
+        Notice::note(format!("`{}` needs `{flag}`", run.metadata().name())).print();
+    }
+}
+
 pub(super) fn dry_run(mut work: Work, args: &RunArgs) -> Result<()> {
     let settings = &work.settings;
     let Some(format) = args.output.format else {
         let (rewrites, folders) = (&args.images[..], &work.folders);
-        let drawn =
-            work.runs.iter().map(|(run, catalog)| Drawing { catalog, settings, rewrites, folders }.run(run));
+        let drawn = work.runs.iter().map(|(run, catalog)| {
+            let permissions = &args.needed_permissions(run, catalog);
+            Drawing { catalog, settings, rewrites, folders, permissions }.run(run)
+        });
         return term::print(&secrets::mask(&drawn.collect::<Vec<_>>().join("\n")));
     };
     for (run, catalog) in &mut work.runs {
+        note_missing_permissions(args, run, catalog);
         match run {
             Run::Task(run) => run.status.task_spec = task::check(run, catalog, settings).ok(),
             Run::Pipeline(run) => {

@@ -48,8 +48,9 @@ pub(super) fn shell(args: ShellArgs) -> Result<Exit> {
     let forest = Forest::from_iter(Records::exact_family(&store, &named)?);
     let (title, visited) = choose_task(&forest, args.task.as_deref())?;
     let position = choose_step(visited, &title, args.step.as_deref())?;
-    let amendments = Amendments::with_secrets(args.secrets);
-    let (first, catalog, settings, folders, claims) = recall_surroundings(&store, &root, amendments)?;
+    let amendments = Amendments::of_shell(&args);
+    let (first, catalog, settings, folders, claims) =
+        recall_surroundings(&store, &root, amendments)?;
     super::resume::check_local_claims(&[visited.clone().into()], &folders, &claims)?;
     drop(store);
 

@@ -126,14 +126,26 @@ pub(crate) fn prepare(args: &RunArgs, cluster: Option<&Remote>) -> Result<Work> 
 
     notices.extend(review(&candidates, &settings, |run, catalog| match cluster {
         Some(_) => cluster::admit(run, catalog),
-        None => admit(run, catalog, &settings, args.allow()),
+        // A plan starts nothing, so it names the permissions and is not refused for them.
+        None if args.dry_run => {
+            admit(run, catalog, &settings, &args.needed_permissions(run, catalog))
+        }
+        None => admit(run, catalog, &settings, &args.allow().permissions),
     }));
     Failure::if_any_error(notices)?;
     if cluster.is_none() {
         missing::warnings(&candidates, &dependencies).iter().for_each(Notice::print);
     }
     let runs = candidates.into_iter().map(|it| (it.run, it.catalog)).collect();
-    Ok(Work { runs, settings, folders, own_files, piped, references: references.into_bench(), provisions })
+    Ok(Work {
+        runs,
+        settings,
+        folders,
+        own_files,
+        piped,
+        references: references.into_bench(),
+        provisions,
+    })
 }
 
 /// The sound objects of all the files.

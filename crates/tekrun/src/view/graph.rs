@@ -1,9 +1,11 @@
 //! What a run would do, for `--dry-run`.
 
+use std::collections::BTreeSet;
+
 use tekrun_engine::pipeline::{Graph, Node};
 use tekrun_engine::{Catalog, Run, Settings, task};
 use tekrun_image::Rewrite;
-use tekrun_local::Folders;
+use tekrun_local::{Folders, Permission};
 use tekrun_model::kubernetes::{EmptyDirVolumeSource, ObjectMeta};
 use tekrun_model::{
     CONTINUE, Metadata, Operator, Param, PipelineRun, PipelineTask, TaskRun, TaskSpec,
@@ -20,6 +22,7 @@ pub(crate) struct Drawing<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) rewrites: &'a [Rewrite],
     pub(crate) folders: &'a Folders,
+    pub(crate) permissions: &'a BTreeSet<Permission>,
 }
 
 fn fact(label: &str, fact: &str) -> String {
@@ -42,9 +45,17 @@ pub(crate) fn guard(when: &WhenExpression) -> String {
     }
 }
 
+/// The flag that grants these permissions, if there are any.
+pub(crate) fn allow_flag(permissions: &BTreeSet<Permission>) -> Option<String> {
+    let names: Vec<_> = permissions.iter().map(|permission| permission.name()).collect();
+    (!names.is_empty()).then(|| format!("--allow {}", names.join(",")))
+}
+
 impl Drawing<'_> {
     pub(crate) fn run(&self, run: &Run) -> String {
-        let mut facts: Vec<String> = run.params().iter().map(|it| param("param", it)).collect();
+        let mut facts =
+            Vec::from_iter(allow_flag(self.permissions).map(|flag| fact("needs", &flag)));
+        facts.extend(run.params().iter().map(|it| param("param", it)));
         let (bindings, body) = match run {
             Run::Task(run) => {
                 facts.extend(retries(run.spec.retries));

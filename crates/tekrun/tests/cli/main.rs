@@ -19,6 +19,7 @@ mod machines;
 mod many_runs;
 mod masking;
 mod missing_objects;
+mod network;
 mod ordinary_files;
 mod other_processes;
 mod output;
