@@ -30,21 +30,23 @@ fn files(manifest: &Manifest) -> impl Iterator<Item = (&Path, &Record)> {
 impl WorkingCopy {
     /// Counts the changes outside the folders in `skipped`. This starts threads.
     pub fn changes(&self, manifest: &Manifest, skipped: &[PathBuf]) -> Changes {
-        let recorded = files(manifest).count();
-        let Ok(root) = self.open() else {
-            return Changes { removed: recorded, ..Changes::default() };
-        };
-        let present = present_files(&root, skipped);
-        let known = Vec::from_iter(present.iter().filter_map(|path| {
-            Some((path, manifest.record(path).filter(|record| record.kind != Kind::Folder)?))
-        }));
-        let changed =
-            known.par_iter().filter(|(path, record)| !record.describes(&root, path, Side::Copy));
-        Changes {
-            added: present.len() - known.len(),
-            changed: changed.count(),
-            removed: recorded - known.len(),
+        // Each file counts as removed until it is found.
+        let recorded = files(manifest).filter(|(path, _)| !path.ancestors().any(tree::is_git_folder));
+        let mut changes = Changes { removed: recorded.count(), ..Changes::default() };
+        let Ok(root) = self.open() else { return changes };
+        let mut level = vec![PathBuf::new()];
+        while !level.is_empty() {
+            let scanned = level.par_iter().map(|folder| Scan::of(&root, folder, manifest));
+            let scans: Vec<Scan> = scanned.flatten().collect();
+            level.clear();
+            for scan in scans {
+                changes.added += scan.added;
+                changes.changed += scan.changed;
+                changes.removed -= scan.changed + scan.unchanged;
+                level.extend(scan.folders.into_iter().filter(|folder| !skipped.contains(folder)));
+            }
         }
+        changes
     }
 
     /// Whether the user's files have given way to another checkout or to nothing, as the task that
@@ -66,19 +68,31 @@ impl WorkingCopy {
     }
 }
 
-/// A folder that cannot be listed is taken for an empty one, as the counts are only for a summary.
-fn present_files(root: &Dir, skipped: &[PathBuf]) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    let mut unlisted = vec![PathBuf::new()];
-    while let Some(folder) = unlisted.pop() {
-        for child in tree::children(root, &folder).unwrap_or_default() {
-            match child.kind {
+/// What one folder of a copy holds.
+#[derive(Default)]
+struct Scan {
+    added: usize,
+    changed: usize,
+    unchanged: usize,
+    folders: Vec<PathBuf>,
+}
+
+impl Scan {
+    /// Nothing if the folder cannot be listed, which is no error, as this is only for a summary.
+    fn of(root: &Dir, path: &Path, manifest: &Manifest) -> Option<Self> {
+        let folder = tree::open_folder(root, path).ok()?;
+        let mut scan = Self::default();
+        for child in tree::children(root, path).ok()? {
+            match manifest.record(&child.path).filter(|record| record.kind != Kind::Folder) {
                 _ if tree::is_git_folder(&child.path) => {}
-                Kind::Folder if skipped.contains(&child.path) => {}
-                Kind::Folder => unlisted.push(child.path),
-                _ => files.push(child.path),
+                _ if child.kind == Kind::Folder => scan.folders.push(child.path),
+                None => scan.added += 1,
+                Some(record) if record.describes(&folder, child.name(), Side::Copy) => {
+                    scan.unchanged += 1;
+                }
+                Some(_) => scan.changed += 1,
             }
         }
+        Some(scan)
     }
-    files
 }

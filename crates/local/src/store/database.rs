@@ -15,7 +15,11 @@ use super::row::{Record, Row};
 use crate::Error;
 
 /// The version of the tables, and of the folders beside them.
-const FORMAT: u32 = 1;
+///
+/// Format 2 only adds to format 1, so a store is migrated by renumbering it. That happens with the
+/// first write, after which a release that knows only format 1 would show a run's Secrets, and
+/// would resume a run in the user's folder and not in its copy.
+const FORMAT: u32 = 2;
 
 const SCHEMA: &str = "
     CREATE TABLE runs (
@@ -73,10 +77,11 @@ pub(super) enum Access {
     Exclusive,
 }
 
+fn format(connection: &Connection) -> rusqlite::Result<u32> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
 fn connect(path: &Path, access: Access) -> Result<(Connection, u32), Failure> {
-    let format = |connection: &Connection| {
-        connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
-    };
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(lock::QUIET_WAIT)?;
     if access == Access::Exclusive {
@@ -119,7 +124,7 @@ fn when_unlocked<T>(path: &Path, mut work: impl FnMut() -> Result<T, Failure>) -
 impl Database {
     pub(super) fn open(path: PathBuf, access: Access) -> Result<Self, Error> {
         match when_unlocked(&path, || connect(&path, access))? {
-            (connection, FORMAT) => Ok(Self { path, connection: Mutex::new(connection) }),
+            (connection, 1..=FORMAT) => Ok(Self { path, connection: Mutex::new(connection) }),
             (_, format) => Err(Error::NewerFormat { path, format }),
         }
     }
@@ -156,6 +161,9 @@ impl Database {
             let now = Timestamp::now().as_millisecond();
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            if format(&transaction)? < FORMAT {
+                transaction.pragma_update(None, "user_version", FORMAT)?;
+            }
             for Row { uid, parent, session, kind, name, done, object, pipelines } in rows {
                 let kind = kind.to_string();
                 let values = params![uid, parent, session, kind, name, done, now, object];

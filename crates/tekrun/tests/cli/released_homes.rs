@@ -68,6 +68,11 @@ fn each_home_gives_its_runs_logs_claims_and_images() {
         let resumed = shell("tekrun resume unfinished unfinished.yaml -p go=yes").exits(0);
         resumed.says(&["first kept", "| kept v1"]);
 
+        // A release that knows only format 1 must now refuse the store.
+        let database = rusqlite::Connection::open(project.path(".tekrun/state/runs.db")).unwrap();
+        assert_eq!(database.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(2));
+        drop(database);
+
         // The image has no programs, and the diagnosis shows that its layer was there to be read.
         if cfg!(target_arch = "x86_64") {
             shell("tekrun run image.yaml --offline").exits(1).says(&["\"/app\""]).never("cache");
