@@ -34,6 +34,7 @@ mod merge;
 mod problem;
 mod quantity;
 mod read;
+pub mod secrecy;
 mod source;
 mod types;
 mod validate;
