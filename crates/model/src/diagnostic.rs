@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::{Source, suggest};
+use crate::{Source, secrecy, suggest};
 
 pub(crate) const WRONG_CASE: &str = "is in the wrong letter case";
 
@@ -30,7 +30,7 @@ pub struct Diagnostic {
     pub message: String,
     /// The remedy, in the same form.
     pub help: Option<String>,
-    /// The text around the place may hold a Secret's values, so no excerpt of it may be shown.
+    /// The place's line may hold a password or a Secret's value, so no excerpt of it may be shown.
     pub sensitive: bool,
 }
 
@@ -42,7 +42,7 @@ impl Diagnostic {
             source: source.clone(),
             sensitive: source.may_be_secret(span.start),
             span,
-            message: printable(message.as_ref()),
+            message: printable(&secrecy::mask_logins(message.as_ref())),
             help: None,
         }
     }
@@ -55,7 +55,7 @@ impl Diagnostic {
     /// Adds the remedy.
     #[must_use]
     pub fn help(mut self, help: impl AsRef<str>) -> Self {
-        self.help = Some(printable(help.as_ref()));
+        self.help = Some(printable(&secrecy::mask_logins(help.as_ref())));
         self
     }
 
@@ -108,6 +108,8 @@ fn printable(text: &str) -> String {
 
 /// A user's text as a message shows it: in backticks, and cut short if it is long.
 pub(crate) fn quote(text: &str) -> String {
+    // The cut could part a login from the `@` by which it is known.
+    let text = &secrecy::mask_logins(text);
     match text.char_indices().nth(120) {
         Some((cut, _)) => format!("`{}...`", printable(&text[..cut])),
         None => format!("`{}`", printable(text)),

@@ -5,6 +5,10 @@ use tekrun_model::{Diagnostic, suggest};
 
 use crate::term::{self, text};
 
+/// A longer line, such as JSON without line ends, gets no excerpt. Drawing it once for each of its
+/// faults would take time that grows with the square of its length.
+const MAX_EXCERPT_BYTES: usize = 2000;
+
 /// Something to tell the user, with the places in their files that it is about.
 #[derive(Debug)]
 pub(crate) struct Notice {
@@ -91,15 +95,17 @@ impl Notice {
 
 /// The lines of a place and no others, which might be a Secret's.
 fn excerpt<'a>(place: &'a Diagnostic, label: &'a str, kind: AnnotationKind) -> Element<'a> {
-    let (whole, path) = (place.source.text(), text::line(place.source.name()));
+    let source = &place.source;
+    let path = text::line(source.name());
     let (line, column) = place.position();
-    let start = whole.floor_char_boundary(place.span.start);
-    let (before, after) = whole.split_at(start);
-    let first = before.rfind('\n').map_or(0, |at| at + 1);
-    let shown = whole[first..start + after.find('\n').unwrap_or(after.len())].trim_end();
+    let start = source.text().floor_char_boundary(place.span.start);
+    let span = source.line_span(start);
+    let first = span.start;
+    let is_shown = !place.sensitive && span.len() <= MAX_EXCERPT_BYTES;
+    let shown = if is_shown { source.slice(&span).trim_end() } else { "" };
     // The renderer draws ASCII's control characters as pictures, but passes the others on.
     let is_drawable = !shown.contains(|c: char| c.is_control() && !c.is_ascii());
-    if place.sensitive || shown.is_empty() || !is_drawable {
+    if shown.is_empty() || !is_drawable {
         return Origin::path(path).line(line).char_column(column).into();
     }
     let within = |offset: usize| shown.floor_char_boundary(offset.saturating_sub(first));

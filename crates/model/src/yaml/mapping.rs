@@ -47,7 +47,7 @@ impl Mapping {
         };
         let misplaced = syntax::false_indentation(source, &key_span);
         let warning = self.set(Entry { key, key_span: key_span.clone(), value }, true).map(|old| {
-            let (line, _) = source.line(old.key_span.start);
+            let line = source.line_number(old.key_span.start);
             let key = quote(&old.key);
             let message = format!("{DUPLICATE} {key}: its value on line {line} is ignored");
             Diagnostic::warning(source, key_span, message).help("remove one of the two")

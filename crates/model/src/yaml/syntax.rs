@@ -17,10 +17,7 @@ pub(super) fn control_character(source: &Source, part: &Range<usize>) -> Option<
     let (offset, character) = source.slice(part).char_indices().find(|(_, c)| is_forbidden(*c))?;
     let start = part.start + offset;
     let message = format!("YAML does not allow the control character U+{:04X}", character as u32);
-    let help = match character {
-        '\0' => "if the file is UTF-16, save it as UTF-8",
-        _ => "remove it, or write it as an escape such as \"\\e\" in double quotes",
-    };
+    let help = "remove it, or write it as an escape such as \"\\e\" in double quotes";
     Some(Diagnostic::error(source, start..start + character.len_utf8(), message).help(help))
 }
 

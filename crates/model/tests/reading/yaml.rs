@@ -116,11 +116,68 @@ fn spans_are_bytes_of_the_file() {
 
 #[test]
 fn bytes_that_are_not_text_are_refused_at_their_place() {
-    for (bytes, place) in
-        [(&b"a: b\nc: \xe9\n"[..], "2:4"), (b"\xff\xfea\0\x00\xd8", "1:2"), (b"\xfe\xff\0", "1:1")]
-    {
-        let error = Source::new("a", bytes).unwrap_err().to_string();
-        assert!(error.starts_with(&format!("a:{place}: these bytes are neither")), "{error}");
+    for (bytes, place) in [
+        (&b"a: b\nc: \xe9\n"[..], "2:4"),
+        (b"\xff\xfea\0\x00\xd8", "1:2"),
+        (b"\xfe\xff\0", "1:1"),
+        (b"a: b\n\0c: d", "2:1"),
+    ] {
+        let error = Source::new("a", bytes).unwrap_err();
+        assert!(
+            error.to_string().starts_with(&format!("a:{place}: the file is not text")),
+            "{error}"
+        );
+        assert!(error.sensitive);
     }
-    assert!(messages("a: b\n\0c: d")[0].starts_with("test.yaml:2:1: YAML does not allow"));
+    assert!(messages("a: b\n\x01c: d")[0].starts_with("test.yaml:2:1: YAML does not allow"));
+}
+
+#[test]
+fn a_text_is_encoded_as_its_file_was() {
+    let text = "\u{feff}a: \u{e9}\u{1f600}\r\n";
+    let utf16 = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
+    for bytes in [Vec::from(text), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        let source = Source::new("a", bytes.clone()).unwrap();
+        assert_eq!(source.encode(source.text()), bytes);
+    }
+}
+
+#[test]
+fn a_line_is_secret_by_its_own_words_or_by_where_it_stands() {
+    let pod = "apiVersion: v1\nkind: Pod\n";
+    let unit = "[Service]\n";
+    // Each line with HIDDEN is to be secret, and none with SHOWN.
+    for (head, body) in [
+        (
+            pod,
+            "env:\n- name: A\n  value: @HIDDEN\n# a\n- name: B\n  value: |\n    HIDDEN\nargs: SHOWN",
+        ),
+        (pod, "  env:\n    - name: A\n value: HIDDEN"),
+        (pod, "  env:\n    - name: A\n\tvalu: HIDDEN"),
+        (pod, "- env: [{name: A, value: HIDDEN}]\n  image: example.com/secrets:SHOWN"),
+        (pod, "- name: apiToken\n  type: string\n  default: HIDDEN\n- name: b\n  default: SHOWN"),
+        (pod, "- value: HIDDEN\n  name: db-pass"),
+        (pod, "params: [{name: token, value: HIDDEN}]"),
+        (pod, "args:\n- --api-key\n- HIDDEN\n- SHOWN"),
+        (pod, "script: |\n  curl -u me:HIDDEN\n  true\n  mkdir -p SHOWN\n  mysql -pHIDDEN"),
+        (pod, "url: https://HIDDEN@example.com\nb: postgres://me:a/HIDDEN@db\nc: ssh://git@SHOWN"),
+        (pod, "a: HIDDEN0aaaaaaaaaaaaaaaaaaaaaaaa\nsecretName: SHOWN"),
+        (pod, "data:\n  a: HIDDEN"),
+        ("apiVersion: v1\nkind: ConfigMap\n", "data:\n  a: SHOWN\n  dbPwd: HIDDEN"),
+        ("apiVersion: v1\n", "secretGenerator:\n- name: a\n  literals:\n  - a=b\n  - c=HIDDEN"),
+        ("apiVersion: v2\nkind: HelmRelease\n", "values:\n  db: HIDDEN\n  image: SHOWN"),
+        ("", "db: @HIDDEN\nlist:\n- a\n- HIDDEN\ntag: SHOWN"),
+        ("", "a: HIDDEN\nkind: Secret\n---\napiVersion: SHOWN"),
+        ("", r#"{"apiVersion":"v1","env":[{"name":"A","value":"HIDDEN"}]}"#),
+        (unit, "Environment=A=a \\\n\n B=b \\\n C=HIDDEN\nExecStart=/SHOWN"),
+        (unit, "SetCredential=a:HIDDEN\nUser=SHOWN\nExecStart=docker run -e A=HIDDEN"),
+    ] {
+        let source = source(&format!("{head}{body}"));
+        for (word, is_secret) in [("HIDDEN", true), ("SHOWN", false)] {
+            for (offset, _) in source.text().match_indices(word) {
+                let line = source.slice(&source.line_span(offset));
+                assert_eq!(source.may_be_secret(offset), is_secret, "{line:?} in {body:?}");
+            }
+        }
+    }
 }

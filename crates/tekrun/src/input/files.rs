@@ -38,11 +38,9 @@ fn territory(folder: &Path) -> PathBuf {
     folder.ancestors().find(|it| it.join(".git").exists()).unwrap_or(&folder).to_owned()
 }
 
-/// This goes by the bytes, as other tools' files need not even parse.
-fn may_be_manifest(bytes: &[u8]) -> bool {
-    // Without its zeros, UTF-16 has the same words.
-    let text = String::from_utf8_lossy(bytes).replace('\0', "");
-    text.contains("apiVersion") || text.contains("tekton.dev/")
+/// This goes by the text, as other tools' files need not even parse.
+fn may_be_manifest(source: &Source) -> bool {
+    source.text().contains("apiVersion") || source.text().contains("tekton.dev/")
 }
 
 pub(super) struct Reader<'a> {
@@ -124,6 +122,9 @@ impl<'a> Reader<'a> {
             let is_manifest =
                 path.extension().is_some_and(|it| EXTENSIONS.iter().any(|e| it == *e));
             let (is_folder, is_file) = (path.is_dir() && !is_hidden, path.is_file() && is_manifest);
+            if is_manifest && let Err(error) = path.metadata() {
+                self.report(unreadable(&path, &error).into_warning());
+            }
             if !is_folder && !is_file {
                 continue;
             }
@@ -150,13 +151,16 @@ impl<'a> Reader<'a> {
             Ok(bytes) => bytes,
             Err(notice) => return self.report(notice),
         };
-        if !is_named && !may_be_manifest(&bytes) {
-            return;
-        }
         let source = match Source::new(name(path), bytes) {
             Ok(source) => source,
-            Err(diagnostic) => return self.notices.push(diagnostic.into()),
+            Err(diagnostic) if !is_named && !may_be_manifest(&diagnostic.source) => {
+                return self.report(Notice::from(diagnostic).into_warning());
+            }
+            Err(diagnostic) => return self.report(diagnostic.into()),
         };
+        if !is_named && !may_be_manifest(&source) {
+            return;
+        }
         let is_meant = pac::is_meant(path, &source);
         let reading = match is_meant || self.variables.are_given() {
             true => self.variables.read(path, &source, self.defaults, is_meant),

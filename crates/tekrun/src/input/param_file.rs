@@ -19,8 +19,8 @@ pub(super) fn read(path: &Path, notices: &mut Vec<Notice>) -> Vec<Given> {
     for document in &stream.documents {
         for pair in pairs(&source, document) {
             let one = pair.and_then(|(name, node)| {
-                let origin =
-                    format!("{}:{}: {name}", source.name(), source.position(node.span.start).0);
+                let line = source.line_number(node.span.start);
+                let origin = format!("{}:{line}: {name}", source.name());
                 Ok(Given { name: name.to_owned(), value: value(&source, node)?, origin })
             });
             match one {

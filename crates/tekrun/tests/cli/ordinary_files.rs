@@ -178,7 +178,8 @@ fn a_folder_is_searched_alike_in_utf16() {
 fn utf16_with_no_byte_order_mark_is_not_passed_over() {
     for (name, text) in [("run.yaml", CLEAN.into()), ("run.json", list(&objects()).to_string())] {
         let ascii = text.replace("grüß 漢字", "hello");
-        for (text, cause) in [(ascii, "if the file is UTF-16"), (text, "byte order mark")] {
+        let cause = "byte order mark";
+        for text in [ascii, text] {
             let project = Project::new();
             project.write(&format!("ci/{name}"), &as_powershell_writes(&text)[2..]);
             project.tekrun(&["run", "ci"]).exits(2).says(&[name]).says(&[cause]);
@@ -199,6 +200,14 @@ fn no_line_is_shown_of_a_file_that_is_not_text() {
         project.tekrun(&["run", "a.yaml"]).exits(2).says(&["a.yaml:1"]).never("'");
         project.tekrun(&["check", "--offline", "."]).exits(1).prints(&["a.yaml:1"]).never("'");
     }
+}
+
+#[test]
+fn a_link_in_a_folder_that_leads_nowhere_is_named() {
+    let project = Project::new();
+    project.write("ci/run.yaml", CLEAN);
+    std::os::unix::fs::symlink("gone", project.path("ci/task.yaml")).unwrap();
+    project.tekrun(&["run", "ci", "--dry-run"]).exits(0).says(&["cannot read ci/task.yaml"]);
 }
 
 #[test]

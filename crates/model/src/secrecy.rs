@@ -1,0 +1,10 @@
+//! Which text may hold a password or a Secret's value, and so must not be quoted.
+//!
+//! This goes by the text alone, because it must also answer for a file that does not parse. In
+//! doubt it says yes: a message loses only its excerpt by that.
+
+mod context;
+mod line;
+
+pub(crate) use self::context::secret_lines;
+pub use self::line::{is_public_setting, mask_logins, may_be_secret};
