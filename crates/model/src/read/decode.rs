@@ -141,7 +141,12 @@ impl<'a> Decoder<'a> {
         let (source, key, span) = (self.context.source, &*entry.key, entry.key_span.clone());
         let Some(&field) = fields.iter().find(|field| field.eq_ignore_ascii_case(key)) else {
             let within = if self.field.is_empty() { self.name() } else { quote(self.field) };
-            let message = format!("unknown field {} in {within}", quote(key));
+            // A value with a comma, or with no space after its colon, is read as a key with none.
+            let message = if entry.value.is_null() && source.may_be_secret(span.start) {
+                format!("unknown field in {within}")
+            } else {
+                format!("unknown field {} in {within}", quote(key))
+            };
             let known = self.context.version.fields(type_name, fields);
             let diagnostic = match self.context.forgives {
                 true => Diagnostic::warning(source, span, message + ", which has no effect"),
@@ -180,7 +185,14 @@ impl<'a> Decoder<'a> {
             _ if source.slice(&self.node.span) == text => return,
             _ => "put it in quotes to keep it as it is written",
         };
-        let message = format!("{} is read as the string {}", self.name(), quote(&text));
+        let is_secret =
+            source.may_be_secret(self.node.span.start) || crate::secrecy::may_be_secret(&text);
+        let string = if is_secret {
+            "another string".into()
+        } else {
+            format!("the string {}", quote(&text))
+        };
+        let message = format!("{} is read as {string}", self.name());
         self.context.note(Diagnostic::warning(source, self.node.span.clone(), message).help(help));
     }
 

@@ -6,7 +6,7 @@ use serde::de::{self, Expected, Unexpected};
 
 use crate::diagnostic::quote;
 use crate::yaml::{Content, Node};
-use crate::{Diagnostic, Source};
+use crate::{Diagnostic, Source, secrecy};
 
 /// What serde's own visitors expect of a string.
 const STRING: &str = "a string";
@@ -89,11 +89,17 @@ impl Subject<'_> {
             Content::Null => return "empty".to_owned(),
             Content::Sequence(_) => return LIST.to_owned(),
             Content::Mapping(_) => return MAPPING.to_owned(),
+            Content::Bool(_) if !self.is_secret => {
+                return format!("the boolean {}", quote(self.written()));
+            }
             Content::Bool(_) => ("boolean", self.written()),
             Content::Integer(_) | Content::Float(_) => ("number", self.written()),
             Content::String(text) => ("string", &**text),
         };
-        if self.is_secret { format!("a {noun}") } else { format!("the {noun} {}", quote(text)) }
+        let is_secret = self.is_secret
+            || self.source.may_be_secret(self.node.span.start)
+            || secrecy::may_be_secret(text);
+        if is_secret { format!("a {noun}") } else { format!("the {noun} {}", quote(text)) }
     }
 
     fn remedy(&self, expected: &str) -> Option<&'static str> {

@@ -186,7 +186,7 @@ fn no_diagnostic_shows_a_secrets_values() {
         "stringData: {a: *7777777}",
         "immutable: '7777777'",
     ] {
-        let diagnostics = reading(&format!("a: 1\na: 2\n---\n{SECRET}{fault}")).diagnostics;
+        let diagnostics = reading(&format!("name: 1\nname: 2\n---\n{SECRET}{fault}")).diagnostics;
         let [elsewhere, found] = &diagnostics[..] else { panic!("{fault}: {diagnostics:?}") };
         assert!(found.sensitive && !elsewhere.sensitive, "{fault}");
         assert!(!format!("{found} {found:?}").contains("777"), "{found}");
