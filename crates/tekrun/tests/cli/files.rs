@@ -32,7 +32,7 @@ fn a_folder_is_read_in_order_without_what_is_hidden_or_foreign() {
     let done = project.tekrun(&["run", ".ci", ".ci/a.yaml", "--dry-run", "-o", "json"]).exits(0);
     let names: Vec<_> = done.items().iter().map(|run| run["metadata"]["name"].clone()).collect();
     assert_eq!(names, ["first", "second"]);
-    done.says(&["note", "LimitRange"]);
+    done.says(&["warning", "compose.yaml", "note", "LimitRange"]);
 }
 
 #[test]
