@@ -1,7 +1,7 @@
 //! Loads the files, runs the rules, and gathers what they say.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use futures_util::{StreamExt, stream};
@@ -13,8 +13,8 @@ use crate::config::Engine;
 use crate::credentials::Credentials;
 use crate::finding::Entry;
 use crate::fleet::Fleet;
-use crate::load::scope::{self, Scope};
-use crate::load::{self, Loaded, Overlay, git};
+use crate::load::scope::{Scope, Scopes};
+use crate::load::{self, Format, Loaded, Overlay, git};
 use crate::lookups::Lookups;
 use crate::memo::Memo;
 use crate::rules::images::Sight;
@@ -60,7 +60,7 @@ pub struct Request<'a> {
 
 /// Checks and fixes one set of paths. Its futures block while they read files and run programs.
 pub struct Checker<'a> {
-    pub(crate) scopes: Vec<Scope>,
+    pub(crate) scopes: Scopes,
     pub(crate) lookups: Lookups,
     references: Workbench,
     pub(crate) request: Request<'a>,
@@ -76,10 +76,9 @@ impl<'a> Checker<'a> {
     ///
     /// If a path, a config file or the base cannot be used, or the cluster does not answer.
     pub async fn new(request: Request<'a>) -> Result<Self, Error> {
-        let scopes: Vec<Scope> =
-            request.paths.iter().map(|path| Scope::open(path)).collect::<Result<_, _>>()?;
+        let scopes = Scopes::open(&request.paths)?;
         if let Some(base) = &request.base {
-            for scope in &scopes {
+            for scope in scopes.iter() {
                 let outside = || {
                     Error::Usage(format!(
                         "`--base` needs a git repository, and {} is in none",
@@ -125,11 +124,6 @@ impl<'a> Checker<'a> {
         load::load(&self.scopes, overlay, self.lookups.is_offline)
     }
 
-    /// Whether a file is within the paths, or within their repository.
-    pub(crate) fn may_edit(&self, file: &Path) -> bool {
-        self.scopes.iter().any(|it| file.starts_with(it.git_root.as_ref().unwrap_or(&it.path)))
-    }
-
     /// Jobs are also compared with `also`.
     pub(crate) async fn examine(
         &self,
@@ -155,6 +149,10 @@ impl<'a> Checker<'a> {
                 .map(Entry::from),
         );
         entries.extend(loaded.unchecked.iter().cloned().chain(found.unchecked).map(Entry::from));
+        entries.extend(loaded.garbled.iter().map(|(format, fault)| match format {
+            Format::Unit(_) => units::not_text(fault),
+            Format::Yaml | Format::Json => rules::yaml::not_text(fault),
+        }));
         if !is_live {
             entries.extend(self.jobs(loaded, also).await);
         }
@@ -183,9 +181,12 @@ impl<'a> Checker<'a> {
 
     fn sort_into(&self, report: &mut Report, entries: Vec<Entry>, loaded: &Loaded) {
         let mut seen = HashSet::new();
+        let mut comments = silence::Comments::default();
         for entry in entries {
             match entry {
-                Entry::Finding(finding) if self.is_silenced(&finding, loaded) => {}
+                Entry::Finding(finding)
+                    if comments.silence(finding.rule, &finding.place)
+                        || self.is_ignored(&finding, loaded) => {}
                 Entry::Finding(finding) => {
                     let subject = if finding.rule == crate::Rule::SystemdUnit {
                         finding.message()
@@ -204,11 +205,11 @@ impl<'a> Checker<'a> {
         report.unchecked.sort_by_cached_key(|it| it.place.key());
     }
 
-    fn is_silenced(&self, Finding { rule, place, .. }: &Finding, loaded: &Loaded) -> bool {
+    fn is_ignored(&self, Finding { rule, place, .. }: &Finding, loaded: &Loaded) -> bool {
         let by_config = |path: &PathBuf| {
-            scope::of(&self.scopes, path).is_some_and(|it| it.config.ignores(*rule, path))
+            self.scopes.nearest(path).is_some_and(|it| it.config.ignores(*rule, path))
         };
-        silence::by_comment(*rule, place) || loaded.paths.get(place.file()).is_some_and(by_config)
+        loaded.paths.get(place.file()).is_some_and(by_config)
     }
 
     fn fleet<'s>(&'s self, scope: Option<&'s Scope>) -> Fleet<'s> {
@@ -222,7 +223,7 @@ impl<'a> Checker<'a> {
     }
 
     fn stage(&self, pod: &Workload<'_>, context: &Context<'_>) -> Stage<'_> {
-        let scope = scope::of(&self.scopes, &pod.object.build);
+        let scope = self.scopes.nearest(&pod.object.build);
         let engine =
             self.setup.as_ref().and_then(|it| it.engine).or(scope.map(|it| it.config.engine));
         let is_ours = matches!(pod.maker, Maker::Tekton { .. })

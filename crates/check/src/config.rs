@@ -10,7 +10,7 @@ use tekrun_model::{Diagnostic, Source, suggest};
 use crate::text::quoted;
 use crate::{Architecture, Error, Rule};
 
-const NAME: &str = ".tekrun.yaml";
+pub(crate) const NAME: &str = ".tekrun.yaml";
 
 /// What runs Tekton's resources.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,11 +30,8 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    /// The nearest one in `folder` or above it.
-    pub(crate) fn nearest(folder: &Path) -> Result<Self, Error> {
-        let Some(folder) = folder.ancestors().find(|it| it.join(NAME).is_file()) else {
-            return Ok(Self::default());
-        };
+    /// Reads the one in `folder`.
+    pub(crate) fn read(folder: &Path) -> Result<Self, Error> {
         let path = folder.join(NAME);
         let bytes = fs::read(&path).map_err(|error| Error::unreadable(&path, &error))?;
         let source = Source::new(path.to_string_lossy(), bytes)?;

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use tekrun_image::{Digest, InvalidPullSecret, Logins};
 
 use crate::cluster::{ACCOUNT, Cluster, Kind, SECRET};
-use crate::load::{Object, paths};
+use crate::load::{Field, Namesakes, Nearest, Object};
 use crate::memo::Memo;
 use crate::text::holds_variable;
 
@@ -89,9 +89,38 @@ impl Secret {
 
 type Live = Result<Option<Rc<Object>>, String>;
 
+/// The objects in the files that have one kind and name.
+struct Written<'a> {
+    by_namespace: HashMap<&'a str, Namesakes<'a>>,
+    first: &'a Object,
+    /// Whether one of them may end up in a namespace that it does not name.
+    may_move: bool,
+}
+
+impl<'a> Written<'a> {
+    fn new(all: &[&'a Object], default_namespace: &'a str) -> Option<Self> {
+        let keyed =
+            all.iter().map(|object| (object.namespace().unwrap_or(default_namespace), *object));
+        Some(Self {
+            by_namespace: Namesakes::by_key(keyed, |object| serde_json::Value::from(&object.node)),
+            first: all.first()?,
+            may_move: all.iter().any(|object| is_adrift(object) || is_copied(object)),
+        })
+    }
+}
+
+fn is_adrift(object: &Object) -> bool {
+    object.namespace().is_none_or(holds_variable)
+}
+
+fn is_copied(object: &Object) -> bool {
+    let mut keys = object.root().at("metadata.annotations").into_iter().flat_map(Field::entries);
+    keys.any(|(key, _)| REPLICATORS.iter().any(|prefix| key.starts_with(prefix)))
+}
+
 pub(crate) struct Credentials<'a> {
     /// By the kind and the name of what they are, or of what they make.
-    written: HashMap<(&'a str, &'a str), Vec<&'a Object>>,
+    written: HashMap<(&'a str, &'a str), Written<'a>>,
     cluster: Option<&'a dyn Cluster>,
     live: Memo<(Kind, String, String), Live>,
 }
@@ -110,6 +139,10 @@ impl<'a> Credentials<'a> {
             };
             written.entry(key).or_default().push(object);
         }
+        let namespace = cluster.map_or("default", Cluster::namespace);
+        let written = (written.into_iter())
+            .filter_map(|(key, all)| Some((key, Written::new(&all, namespace)?)))
+            .collect();
         Self { written, cluster, live: Memo::default() }
     }
 
@@ -135,32 +168,23 @@ impl<'a> Credentials<'a> {
         read: impl Fn(&Object) -> Result<T, String>,
     ) -> Lookup<T> {
         let namespace = self.namespace_of(user);
-        let all = self.written.get(&(kind.1, name)).map_or(&[][..], Vec::as_slice);
-        let rank = |it: &&&Object| it.nearness(user);
-        let content = |it: &Object| serde_json::Value::from(&it.node);
-        let here = paths::best(all.iter().filter(|it| self.namespace_of(it) == namespace), rank);
-        let doubt = match here[..] {
-            [] => None,
-            [first, ref others @ ..] if others.iter().all(|it| content(it) == content(first)) => {
-                match read(first) {
-                    Ok(found) => return Lookup::Found(found),
-                    Err(doubt) => Some(doubt),
-                }
-            }
-            _ => Some("is in the files several times, with different contents".to_owned()),
+        let written = self.written.get(&(kind.1, name));
+        let nearest = written.and_then(|all| all.by_namespace.get(namespace)?.nearest(user));
+        let doubt = match nearest {
+            None => None,
+            Some(Nearest { object, is_ambiguous: false, .. }) => match read(object) {
+                Ok(found) => return Lookup::Found(found),
+                Err(doubt) => Some(doubt),
+            },
+            Some(_) => Some("is in the files several times, with different contents".to_owned()),
         };
 
-        let is_adrift = |it: &Object| it.namespace().is_none_or(holds_variable);
-        let is_copied = |it: &Object| {
-            let mut keys =
-                it.root().at("metadata.annotations").into_iter().flat_map(|it| it.entries());
-            keys.any(|(key, _)| REPLICATORS.iter().any(|prefix| key.starts_with(prefix)))
-        };
-        let may_arrive = all.iter().any(|it| is_adrift(user) || is_adrift(it) || is_copied(it));
+        let may_arrive = written.is_some_and(|all| all.may_move || is_adrift(user));
         let doubt = doubt.or(may_arrive
             .then(|| "is in the files, but may be applied to another namespace".to_owned()));
         let is_open = holds_variable(name) || holds_variable(namespace);
-        match (self.live(kind, namespace, name).await.filter(|_| !is_open), doubt, all.first()) {
+        let first = written.map(|all| all.first);
+        match (self.live(kind, namespace, name).await.filter(|_| !is_open), doubt, first) {
             (Some(Ok(Some(object))), ..) => {
                 read(&object).map_or_else(Lookup::Unknown, Lookup::Found)
             }

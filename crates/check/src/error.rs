@@ -1,7 +1,6 @@
 //! What keeps a check from being made.
 
 use std::io;
-use std::path::PathBuf;
 
 use tekrun_model::Diagnostic;
 
@@ -18,9 +17,9 @@ pub enum Error {
     /// The cluster, or a program that is needed, does not answer.
     #[error("{0}")]
     Unavailable(String),
-    /// A file cannot be replaced. It is as it was.
-    #[error("cannot write {}: {}", .0.display(), .1)]
-    Write(PathBuf, io::Error),
+    /// The fixes cannot be written. This names the files at fault, and any that have changed.
+    #[error("{0}")]
+    Write(String),
 }
 
 impl Error {

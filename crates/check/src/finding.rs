@@ -4,6 +4,7 @@ use std::fmt;
 
 use tekrun_diagnosis::Platform;
 use tekrun_model::Severity;
+use tekrun_model::secrecy::mask_logins;
 
 use crate::Place;
 use crate::fix::Change;
@@ -88,7 +89,8 @@ pub struct Finding {
 impl Finding {
     pub(crate) fn error(rule: Rule, place: Place, problem: impl Into<String>) -> Self {
         let (subject, remedy, changes) = Default::default();
-        let (severity, problem) = (Severity::Error, problem.into());
+        let severity = Severity::Error;
+        let problem = mask_logins(&problem.into()).into_owned();
         Self { rule, severity, place, subject, problem, remedy, changes }
     }
 
@@ -101,7 +103,7 @@ impl Finding {
     }
 
     pub(crate) fn remedy(self, remedy: impl Into<String>) -> Self {
-        Self { remedy: remedy.into(), ..self }
+        Self { remedy: mask_logins(&remedy.into()).into_owned(), ..self }
     }
 
     pub(crate) fn mended_by(self, changes: impl IntoIterator<Item = Change>) -> Self {
@@ -139,7 +141,7 @@ pub struct Unchecked {
 
 impl Unchecked {
     pub(crate) fn new(place: Place, reason: impl Into<String>) -> Self {
-        Self { place, subject: String::new(), reason: reason.into() }
+        Self { place, subject: String::new(), reason: mask_logins(&reason.into()).into_owned() }
     }
 
     pub(crate) fn about(self, subject: impl Into<String>) -> Self {

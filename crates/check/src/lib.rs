@@ -3,7 +3,7 @@
 //! A [`Checker`] loads files into pods and units, each value with the place where a person wrote
 //! it, and runs the rules over them. [`why`] runs the same rules on a pod that has already failed.
 //! Neither guesses: what cannot be known is said to be so. This crate prints nothing, writes only
-//! in [`Rewrite::write`], and reaches a cluster only through the caller's [`Cluster`].
+//! in [`Repair::write`], and reaches a cluster only through the caller's [`Cluster`].
 //!
 //! ```
 //! use tekrun_check::{Checker, Request};

@@ -4,6 +4,7 @@ mod change;
 mod file;
 mod replace;
 mod structure;
+mod write;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -25,7 +26,7 @@ use crate::{Error, Finding, Place, Report, Rule, Unchecked};
 /// One fix may call for another, as a new image does for a Job's annotation.
 const MAX_ROUNDS: usize = 8;
 
-/// What `fix` would do. Nothing is written until each of its rewrites is.
+/// What `fix` would do. Nothing is written until [`write`](Self::write) is called.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Repair {
@@ -41,6 +42,19 @@ pub struct Repair {
     pub reruns: Vec<String>,
     /// What a check says afterwards.
     pub report: Report,
+}
+
+impl Repair {
+    /// Replaces all the files, or none. Each keeps its encoding, mode, owner and extended
+    /// attributes, and a link to it stays.
+    ///
+    /// # Errors
+    ///
+    /// If a file is read-only, has a hard link, has changed since it was read, or cannot be
+    /// replaced by one like it.
+    pub fn write(&self) -> Result<(), Error> {
+        write::all(&self.rewrites)
+    }
 }
 
 /// The files as they stand after the edits so far.
@@ -105,19 +119,23 @@ impl Draft<'_> {
     fn apply(&mut self, changes: impl IntoIterator<Item = Change>) -> bool {
         let mut by_file = BTreeMap::<PathBuf, Vec<Change>>::new();
         for change in changes {
-            // A base may lie outside the paths, and then is not the user's to have changed.
-            let path =
-                self.loaded.paths.get(change.place().file()).filter(|it| self.checker.may_edit(it));
-            path.into_iter()
-                .for_each(|path| by_file.entry(path.clone()).or_default().push(change.clone()));
+            let path = self.loaded.paths.get(change.place().file());
+            if let Some(path) = path.and_then(|path| self.checker.scopes.editable(path)) {
+                by_file.entry(path).or_default().push(change);
+            }
         }
         let mut has_changed = false;
         for (path, changes) in by_file {
             let source = &changes[0].place().source;
             let after = change::apply(source, &changes);
             if after != source.text() {
-                let fresh =
-                    Rewrite { path: path.clone(), before: source.clone(), after: String::new() };
+                let root = self.checker.scopes.nearest(&path).map(|scope| scope.root.clone());
+                let fresh = Rewrite {
+                    path: path.clone(),
+                    root: root.unwrap_or_default(),
+                    before: source.clone(),
+                    after: String::new(),
+                };
                 self.rewrites.entry(path).or_insert(fresh).after = after;
                 has_changed = true;
             }
@@ -126,7 +144,7 @@ impl Draft<'_> {
             let overlay = self
                 .rewrites
                 .iter()
-                .map(|(path, it)| (path.clone(), Some(it.after.clone().into())));
+                .map(|(path, rewrite)| (path.clone(), Some(rewrite.new_bytes())));
             self.loaded = self.checker.load(&overlay.collect());
         }
         has_changed

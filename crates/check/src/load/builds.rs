@@ -1,13 +1,14 @@
 //! Decides what is built with what, so that each object is seen as a cluster would get it.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::file::{File, KUSTOMIZATIONS};
-use super::flux::{Delivery, Flux};
+use super::flux::{self, Delivery, Flux};
 use super::kustomize::{Build, Layer, Layers};
 use super::{Files, Object, helm};
 use crate::{Place, Unchecked};
@@ -70,9 +71,9 @@ pub(super) fn build(
         }
         waves += 1;
         found.retain(|it| waves < MAX_WAVES && planner.seen.insert(it.fingerprint()));
-        let is_due = |it: &Delivery| !built.deliveries.iter().any(|done| done.folder == it.folder);
         if found.is_empty() {
-            waiting.retain(is_due);
+            let done: HashSet<_> = built.deliveries.iter().map(|done| &done.folder).collect();
+            waiting.retain(|delivery| !done.contains(&delivery.folder));
             found = unprompted(&mut waiting);
             planner.seen.extend(found.iter().map(Delivery::fingerprint));
         }
@@ -84,6 +85,8 @@ pub(super) fn build(
         built.deliveries.extend(found);
     }
     built.unchecked.extend(planner.unused_components());
+    let strays = written.iter().filter_map(|object| flux::stray_path(files.scopes, object));
+    built.unchecked.extend(strays);
     built
 }
 
@@ -159,13 +162,18 @@ impl<'a> Planner<'a> {
 
     /// What lies in a folder that Flux applies, or with none what Flux does not apply.
     fn members(&self, target: Option<&Path>) -> (Vec<Arc<File>>, Vec<Arc<Layer>>) {
-        let is_member = |path: &Path| {
-            target.is_none_or(|target| path.starts_with(target)) && self.target_of(path) == target
-        };
-        let loose =
-            self.loose.iter().filter(|(path, _)| is_member(path)).map(|(_, it)| Arc::clone(it));
-        let tops = self.tops.values().filter(|top| !top.is_component() && is_member(&top.folder));
-        (loose.collect(), tops.cloned().collect())
+        // The paths within a folder follow it in the maps' order, so no others are looked at.
+        let folder = target.unwrap_or(Path::new(""));
+        let onward = (Bound::Included(folder), Bound::Unbounded);
+        let loose = (self.loose.range::<Path, _>(onward))
+            .take_while(|(path, _)| path.starts_with(folder))
+            .filter(|(path, _)| self.target_of(path) == target)
+            .map(|(_, file)| Arc::clone(file));
+        let tops = (self.tops.range::<Path, _>(onward))
+            .take_while(|(path, _)| path.starts_with(folder))
+            .filter(|(path, top)| !top.is_component() && self.target_of(path) == target)
+            .map(|(_, top)| Arc::clone(top));
+        (loose.collect(), tops.collect())
     }
 
     fn apart(

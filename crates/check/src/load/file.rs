@@ -86,7 +86,7 @@ impl File {
         match self.format {
             Format::Yaml => true,
             Format::Json => {
-                let text = self.source.text_without_zeros().to_ascii_lowercase();
+                let text = self.source.text().to_ascii_lowercase();
                 let has_key = |key| text.contains(&format!("\"{key}\""));
                 (has_key("apiversion") && has_key("kind")) || has_key("ignition")
             }

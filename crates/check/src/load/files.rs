@@ -8,10 +8,11 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tekrun_model::{Diagnostic, Source};
-use tempfile::TempDir;
 
+use super::boundary::Outside;
 use super::file::{File, Format};
-use super::scope::{self, Scope};
+use super::scope::Scopes;
+use super::walk;
 
 /// Files with other contents than on disk, and with `None` files that are absent.
 pub(crate) type Overlay = BTreeMap<PathBuf, Option<Vec<u8>>>;
@@ -25,21 +26,26 @@ pub(crate) enum Unreadable {
     NotText(Diagnostic),
 }
 
+/// All that `check` reads of a repository comes through here, and so stays within the boundary.
 pub(crate) struct Files<'a> {
-    pub(super) scopes: &'a [Scope],
-    overlay: &'a Overlay,
+    pub(super) scopes: &'a Scopes,
+    pub(super) overlay: &'a Overlay,
     opened: Mutex<HashMap<PathBuf, Arc<OnceLock<Opened>>>>,
 }
 
 impl<'a> Files<'a> {
-    pub(crate) fn new(scopes: &'a [Scope], overlay: &'a Overlay) -> Self {
+    pub(crate) fn new(scopes: &'a Scopes, overlay: &'a Overlay) -> Self {
         Self { scopes, overlay, opened: Mutex::default() }
     }
 
-    /// The files within the scopes, each once.
-    pub(super) fn list(&self, mut fault: impl FnMut(&Scope, ignore::Error)) -> BTreeSet<PathBuf> {
+    /// The files within the scopes, each once. `fault` is told of each path that is left out, and why.
+    pub(super) fn list(&self, mut fault: impl FnMut(&Path, String)) -> BTreeSet<PathBuf> {
         let mut all = BTreeSet::new();
-        self.scopes.iter().for_each(|scope| all.extend(scope.walk(|error| fault(scope, error))));
+        for scope in self.scopes.iter() {
+            let listing = walk::list(scope, &self.scopes.boundary);
+            listing.faults.into_iter().for_each(|(path, why)| fault(&path, why));
+            all.extend(listing.files);
+        }
         for (path, content) in self.overlay.iter().filter(|(path, _)| self.is_in_scope(path)) {
             match content {
                 Some(_) => all.insert(path.clone()),
@@ -50,32 +56,49 @@ impl<'a> Files<'a> {
     }
 
     pub(super) fn is_in_scope(&self, path: &Path) -> bool {
-        self.scopes.iter().any(|scope| path.starts_with(&scope.path))
+        path.ancestors().any(|ancestor| self.is_named(ancestor))
     }
 
     /// Whether it is one of the paths that were given.
     pub(super) fn is_named(&self, path: &Path) -> bool {
-        self.scopes.iter().any(|scope| scope.path == path)
+        self.scopes.at(path).is_some()
     }
 
+    /// The path with its links followed.
+    pub(super) fn resolve(&self, path: &Path) -> Result<PathBuf, Outside> {
+        self.scopes.boundary.resolve(path)
+    }
+
+    /// Whether it is a regular file within the boundary.
     pub(super) fn is_file(&self, path: &Path) -> bool {
-        self.overlay.get(path).map_or_else(|| path.is_file(), Option::is_some)
+        match self.overlay.get(path) {
+            Some(content) => content.is_some(),
+            None => path.is_file() && self.resolve(path).is_ok(),
+        }
     }
 
     pub(super) fn name_of(&self, path: &Path) -> String {
-        let scope = scope::of(self.scopes, path);
+        let scope = self.scopes.nearest(path);
         scope.map_or_else(|| path.to_string_lossy().into_owned(), |it| it.name_of(path))
+    }
+
+    /// A file's bytes, from the overlay, the standard input or the disk.
+    pub(super) fn reader(&self, path: &Path) -> io::Result<Box<dyn Read + 'a>> {
+        if let Some(input) = self.scopes.at(path).and_then(|scope| scope.input.as_deref()) {
+            return Ok(Box::new(input));
+        }
+        let real = self.resolve(path).map_err(io::Error::other)?;
+        match self.overlay.get(path).or_else(|| self.overlay.get(&real)) {
+            Some(Some(content)) => Ok(Box::new(content.as_slice())),
+            Some(None) => Err(io::ErrorKind::NotFound.into()),
+            None => Ok(Box::new(fs::File::open(real)?)),
+        }
     }
 
     /// The start of a file.
     pub(super) fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>> {
-        let input = self.scopes.iter().find(|it| it.path == path).and_then(|it| it.input.as_ref());
         let mut bytes = Vec::new();
-        match self.overlay.get(path).map(Option::as_ref).or(input.map(Some)) {
-            Some(Some(content)) => content.as_slice().take(most as u64).read_to_end(&mut bytes)?,
-            Some(None) => return Err(io::ErrorKind::NotFound.into()),
-            None => fs::File::open(path)?.take(most as u64).read_to_end(&mut bytes)?,
-        };
+        self.reader(path)?.take(most as u64).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 
@@ -103,52 +126,5 @@ impl<'a> Files<'a> {
     pub(super) fn paths(&self) -> HashMap<String, PathBuf> {
         let opened = self.opened.lock();
         opened.keys().map(|path| (self.name_of(path), path.clone())).collect()
-    }
-
-    /// A tree in which another program sees these folders and files as this does, and `replaced`.
-    pub(super) fn shadow(
-        &self,
-        folders: &BTreeSet<&Path>,
-        files: &BTreeSet<&Path>,
-        replaced: &[(PathBuf, String)],
-    ) -> io::Result<Shadow> {
-        let shadow = Shadow(tempfile::Builder::new().prefix("tekrun-").tempdir()?);
-        let is_within = |path: &Path| path.ancestors().any(|it| folders.contains(it));
-        let mut own: BTreeMap<&Path, Option<&[u8]>> = (self.overlay.iter())
-            .filter(|(path, _)| files.contains(path.as_path()) || is_within(path))
-            .map(|(path, content)| (path.as_path(), content.as_deref()))
-            .collect();
-        own.extend(replaced.iter().map(|(path, text)| (path.as_path(), Some(text.as_bytes()))));
-
-        // Through a link, `..` would lead out of the shadow, so these are real folders.
-        let parents = own.keys().chain(files).filter_map(|path| path.parent());
-        let real: BTreeSet<&Path> =
-            parents.chain(folders.iter().copied()).flat_map(Path::ancestors).collect();
-        let mut linked: BTreeSet<PathBuf> = files.iter().map(|path| path.to_path_buf()).collect();
-        for folder in &real {
-            fs::create_dir_all(shadow.path(folder))?;
-            let entries = is_within(folder).then(|| fs::read_dir(folder).ok()).flatten();
-            linked.extend(entries.into_iter().flatten().flatten().map(|entry| entry.path()));
-        }
-        linked.retain(|path| !real.contains(path.as_path()) && !own.contains_key(path.as_path()));
-        linked.iter().try_for_each(|path| std::os::unix::fs::symlink(path, shadow.path(path)))?;
-        for (path, content) in own {
-            content.map(|content| fs::write(shadow.path(path), content)).transpose()?;
-        }
-        Ok(shadow)
-    }
-}
-
-/// A temporary stand-in for the root folder.
-pub(super) struct Shadow(TempDir);
-
-impl Shadow {
-    pub(super) fn path(&self, real: &Path) -> PathBuf {
-        self.0.path().join(real.strip_prefix("/").unwrap_or(real))
-    }
-
-    /// A program's words, with the real paths in them.
-    pub(super) fn unmasked(&self, words: &str) -> String {
-        words.replace(&*self.0.path().to_string_lossy(), "")
     }
 }

@@ -5,9 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::boundary::Outside;
 use super::paths::normal;
+use super::scope::Scopes;
 use super::substitution::Variables;
-use super::{Files, Object, scope};
+use super::{Files, Object};
+use crate::Unchecked;
 
 pub(crate) const GROUP: &str = "kustomize.toolkit.fluxcd.io";
 pub(crate) const FORCE: &str = "kustomize.toolkit.fluxcd.io/force";
@@ -70,10 +73,21 @@ fn source_of(object: &Object) -> Option<(&str, &str)> {
 }
 
 /// The folder that a path in one of Flux's or Argo CD's objects names, if there is one.
-pub(crate) fn folder_of(scopes: &[scope::Scope], object: &Object, path: &str) -> Option<PathBuf> {
-    let root = scope::of(scopes, &object.build)?.root();
-    let folder = normal(&root.join(path.trim_start_matches('/')));
-    (folder.starts_with(root) && folder.is_dir()).then_some(folder)
+pub(crate) fn folder_of(scopes: &Scopes, object: &Object, path: &str) -> Option<PathBuf> {
+    resolve(scopes, object, path)?.ok().filter(|folder| folder.is_dir())
+}
+
+fn resolve(scopes: &Scopes, object: &Object, path: &str) -> Option<Result<PathBuf, Outside>> {
+    let root = &scopes.nearest(&object.build)?.root;
+    Some(scopes.boundary.resolve(&normal(&root.join(path.trim_start_matches('/')))))
+}
+
+/// Reports a Flux Kustomization whose path leads outside.
+pub(super) fn stray_path(scopes: &Scopes, object: &Object) -> Option<Unchecked> {
+    source_of(object)?;
+    let outside = resolve(scopes, object, path_of(object))?.err()?;
+    let reason = format!("its path is not followed: {outside}");
+    Some(Unchecked::new(object.root().at("spec.path")?.place(), reason).about(object.title()))
 }
 
 fn path_of(object: &Object) -> &str {

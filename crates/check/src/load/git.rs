@@ -5,14 +5,39 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
 
-use super::Overlay;
+use super::paths::normal;
 use super::program::{self, Failure};
+use super::{Overlay, complaint};
 use crate::Error;
+
+/// A repository's own config may name programs, and a folder from an archive brings its config
+/// along. These settings keep git from running any.
+const NO_PROGRAMS: [&str; 2] = ["core.fsmonitor=", "core.hooksPath=/dev/null"];
+/// The same for the sections in which the config chooses the keys' names.
+const PROGRAM_SECTIONS: [&str; 2] = ["filter.", "hook."];
 
 fn git(root: &Path, args: &[&str], input: &[u8]) -> Result<Vec<u8>, Failure> {
     let mut command = Command::new("git");
-    command.arg("--no-optional-locks").arg("-C").arg(root).args(args);
-    program::output(&mut command, input)
+    command.args(["--no-optional-locks", "--work-tree=.", "-C"]).arg(root);
+    command.args(NO_PROGRAMS.iter().flat_map(|setting| ["-c", setting]));
+    // A partial clone would fetch what it lacks, by whatever command its config names.
+    command.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "");
+    program::output(command.args(args), input, complaint::of_git)
+}
+
+/// The arguments that empty each filter, which `git diff` would run on a file that looks changed.
+fn without_filters(root: &Path) -> Result<Vec<String>, Failure> {
+    let keys = git(root, &["config", "--list", "--name-only", "-z"], b"")?;
+    let names_program =
+        |key: &&[u8]| PROGRAM_SECTIONS.iter().any(|section| key.starts_with(section.as_bytes()));
+    let mut args = Vec::new();
+    for key in keys.split(|byte| *byte == 0).filter(names_program) {
+        let key = str::from_utf8(key).ok().filter(|key| !key.contains('=')).ok_or_else(|| {
+            Failure::Failed("its config has a filter that cannot be turned off".to_owned())
+        })?;
+        args.extend(["-c".to_owned(), format!("{key}=")]);
+    }
+    Ok(args)
 }
 
 /// The commit that `base` names, or with none HEAD, of which there may be none yet.
@@ -47,8 +72,11 @@ fn differences(root: &Path, commit: &str) -> Result<Overlay, Failure> {
     let names = untracked.split(|byte| *byte == 0).filter(|name| !name.is_empty());
     let mut overlay: Overlay = names.map(|name| (path(name), None)).collect();
 
-    let flags = ["diff", "--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules"];
-    let changes = git(root, &[&flags[..], &[commit, "--"]].concat(), b"")?;
+    let overrides = without_filters(root)?;
+    let mut args: Vec<&str> = overrides.iter().map(String::as_str).collect();
+    args.extend(["diff", "--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules"]);
+    args.extend(["--no-ext-diff", "--no-textconv", "-O/dev/null", commit, "--"]);
+    let changes = git(root, &args, b"")?;
     let (records, mut wanted) = (Vec::from_iter(changes.split(|byte| *byte == 0)), Vec::new());
     for [record, name] in records.as_chunks().0 {
         // `:OLD_MODE NEW_MODE OLD_BLOB NEW_BLOB STATUS`
@@ -71,6 +99,8 @@ fn differences(root: &Path, commit: &str) -> Result<Overlay, Failure> {
         overlay.insert(path, Some(content.to_vec()));
         rest = after;
     }
+    // git does not check the names in a tree that it only reads.
+    overlay.retain(|path, _| path.starts_with(root) && *path == normal(path));
     Ok(overlay)
 }
 

@@ -1,6 +1,8 @@
 //! From paths to the objects that a cluster would get, each with the way back to its files.
 
+mod boundary;
 mod builds;
+mod complaint;
 mod file;
 mod files;
 pub(crate) mod flux;
@@ -10,9 +12,12 @@ mod kustomize;
 mod object;
 pub(crate) mod paths;
 mod program;
+mod proximity;
 mod route;
 pub(crate) mod scope;
+mod shadow;
 mod substitution;
+mod walk;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -26,7 +31,8 @@ pub(crate) use self::files::Overlay;
 use self::files::{Files, Unreadable};
 use self::flux::Delivery;
 pub(crate) use self::object::{Field, Object};
-use self::scope::Scope;
+pub(crate) use self::proximity::{Namesakes, Nearest};
+use self::scope::Scopes;
 use crate::{Place, Unchecked};
 
 const CLOUD_CONFIG: &[u8] = b"#cloud-config";
@@ -39,7 +45,7 @@ pub(crate) struct Loaded {
     pub(crate) charts: BTreeSet<PathBuf>,
     pub(crate) objects: Vec<Object>,
     pub(crate) deliveries: Vec<Arc<Delivery>>,
-    /// The YAML and JSON files whose bytes are no text.
+    /// The files whose bytes are no text.
     pub(crate) garbled: Vec<(Format, Diagnostic)>,
     pub(crate) unchecked: Vec<Unchecked>,
     /// Whether no file was read as other than it is.
@@ -55,15 +61,13 @@ impl Loaded {
 }
 
 /// This blocks, and starts other programs.
-pub(crate) fn load(scopes: &[Scope], overlay: &Overlay, is_offline: bool) -> Loaded {
+pub(crate) fn load(scopes: &Scopes, overlay: &Overlay, is_offline: bool) -> Loaded {
     let (files, mut loaded) = (Files::new(scopes, overlay), Loaded::default());
     let unreadable = |path: &Path, why: String| {
         let source = Source::new(files.name_of(path), "").ok()?;
         Some(Unchecked::new(Place::top(&source), format!("it cannot be read: {why}")))
     };
-    let listed = files.list(|scope, error| {
-        loaded.unchecked.extend(unreadable(&scope.path, error.to_string()));
-    });
+    let listed = files.list(|path, why| loaded.unchecked.extend(unreadable(path, why)));
     let open = |path| (path, is_read(path, &files).then(|| files.open(path)));
     for (path, opened) in listed.par_iter().map(PathBuf::as_path).map(open).collect::<Vec<_>>() {
         let why = match opened {
@@ -73,9 +77,6 @@ pub(crate) fn load(scopes: &[Scope], overlay: &Overlay, is_offline: bool) -> Loa
             }
             Some(Err(Unreadable::Io(why))) => why,
             Some(Err(Unreadable::NotText(fault))) => match Format::of(path) {
-                Some(Format::Unit(_)) => {
-                    "it is not UTF-8, which systemd demands outside comments".into()
-                }
                 Some(format) => {
                     loaded.garbled.push((format, fault));
                     continue;
@@ -118,7 +119,11 @@ fn is_read(path: &Path, files: &Files<'_>) -> bool {
     let is_named = || match path.extension() {
         // A cloud-config that is a template may start with actions.
         None => name.contains("cloud-config") || files.is_named(path),
-        Some(_) => files.is_named(path) && files.open(path).is_ok_and(|it| it.begins_as_manifest()),
+        // One that cannot be read counts too, so that the report gives that as the reason.
+        Some(_) => {
+            files.is_named(path)
+                && files.open(path).ok().is_none_or(|file| file.begins_as_manifest())
+        }
     };
     let begins_so = |head: Vec<u8>| {
         head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&head).starts_with(CLOUD_CONFIG)

@@ -10,7 +10,7 @@ use tekrun_model::Source;
 use tekrun_model::yaml::{self, Content, Node};
 
 use super::flux::Delivery;
-use super::{helm, kustomize, paths};
+use super::{helm, kustomize};
 use crate::Place;
 use crate::text::Traced;
 
@@ -141,14 +141,6 @@ impl Object {
 
     pub(crate) fn label(&self, key: &str) -> Option<Field<'_>> {
         self.root().at("metadata.labels")?.get(key)
-    }
-
-    /// How likely it is that the two go to one cluster: whether they are built together, and how
-    /// much of their paths they share.
-    pub(crate) fn nearness(&self, other: &Self) -> (bool, usize) {
-        let kinship =
-            |path: &Path| paths::kinship(path, &other.file).max(paths::kinship(path, &other.build));
-        (self.build == other.build, kinship(&self.file).max(kinship(&self.build)))
     }
 
     /// How messages name it.

@@ -21,20 +21,16 @@ pub(crate) fn kinship(one: &Path, other: &Path) -> usize {
     one.components().zip(other.components()).take_while(|(one, other)| one == other).count()
 }
 
+/// The first `length` components of a path, if it has that many.
+pub(crate) fn prefix(path: &Path, length: usize) -> Option<&Path> {
+    path.ancestors().nth(path.components().count().checked_sub(length)?)
+}
+
 /// The way from a folder to a path.
 pub(crate) fn relative(from: &Path, to: &Path) -> PathBuf {
     let shared = kinship(from, to);
     let up = from.components().skip(shared).map(|_| Component::ParentDir);
     up.chain(to.components().skip(shared)).collect()
-}
-
-/// Those of `all` that lie nearest to a path.
-pub(crate) fn nearest<T>(
-    to: &Path,
-    all: impl IntoIterator<Item = T>,
-    path_of: impl Fn(&T) -> &Path,
-) -> Vec<T> {
-    best(all, |item| kinship(to, path_of(item)))
 }
 
 /// Those of `all` that rank highest.

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(2);
 const MAX_OUTPUT: u64 = 256 << 20;
-const MAX_COMPLAINT_CHARS: usize = 300;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
@@ -24,7 +23,12 @@ impl From<io::Error> for Failure {
 }
 
 /// What a program prints when it is given `input`. Files stand in for pipes, so nothing can block.
-pub(super) fn output(command: &mut Command, input: &[u8]) -> Result<Vec<u8>, Failure> {
+/// If it fails, `complaint` picks what may be shown of its standard error.
+pub(super) fn output(
+    command: &mut Command,
+    input: &[u8],
+    complaint: impl Fn(&str) -> Option<String>,
+) -> Result<Vec<u8>, Failure> {
     let [mut stdin, stdout, stderr] =
         [tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?];
     io::Write::write_all(&mut stdin, input)?;
@@ -59,26 +63,4 @@ pub(super) fn output(command: &mut Command, input: &[u8]) -> Result<Vec<u8>, Fai
     Err(Failure::Failed(
         complaint.unwrap_or_else(|| format!("{status}; run it yourself to see why")),
     ))
-}
-
-/// The end of the error's line, which has the cause. It stops where an object, which may be a
-/// Secret, is quoted.
-fn complaint(stderr: &str) -> Option<String> {
-    let is_error =
-        |line: &&str| ["Error:", "error:", "fatal:"].iter().any(|it| line.starts_with(it));
-    let from = stderr.lines().position(|line| is_error(&line)).unwrap_or(0);
-    // A line that ends in a colon goes on in the next.
-    let mut lines = stderr.lines().skip(from).map(str::trim);
-    let mut line = lines.next()?.to_owned();
-    line.extend(lines.next().filter(|_| line.ends_with(':')).map(|next| format!(" {next}")));
-    let end = ["{", "map[", "[]byte", "literal source", "\\n"]
-        .iter()
-        .filter_map(|it| line.find(it))
-        .min();
-    let line = line[..end.unwrap_or(line.len())].trim_start_matches("Error: ").trim();
-    Some(match line.char_indices().nth_back(MAX_COMPLAINT_CHARS) {
-        Some((cut, _)) => format!("...{}", &line[cut..]),
-        None => line.to_owned(),
-    })
-    .filter(|line| !line.is_empty() && !crate::text::may_be_secret(line))
 }

@@ -6,9 +6,10 @@ mod scalar;
 mod traced;
 
 pub(crate) use tekrun_diagnosis::words::{listed, quoted};
+pub(crate) use tekrun_model::secrecy::may_be_secret;
 
 pub use self::place::Place;
-pub(crate) use self::place::{line_at, may_be_secret};
+pub(crate) use self::place::line_at;
 pub(crate) use self::traced::{Traced, Via};
 
 /// Stands for whatever a template's action prints.

@@ -4,22 +4,6 @@ use std::ops::Range;
 
 use tekrun_model::{Diagnostic, Source};
 
-/// A line that has one of these, in any letter case, is never shown.
-const SECRET_WORDS: [&str; 12] = [
-    "passw",
-    "secret=",
-    "token=",
-    "token:",
-    "-token ",
-    "key=",
-    "credential",
-    "\"auth",
-    "authorization:",
-    "environment=",
-    "data:,",
-    "base64",
-];
-
 /// Where something is written.
 #[derive(Clone, Debug)]
 pub struct Place {
@@ -43,7 +27,7 @@ impl Place {
 
     /// The line, counted from one.
     pub fn line(&self) -> usize {
-        self.source.position(self.span.start).0
+        self.source.line_number(self.span.start)
     }
 
     /// The column, in characters and counted from one.
@@ -53,15 +37,7 @@ impl Place {
 
     /// The place as a diagnostic with no words, which says whether its line may be shown.
     pub fn excerpt(&self) -> Diagnostic {
-        let mut excerpt = Diagnostic::error(&self.source, self.span.clone(), "");
-        excerpt.sensitive = self.may_be_secret();
-        excerpt
-    }
-
-    /// Whether the line may hold a password.
-    pub(crate) fn may_be_secret(&self) -> bool {
-        self.source.may_be_secret(self.span.start)
-            || may_be_secret(self.source.slice(&self.whole_line()))
+        Diagnostic::error(&self.source, self.span.clone(), "")
     }
 
     pub(crate) fn text(&self) -> &str {
@@ -75,7 +51,7 @@ impl Place {
 
     /// The line on which the span starts, with its line end.
     pub(crate) fn whole_line(&self) -> Range<usize> {
-        line_at(self.source.text(), self.span.start)
+        self.source.line_span(self.span.start)
     }
 }
 
@@ -84,18 +60,4 @@ pub(crate) fn line_at(text: &str, offset: usize) -> Range<usize> {
     let (before, after) = text.split_at(text.floor_char_boundary(offset));
     let start = before.rfind('\n').map_or(0, |at| at + 1);
     start..before.len() + after.find('\n').map_or(after.len(), |at| at + 1)
-}
-
-/// Whether a line looks as if it held a password, also as part of a URL.
-pub(crate) fn may_be_secret(line: &str) -> bool {
-    let line = line.to_ascii_lowercase();
-    // `NAME:PASSWORD@HOST`, and not `NAME:TAG@DIGEST`.
-    let has_login = |(at, _): (usize, &str)| {
-        let (login, host) =
-            (line[..at].rsplit(['/', ' ']).next().unwrap_or_default(), &line[at + 1..]);
-        let is_in_url = line[..at - login.len()].ends_with("://");
-        is_in_url
-            || (login.contains(':') && !host.starts_with(['$', '{']) && !host.starts_with("sha"))
-    };
-    SECRET_WORDS.iter().any(|word| line.contains(word)) || line.match_indices('@').any(has_login)
 }

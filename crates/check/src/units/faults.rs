@@ -172,6 +172,8 @@ impl Fragment {
             .any(|it| it.trim_start_matches([' ', '#', '[']).starts_with(UNKNOWN));
         let stands = match section {
             _ if is_doubtful => return None,
+            // The bad header is the fault, and which section it was meant to start is not known.
+            Some(_) if self.parsed.bad_headers.binary_search(&header).is_ok() => return None,
             Some(section) if section.starts_with("X-") => return None,
             Some(section) => format!("in the section [{section}]"),
             None => "outside any section".to_owned(),

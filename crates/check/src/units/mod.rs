@@ -16,7 +16,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use tekrun_model::Source;
+use tekrun_model::{Diagnostic, Source};
 
 use self::faults::Fragment;
 pub(crate) use self::name::Name;
@@ -27,7 +27,7 @@ pub(crate) use self::template::Template;
 use crate::finding::Entry;
 use crate::load::{File, Format, Object};
 use crate::text::Traced;
-use crate::{Finding, Place, Unchecked};
+use crate::{Finding, Place, Rule, Unchecked};
 
 /// The units of a file, under one set of choices if it is a template.
 struct Variant {
@@ -59,9 +59,33 @@ pub(crate) fn judge(files: &[Arc<File>]) -> (Vec<Entry>, usize) {
     }
     let entries = explored.par_iter().flat_map_iter(|(file, (variants, is_whole))| {
         let study = Study { file, neighbours: &neighbours };
-        study.entries(variants).into_iter().chain(gap(file, variants, *is_whole).map(Entry::from))
+        let is_unit_file = matches!(file.format, Format::Unit(_))
+            && variants.iter().flat_map(|variant| &variant.fragments).any(|all| !all.is_empty());
+        if is_unit_file && !file.source.is_utf8() {
+            return vec![not_utf8(Place::top(&file.source)).into()];
+        }
+        let mut entries = study.entries(variants);
+        entries.extend(gap(file, variants, *is_whole).map(Entry::from));
+        entries
     });
     (entries.collect(), count)
+}
+
+/// What is said of a unit file that is not text.
+pub(crate) fn not_text(fault: &Diagnostic) -> Entry {
+    let place = Place::new(&fault.source, fault.span.clone());
+    let line = fault.source.slice(&place.whole_line());
+    // systemd takes any byte in a comment, but for a NUL, which ends the line.
+    if line.trim_start().starts_with(['#', ';']) && !line.contains('\0') {
+        Unchecked::new(place, "it cannot be read: a comment in it is not UTF-8").into()
+    } else {
+        not_utf8(place).into()
+    }
+}
+
+fn not_utf8(place: Place) -> Finding {
+    Finding::error(Rule::SystemdUnit, place, "the unit is not UTF-8, so systemd cannot load it")
+        .remedy("save it as UTF-8")
 }
 
 /// Tells too whether they take every branch.

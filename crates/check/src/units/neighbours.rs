@@ -1,20 +1,27 @@
 //! Which unit a drop-in adds to, where the two are in different files.
+//!
+//! A repository may have a unit of one name for each of a thousand machines. So each is filed under
+//! every folder above it, and a lookup goes up through the folders and not through the units.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use super::faults::Fragment;
 use super::{Name, Variant, service};
-use crate::load::{Format, paths};
+use crate::load::Format;
 
 type Sited<'a> = (&'a Path, &'a Fragment);
+/// What lies at or below a path, by its unit's name and that path.
+type Below<'a, T> = HashMap<(&'a str, &'a Path), T>;
 
-/// The services and their drop-ins of every file, by their unit's name.
+/// The services and their drop-ins of every file.
 #[derive(Default)]
 pub(super) struct Neighbours<'a> {
-    settled: HashMap<&'a str, Vec<Sited<'a>>>,
-    /// The templates whose branches differ in what they start.
-    varying: HashMap<&'a str, BTreeSet<&'a Path>>,
+    mains: Below<'a, Vec<Sited<'a>>>,
+    /// Only drop-ins that are files of their own, because a machine's config stands for itself.
+    drop_ins: Below<'a, Vec<Sited<'a>>>,
+    /// Such files that are templates, and whose branches differ in what they start.
+    varying: Below<'a, BTreeSet<&'a Path>>,
 }
 
 impl<'a> Neighbours<'a> {
@@ -24,12 +31,18 @@ impl<'a> Neighbours<'a> {
         fragments
             .filter(|it| it.name.is_service())
             .for_each(|it| forms.entry(it.name.title()).or_default().push(it));
+        let is_drop_in = is_drop_in(path);
         for all in forms.values() {
             let first = all[0];
-            if all.iter().all(|it| service::outline(it) == service::outline(first)) {
-                self.settled.entry(&first.name.unit).or_default().push((path, first));
-            } else {
-                self.varying.entry(&first.name.unit).or_default().insert(path);
+            let is_settled = all.iter().all(|it| service::outline(it) == service::outline(first));
+            for key in path.ancestors().map(|above| (&*first.name.unit, above)) {
+                if is_settled && first.name.drop_in.is_none() {
+                    self.mains.entry(key).or_default().push((path, first));
+                } else if is_settled && is_drop_in {
+                    self.drop_ins.entry(key).or_default().push((path, first));
+                } else if is_drop_in {
+                    self.varying.entry(key).or_default().insert(path);
+                }
             }
         }
     }
@@ -42,41 +55,67 @@ impl<'a> Neighbours<'a> {
         own: &'f [Fragment],
     ) -> Option<Vec<&'f Fragment>> {
         let name = &fragment.name;
-        let named = |unit: &str, is_drop_in: bool| {
-            let others =
-                self.settled.get(unit).into_iter().flatten().copied().filter(|it| it.0 != here);
-            let all =
-                own.iter().filter(|it| it.name.unit == unit).map(|it| (here, it)).chain(others);
-            Vec::from_iter(all.filter(|(_, it)| it.name.drop_in.is_some() == is_drop_in))
+        let folder = here.parent()?;
+        let varying = self.varying.get(&(&*name.unit, folder));
+        if varying.is_some_and(|paths| paths.iter().any(|path| *path != here)) {
+            return None;
+        }
+        let view = View { neighbours: self, here, own };
+        let main = match name.drop_in {
+            None => Some((here, fragment)),
+            Some(_) => view.main_for(name, here),
         };
-        let units = [Some(name.unit.clone()), name.template_unit()];
-        let main_for = |path: &Path| {
-            let mut nearest = units
-                .iter()
-                .flatten()
-                .map(|unit| paths::nearest(path, named(unit, false), |it| it.0));
-            nearest.find(|it| !it.is_empty()).filter(|it| it.len() == 1).map(|it| it[0].1)
-        };
-        let main = if name.drop_in.is_none() { Some(fragment) } else { main_for(here) };
 
-        // A machine's config stands for itself. Only files of their own add to a unit elsewhere.
-        let belongs = |(path, _): &Sited<'_>| match main {
-            _ if *path == here => true,
-            _ if !is_drop_in(path) => false,
-            Some(main) => main_for(path).is_some_and(|it| std::ptr::eq(it, main)),
-            None => path.parent() == here.parent(),
+        // From further away, another unit of the name is as near to a drop-in as this one is.
+        let reach = match main {
+            Some((path, main)) => {
+                let is_alone = |above: &&Path| view.mains(&main.name.unit, above).len() <= 1;
+                path.ancestors().take_while(is_alone).last().unwrap_or(path)
+            }
+            None => folder,
         };
-        let mut drop_ins =
-            Vec::from_iter(named(&name.unit, true).into_iter().filter(belongs).map(|it| it.1));
-        drop_ins.sort_by_key(|it| &it.name.drop_in);
-        let is_near = |path: &&Path| {
-            *path != here
-                && is_drop_in(path)
-                && here.parent().is_some_and(|it| path.starts_with(it))
+        let belongs = |(path, _): &&Sited<'_>| match main {
+            _ if *path == here => false,
+            Some((_, main)) => {
+                view.main_for(name, path).is_some_and(|(_, own)| std::ptr::eq(own, main))
+            }
+            None => path.parent() == Some(folder),
         };
-        let has_varying_part =
-            self.varying.get(&*name.unit).is_some_and(|all| all.iter().any(is_near));
-        (!has_varying_part).then(|| main.into_iter().chain(drop_ins).collect())
+        let others = self.drop_ins.get(&(&*name.unit, reach)).into_iter().flatten();
+        let own =
+            own.iter().filter(|part| part.name.unit == name.unit && part.name.drop_in.is_some());
+        let mut drop_ins: Vec<_> =
+            own.chain(others.filter(belongs).map(|(_, part)| *part)).collect();
+        drop_ins.sort_by_key(|part| &part.name.drop_in);
+        Some(main.map(|(_, main)| main).into_iter().chain(drop_ins).collect())
+    }
+}
+
+/// The units of every file, with `own` in place of those of the file `here`.
+struct View<'a> {
+    neighbours: &'a Neighbours<'a>,
+    here: &'a Path,
+    own: &'a [Fragment],
+}
+
+impl<'a> View<'a> {
+    /// Up to two units of a name at or below a path, which is enough to tell whether there is one.
+    fn mains(&self, unit: &str, above: &Path) -> Vec<Sited<'a>> {
+        let own =
+            self.own.iter().filter(|part| part.name.unit == unit && part.name.drop_in.is_none());
+        let own = own.filter(|_| self.here.starts_with(above)).map(|part| (self.here, part));
+        let others = self.neighbours.mains.get(&(unit, above)).into_iter().flatten().copied();
+        own.chain(others.filter(|(path, _)| *path != self.here)).take(2).collect()
+    }
+
+    /// The one nearest unit that a drop-in at `path` adds to.
+    fn main_for(&self, name: &Name, path: &Path) -> Option<Sited<'a>> {
+        let nearest = |unit: String| {
+            let mut levels = path.ancestors().map(|above| self.mains(&unit, above));
+            levels.find(|mains| !mains.is_empty())
+        };
+        let mut units = [Some(name.unit.clone()), name.template_unit()].into_iter().flatten();
+        units.find_map(nearest).filter(|mains| mains.len() == 1)?.pop()
     }
 }
 

@@ -39,7 +39,9 @@ pub(super) fn fault<'a>(parts: &[&'a Fragment]) -> Option<(&'a Fragment, Fault)>
     let kind =
         all("Type").map(|(_, it)| &*it.value).rfind(|it| TYPES.contains(it) || holds_variable(it));
     let has_gap = parts.iter().any(|it| it.parsed.has_gap || it.foreign_statement().is_some());
-    if has_gap || kind.is_some_and(holds_variable) {
+    // What a unit with a bad header starts is not known until that is mended.
+    let has_bad_header = parts.iter().any(|part| !part.parsed.bad_headers.is_empty());
+    if has_gap || has_bad_header || kind.is_some_and(holds_variable) {
         return None;
     }
     let (cleared, starts) = standing(START);

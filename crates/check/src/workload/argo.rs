@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Access, Account, Container, Maker, Role, Selection, Workload};
-use crate::load::{Field, Object, paths};
+use crate::load::{Field, Namesakes, Object};
 
 const KINDS: [&str; 4] =
     ["Workflow", "CronWorkflow", "WorkflowTemplate", "ClusterWorkflowTemplate"];
@@ -26,7 +26,7 @@ struct Call<'a> {
 }
 
 struct Walk<'a> {
-    templates: HashMap<&'a str, Vec<&'a Object>>,
+    templates: HashMap<&'a str, Namesakes<'a>>,
     reached: HashSet<*const tekrun_model::yaml::Node>,
     pods: Vec<Workload<'a>>,
 }
@@ -34,10 +34,9 @@ struct Walk<'a> {
 /// Each pod once for each way that a workflow leads to it, or else once alone.
 pub(super) fn workloads(objects: &[Object]) -> Vec<Workload<'_>> {
     let mut all = Vec::from_iter(objects.iter().filter(|it| is_resource(it)));
-    let mut walk = Walk { templates: HashMap::new(), reached: HashSet::new(), pods: Vec::new() };
-    for object in all.iter().filter(|it| it.kind().ends_with("Template")) {
-        walk.templates.entry(object.name()).or_default().push(object);
-    }
+    let templates = all.iter().filter(|object| object.kind().ends_with("Template"));
+    let templates = Namesakes::by_key(templates.map(|object| (object.name(), *object)), |_| ());
+    let mut walk = Walk { templates, reached: HashSet::new(), pods: Vec::new() };
     all.sort_by_key(|it| it.kind().ends_with("Template"));
     for own in all.iter().filter_map(|it| spec_of(it)) {
         let base = own.get("workflowTemplateRef").and_then(|it| walk.follow(it));
@@ -88,8 +87,7 @@ fn call<'a>(spec: Field<'a>, name: &'a str, caller: Option<Field<'a>>) -> Option
 
 impl<'a> Walk<'a> {
     fn follow(&self, reference: Field<'a>) -> Option<Field<'a>> {
-        let named = self.templates.get(reference.str("name")?)?.iter().copied();
-        spec_of(paths::best(named, |it| it.nearness(reference.object)).first()?)
+        spec_of(self.templates.get(reference.str("name")?)?.nearest(reference.object)?.object)
     }
 
     /// `specs` are the workflow's own, and then that of the template which it is made from.

@@ -235,7 +235,7 @@ fn links_and_encodings_survive_and_a_newer_file_is_spared() {
     std::os::unix::fs::symlink("real.txt", repo.path("a.yaml")).unwrap();
     let stale = repo.try_fix(&["REGISTRY/old:1=REGISTRY/app:1"]).unwrap();
     repo.fix(&[REPLACEMENT]);
-    assert!(stale.rewrites[0].write().unwrap_err().to_string().contains("has changed"));
+    assert!(stale.write().unwrap_err().to_string().contains("has changed"));
     assert!(repo.path("a.yaml").is_symlink());
     assert_eq!(fs::read(repo.path("real.txt")).unwrap(), utf16("REGISTRY/app:2"));
 }

@@ -77,17 +77,45 @@ fn neither_braces_nor_an_encoding_hide_a_broken_file() {
     for (name, bytes) in [
         ("c.json", &b"{\"apiVersion\": \"v1\",\n\"a\": \"\xfc\"}"[..]),
         ("d.service", b"[Service]\nExecStart=/bin/\xfc\n"),
-        ("other.json", b"{\"a\": \"\xfc\"}"),
-        (".other.yml", b"a: \xfc\n"),
+        ("e.service", b"# \xfc\n[Service]\nExecStart=/bin/a\n"),
+        ("vendor/other.json", b"{\"a\": \"\xfc\"}"),
     ] {
+        repo.write(name, "");
         std::fs::write(repo.path(name), bytes).unwrap();
     }
     repo.finds(&[
         "a.yaml:4 yaml a tab",
         "b.yaml:1 yaml save it as UTF-8",
-        "c.json:2 yaml neither UTF-8",
-        "d.service:1 unchecked not UTF-8",
+        "c.json:2 yaml not text in UTF-8",
+        "d.service:2 systemd-unit not UTF-8",
+        "e.service:1 unchecked a comment",
+        "vendor/other.json:1 unchecked not text in UTF-8",
     ]);
+}
+
+#[test]
+fn a_unit_in_utf16_is_an_error_with_or_without_its_mark() {
+    let repo = Repo::new(&[]);
+    let unit = "\u{feff}# A unit.\n[Service]\nExecStart=/bin/a\n";
+    let bytes: Vec<u8> = unit.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(repo.path("a.service"), &bytes).unwrap();
+    std::fs::write(repo.path("b.service"), &bytes[2..]).unwrap();
+    repo.finds(&["a.service:1 systemd-unit not UTF-8", "b.service:1 systemd-unit not UTF-8"]);
+}
+
+#[test]
+fn a_bad_section_header_is_one_finding() {
+    for header in ["[Service", "[ Service", "[\"Service\"]", "[Servce", "[Service] # main"] {
+        let unit = format!("[Unit]\nDescription=a\n{header}\nType=simple\nExecStart=/bin/a\n");
+        Repo::new(&[("a.service", &unit)]).finds(&["a.service:3 systemd-unit section header"]);
+    }
+}
+
+#[test]
+fn a_link_that_leads_nowhere_is_listed() {
+    let repo = Repo::new(&[]);
+    repo.link("a.yaml", "gone.yaml");
+    repo.finds(&["a.yaml:1 unchecked No such file"]);
 }
 
 #[test]

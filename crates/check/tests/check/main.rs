@@ -3,10 +3,12 @@
 //! Tests that need `kustomize`, `helm` or `systemd-analyze` run with `--ignored`.
 #![cfg(test)]
 
+mod boundary;
 mod edits;
 mod files;
 mod images;
 mod jobs;
+mod namesakes;
 mod references;
 mod registry;
 mod renderers;
@@ -15,3 +17,4 @@ mod systemd;
 mod templates;
 mod why;
 mod workloads;
+mod writes;

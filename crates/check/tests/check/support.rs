@@ -1,7 +1,7 @@
 //! A folder to check.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use proptest::test_runner::{Config, RngSeed};
@@ -18,6 +18,8 @@ pub(crate) struct Repo {
     pub(crate) nodes: &'static str,
     pub(crate) offline: bool,
     pub(crate) base: Option<&'static str>,
+    /// The PATH of the check, from the folder.
+    pub(crate) checked: &'static str,
 }
 
 impl Repo {
@@ -26,8 +28,15 @@ impl Repo {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let (folder, registry) =
             (tempfile::tempdir().unwrap(), runtime.block_on(Registry::start()));
-        let repo =
-            Self { folder, runtime, registry, nodes: "amd64,arm64", offline: false, base: None };
+        let repo = Self {
+            folder,
+            runtime,
+            registry,
+            nodes: "amd64,arm64",
+            offline: false,
+            base: None,
+            checked: "",
+        };
         fs::create_dir(repo.path("")).unwrap();
         files.iter().for_each(|(name, text)| repo.write(name, text));
         repo
@@ -48,6 +57,11 @@ impl Repo {
     pub(crate) fn write(&self, name: &str, text: &str) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), self.fill(text)).unwrap();
+    }
+
+    pub(crate) fn link(&self, name: &str, target: impl AsRef<Path>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(target, self.path(name)).unwrap();
     }
 
     pub(crate) fn read(&self, name: &str) -> String {
@@ -78,7 +92,7 @@ impl Repo {
         work: impl AsyncFnOnce(Checker<'_>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let nodes = self.nodes.split(',').map(str::parse).collect::<Result<_, _>>().ok();
-        let (paths, base) = (vec![self.path("")], self.base.map(str::to_owned));
+        let (paths, base) = (vec![self.path(self.checked)], self.base.map(str::to_owned));
         let request =
             Request { paths, nodes, base, registries: self.registries(), ..Request::default() };
         self.runtime.block_on(async { work(Checker::new(request).await?).await })
@@ -101,7 +115,7 @@ impl Repo {
     /// Writes the fixes, and makes sure that there is then nothing more to write.
     pub(crate) fn fix(&self, replacements: &[&str]) -> Repair {
         let repair = self.try_fix(replacements).unwrap();
-        repair.rewrites.iter().for_each(|rewrite| rewrite.write().unwrap());
+        repair.write().unwrap();
         let again = self.try_fix(replacements).unwrap();
         assert_eq!(Vec::from_iter(again.rewrites.iter().map(|it| it.diff())), [""; 0]);
         assert_eq!(self.entries_of(&repair.report), self.entries_of(&again.report));

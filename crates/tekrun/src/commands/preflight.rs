@@ -2,15 +2,16 @@
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use rustix::process::Signal;
 use serde_json::Value;
 use tekrun_check::{Checker, Kind, Registries, Report, Request, output, why};
 use tekrun_cluster::client::Cluster;
 use tekrun_image::Logins;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::{CheckArgs, FixArgs, ReportFormat, Subject, WhyArgs};
 use crate::data;
-use crate::exit::{Exit, Failure, Result};
-use crate::notice::Notice;
+use crate::exit::{Exit, Result};
 use crate::term::{self, text};
 use crate::view::{explanation, findings};
 
@@ -96,13 +97,25 @@ pub(super) fn fix(args: &FixArgs) -> Result<Exit> {
         let diff: String = repair.rewrites.iter().map(tekrun_check::Rewrite::diff).collect();
         term::print(&text::patch(&diff))?;
     } else {
-        let outcomes = repair.rewrites.iter().map(|it| it.write().map_err(Failure::from));
-        // The files that could be written are, so their Jobs must still be named.
-        Failure::join(outcomes)
-            .inspect_err(|_| repair.reruns.iter().for_each(|it| Notice::note(it).print()))?;
+        ignore_signals()?;
+        repair.write()?;
     }
     term::say(&findings::repair(&repair, args.dry_run));
     Ok(exit(&repair.report))
+}
+
+/// Keeps a signal from ending the process with only some of the files replaced. Tokio's handlers
+/// stay for the life of the process, which has nothing left to do but write and report.
+fn ignore_signals() -> Result<()> {
+    let executor = super::executor()?;
+    let _context = executor.enter();
+    for ignored in [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT, Signal::XFSZ] {
+        drop(
+            signal(SignalKind::from_raw(ignored.as_raw()))
+                .map_err(super::cannot("handle signals"))?,
+        );
+    }
+    Ok(())
 }
 
 pub(super) fn why(args: &WhyArgs) -> Result<()> {

@@ -1,6 +1,8 @@
 //! `check`, `fix` and `why`, on what needs no registry.
 
-use crate::support::Project;
+use serde_json::json;
+
+use crate::support::{Project, Running, object};
 
 const BROKEN: &str = "[Service]\nExecStart=/bin/a \\\n\n\t--b\n";
 
@@ -32,6 +34,83 @@ fn a_line_that_may_hold_a_password_gets_no_excerpt() {
     let checked =
         project.tekrun(&["check", "a.service"]).exits(0).prints(&["a.service:3", "1 warning"]);
     assert!(!checked.stdout.contains("hunter2"));
+}
+
+#[test]
+fn no_message_or_excerpt_shows_a_password() {
+    let step = |rest: &str| object("Task", "t", &format!("\n  steps:\n  - image: a\n    {rest}"));
+    let one_line = json!({
+        "apiVersion": "tekton.dev/v1", "kind": "Task", "metadata": {"name": "t"},
+        "spec": {"steps": [{"imag": "a", "env": [{"name": "A", "value": "7777777"}]}]},
+    });
+    for text in [
+        step("env:\n    - name: A\n      value: @7777777"),
+        step("env:\n    - name: A\n      value: 7777777"),
+        step("env:\n    - A=7777777"),
+        step("env: [{name: A, value:7777777}]"),
+        step("env: [{name: A, value: a,7777777}]"),
+        step("args: https://me:7777777@example.com"),
+        step("script: a\n  params: [{name: password, default: 7777777.0, type: a}]"),
+        "db: @7777777".to_owned(),
+        "secretGenerator:\n- literals:\n  - a=7777777: b: c".to_owned(),
+        one_line.to_string(),
+    ] {
+        let project = Project::new();
+        project.run(&text, &["--dry-run"]).exits(2).says(&["run.yaml"]).never("7777");
+        for format in ["text", "json", "sarif", "github"] {
+            let checked = project.tekrun(&["check", "--offline", "-o", format, "run.yaml"]);
+            checked.exits(1).prints(&["run.yaml"]).never("7777");
+        }
+    }
+}
+
+#[test]
+fn a_diff_shows_no_password_beside_a_change() {
+    let project = Project::new();
+    project.write(
+        "a.service",
+        "[Service]\nEnvironment=A=a \\\n B=hunter2\nExecStart=/bin/a \\\n\n b\n",
+    );
+    project
+        .tekrun(&["fix", "--dry-run", "."])
+        .exits(0)
+        .prints(&["@@ -5 +4,0 @@\n-\n"])
+        .never("hunter2");
+}
+
+#[test]
+fn a_line_with_a_thousand_faults_is_not_drawn_for_each() {
+    let task = |number| json!({"metadata": {"name": "t"}, "spec": {format!("field{number}"): 1}});
+    let items: Vec<_> = (0..1000).map(task).collect();
+    let list =
+        json!({"apiVersion": "tekton.dev/v1", "kind": "TaskList", "items": items}).to_string();
+    let last = format!("run.yaml:1:{}", list.find("\"field999").unwrap() + 1);
+    let project = Project::new();
+    project.run(&list, &[]).exits(2).says(&[&last]).never("metadata");
+}
+
+#[test]
+fn a_write_that_fails_changes_no_file() {
+    let project = Project::new();
+    let long = format!("{BROKEN}#{}\n", "a".repeat(100_000));
+    project.write("units/a.service", BROKEN);
+    project.write("units/b.service", &long);
+    let mut limited = project.other_command("sh".as_ref());
+    let script = "ulimit -f 64; exec \"$0\" fix --offline units";
+    limited.args(["-c", script, env!("CARGO_BIN_EXE_tekrun")]);
+    let failed = Running::start(&mut limited).finish();
+    failed.exits(3).says(&["cannot write units/b.service", "no file was changed"]);
+    assert_eq!([project.read("units/a.service"), project.read("units/b.service")], [BROKEN, &long]);
+    assert_eq!(project.path("units").read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn what_another_program_prints_is_checked() {
+    let project = Project::new();
+    let mut shell = project.other_command("sh".as_ref());
+    let script = "printf 'apiVersion: v1\\nkind: a: b' | \"$0\" check --offline /dev/stdin";
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_tekrun")]);
+    Running::start(&mut shell).finish().exits(1).prints(&["/dev/stdin:2"]);
 }
 
 #[test]

@@ -2,8 +2,9 @@
 
 mod lineage;
 mod marks;
+mod staging;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
@@ -13,8 +14,10 @@ use tekrun_model::{Source, yaml};
 pub(super) use self::lineage::Lineage;
 use self::marks::Marks;
 use super::object::Origin;
+use super::paths::normal;
 use super::program::{self, Failure};
-use super::{Files, Object};
+use super::shadow::Shadow;
+use super::{Files, Object, complaint};
 use crate::{Place, Unchecked};
 
 pub(super) const CHART: &str = "Chart.yaml";
@@ -28,13 +31,15 @@ pub(super) fn render(folder: &Path, files: &Files<'_>) -> Result<Vec<Object>, Un
         return Ok(Vec::new());
     }
     let top = Place::top(&chart.source);
-    let objects = template(folder, files, None).map_err(|failure| {
-        Unchecked::new(top.clone(), format!("helm cannot render the chart: {failure}"))
-    })?;
+    let unchecked =
+        |failure| Unchecked::new(top.clone(), format!("helm cannot render the chart: {failure}"));
+    let shadow = staging::stage(files, folder).map_err(unchecked)?;
+    let objects = template(&shadow, folder, files, None).map_err(unchecked)?;
 
     let values = files.open(&folder.join("values.yaml")).ok();
     let marks = Arc::new(Marks::new(values.as_ref().and_then(|it| it.documents.first()), &objects));
-    let marked = marks.values().and_then(|values| template(folder, files, Some(&values)).ok());
+    let marked =
+        marks.values().and_then(|values| template(&shadow, folder, files, Some(&values)).ok());
     let mut twins = marked.filter(|all| all.len() == objects.len()).into_iter().flatten();
     let mut printed = HashMap::<_, Vec<_>>::new();
     let traced = |mut object: Object| {
@@ -51,18 +56,19 @@ pub(super) fn render(folder: &Path, files: &Files<'_>) -> Result<Vec<Object>, Un
 
 /// Each document, with the path of its template.
 fn template(
+    shadow: &Shadow,
     folder: &Path,
     files: &Files<'_>,
     values: Option<&str>,
 ) -> Result<Vec<Object>, Failure> {
-    let shadow = files.shadow(&BTreeSet::from([folder]), &BTreeSet::new(), &[])?;
     let mut command = Command::new("helm");
-    command.arg("template").arg(shadow.path(folder));
+    // A schema's `$ref` would have helm read any file, or any URL.
+    command.args(["template", "--skip-schema-validation"]).arg(shadow.path(folder));
     if values.is_some() {
-        command.args(["--skip-schema-validation", "--values", "-"]);
+        command.args(["--values", "-"]);
     }
-    let output = program::output(&mut command, values.unwrap_or_default().as_bytes())
-        .map_err(|failure| Failure::Failed(shadow.unmasked(&failure.to_string())))?;
+    let input = values.unwrap_or_default().as_bytes();
+    let output = program::output(&mut command, input, complaint::of_renderer)?;
     let source =
         Source::new(files.name_of(folder), output).map_err(|it| Failure::Failed(it.message))?;
 
@@ -71,7 +77,7 @@ fn template(
     let object = |node: yaml::Node| {
         let latest = comments[..comments.partition_point(|at| *at < node.span.start)].last();
         let path = latest.and_then(|at| source.text()[*at..].lines().next()?.split_once('/'));
-        let file = folder.join(path.map_or(CHART, |(_chart, path)| path));
+        let file = normal(&folder.join(path.map_or(CHART, |(_chart, path)| path)));
         Object::new(node, &source, file.into())
     };
     Ok(yaml::parse(&source).documents.into_iter().map(object).collect())

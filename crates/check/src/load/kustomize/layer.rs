@@ -93,6 +93,8 @@ impl<'a> Layers<'a> {
     }
 
     pub(in crate::load) fn get(&mut self, folder: &Path) -> Option<Arc<Layer>> {
+        // As for kustomize, `..` starts from where a link to a folder leads.
+        let folder = &self.files.resolve(folder).ok()?;
         if let Some(known) = self.read.get(folder) {
             return known.clone();
         }

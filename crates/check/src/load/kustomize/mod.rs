@@ -5,8 +5,9 @@ mod layer;
 mod lineage;
 mod patch;
 mod shortcuts;
+mod staging;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use super::flux::Delivery;
 use super::object::Origin;
 use super::paths::{normal, relative};
 use super::program::{self, Failure};
-use super::{Files, Object};
+use super::{Files, Object, complaint};
 use crate::{Place, Unchecked};
 
 const ORIGIN: &str = "config.kubernetes.io/origin";
@@ -112,7 +113,8 @@ impl Build {
         let (build, mut originals) = (Arc::<Path>::from(&*self.layer.folder), HashMap::new());
         let traced = |node| {
             let mut object = Object::new(node, &source, build.clone());
-            let file = origin_of(&object).map(|path| normal(&self.layer.folder.join(path)));
+            let file =
+                origin_of(&object).map(|path| staging::original(&self.layer.folder.join(path)));
             let file = file.filter(|path| files.is_file(path));
             let written: &Vec<Object> = originals.entry(file.clone()).or_insert_with(|| {
                 let opened = file.as_ref().and_then(|path| files.open(path).ok());
@@ -129,42 +131,37 @@ impl Build {
     fn output(&self, closure: &[&Layer], files: &Files<'_>) -> Result<Vec<u8>, Failure> {
         let mut lighter = self.kustomization.clone();
         let replaced = shortcuts::take(closure, &mut lighter, files);
-        let quick =
-            (!replaced.is_empty()).then(|| self.attempt(closure, files, lighter, replaced).ok());
-        quick.flatten().map_or_else(
-            || self.attempt(closure, files, self.kustomization.clone(), Vec::new()),
-            Ok,
-        )
+        let quick = (!replaced.is_empty()).then(|| self.attempt(files, lighter, replaced).ok());
+        quick
+            .flatten()
+            .map_or_else(|| self.attempt(files, self.kustomization.clone(), Vec::new()), Ok)
     }
 
     fn attempt(
         &self,
-        closure: &[&Layer],
         files: &Files<'_>,
         mut kustomization: Value,
-        mut replaced: Vec<(PathBuf, String)>,
+        replaced: Vec<(PathBuf, String)>,
     ) -> Result<Vec<u8>, Failure> {
         kustomization["buildMetadata"] = json!(["originAnnotations"]);
-        let generated = || self.layer.folder.join("kustomization.yaml");
-        let path = self.layer.file.as_ref().map_or_else(generated, |file| file.path.to_path_buf());
-        replaced.push((path, kustomization.to_string()));
-        let folders: BTreeSet<&Path> = closure.iter().map(|layer| &*layer.folder).collect();
-        let named = closure.iter().flat_map(|layer| &layer.files).map(PathBuf::as_path).collect();
-        let shadow = files.shadow(&folders, &named, &replaced)?;
-
-        // The shadow's files are links. Flux builds without this restriction too.
+        let shadow = staging::stage(files, &self.layer.folder, kustomization, replaced)?;
         let build = |program, verb| {
             let mut command = Command::new(program);
             // It is done before its garbage matters, and collecting it takes a third of its time.
             command.env("GOGC", std::env::var_os("GOGC").unwrap_or("400".into()));
-            command.args([verb, "--load-restrictor", "LoadRestrictionsNone"]);
-            program::output(command.arg(shadow.path(&self.layer.folder)), b"")
+            // git fetches a remote base, and could otherwise be led to a repository on this machine.
+            command.env("GIT_ALLOW_PROTOCOL", "http:https:ssh");
+            command.args([verb, "--load-restrictor", "LoadRestrictionsRootOnly"]);
+            program::output(
+                command.arg(shadow.path(&self.layer.folder)),
+                b"",
+                complaint::of_renderer,
+            )
         };
         match build("kustomize", "build") {
             Err(Failure::Absent) => build("kubectl", "kustomize"),
             outcome => outcome,
         }
-        .map_err(|failure| Failure::Failed(shadow.unmasked(&failure.to_string())))
     }
 }
 

@@ -5,11 +5,12 @@ pub(crate) mod template;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::fix::Change;
 use crate::load::flux::{self, Delivery, FORCE};
-use crate::load::scope::Scope;
-use crate::load::{Field, Loaded, Object, paths};
+use crate::load::scope::Scopes;
+use crate::load::{Field, Loaded, Object};
 use crate::{Finding, Rule, Unchecked};
 
 const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
@@ -22,9 +23,34 @@ pub(crate) fn is_job(object: &Object) -> bool {
 pub(crate) struct Baseline {
     /// Ends a sentence that starts "its pod template differs from".
     pub(crate) title: String,
-    jobs: HashMap<String, Vec<Object>>,
+    jobs: Vec<Object>,
+    /// The positions in `jobs` of those that have each key.
+    positions: HashMap<JobKey, Vec<usize>>,
     /// The cluster's namespace, if the Jobs are a cluster's.
     live_in: Option<String>,
+}
+
+/// What a Job may have in common with an earlier one.
+#[derive(PartialEq, Eq, Hash)]
+struct JobKey {
+    namespace: String,
+    name: String,
+    build: Option<Arc<Path>>,
+    file: Option<Arc<Path>>,
+}
+
+impl JobKey {
+    /// The most particular comes first.
+    fn all(job: &Object, namespace: &str) -> [Self; 4] {
+        [(true, true), (true, false), (false, true), (false, false)].map(|(by_build, by_file)| {
+            Self {
+                namespace: namespace.to_owned(),
+                name: job.name().to_owned(),
+                build: by_build.then(|| job.build.clone()),
+                file: by_file.then(|| job.file.clone()),
+            }
+        })
+    }
 }
 
 impl Baseline {
@@ -33,25 +59,21 @@ impl Baseline {
         objects: impl IntoIterator<Item = Object>,
         live_in: Option<&str>,
     ) -> Self {
-        let mut jobs = HashMap::<_, Vec<_>>::new();
-        objects
-            .into_iter()
-            .filter(is_job)
-            .for_each(|it| jobs.entry(it.name().to_owned()).or_default().push(it));
-        Self { title, jobs, live_in: live_in.map(str::to_owned) }
+        let jobs: Vec<Object> = objects.into_iter().filter(is_job).collect();
+        let mut positions = HashMap::<_, Vec<_>>::new();
+        for (position, job) in jobs.iter().enumerate() {
+            for key in JobKey::all(job, job.namespace().unwrap_or("default")) {
+                positions.entry(key).or_default().push(position);
+            }
+        }
+        Self { title, jobs, positions, live_in: live_in.map(str::to_owned) }
     }
 
     /// The earlier selves of a Job. Several clusters may each have one of its name.
     pub(crate) fn earlier(&self, job: &Object) -> Vec<&Object> {
         let namespace = job.namespace().or(self.live_in.as_deref()).unwrap_or("default");
-        let same = self
-            .jobs
-            .get(job.name())
-            .into_iter()
-            .flatten()
-            .filter(|it| it.namespace().unwrap_or("default") == namespace);
-        let rank = |it: &&Object| (it.build == job.build, it.file == job.file);
-        paths::best(same, rank)
+        let closest = JobKey::all(job, namespace).iter().find_map(|key| self.positions.get(key));
+        closest.into_iter().flatten().map(|position| &self.jobs[*position]).collect()
     }
 
     pub(crate) fn has_other_template(&self, job: &Object) -> bool {
@@ -83,7 +105,7 @@ pub(crate) struct Managers<'a> {
 }
 
 impl<'a> Managers<'a> {
-    pub(crate) fn new(loaded: &'a Loaded, scopes: &[Scope]) -> Self {
+    pub(crate) fn new(loaded: &'a Loaded, scopes: &Scopes) -> Self {
         let mut argo = HashMap::new();
         for application in
             loaded.objects.iter().filter(|it| it.identity() == ("argoproj.io", "Application"))

@@ -78,8 +78,10 @@ impl Remote {
     /// Follows every reference of the files, and every one of what those lead to.
     pub(crate) async fn fetch(loaded: &Loaded, defaults: &[Defaults], bench: &Workbench) -> Self {
         let (mut remote, nothing) = (Self::default(), Catalog::default());
-        let has_any =
-            |it: &Object| ["resolver", "bundle"].iter().any(|word| it.source.text().contains(word));
+        let has_any = |object: &Object| {
+            let mut fields = object.root().descendants().into_iter();
+            fields.any(|(key, _)| matches!(key, "resolver" | "bundle"))
+        };
         let mut has_more = loaded.objects.iter().filter(|it| super::is_resource(it)).any(has_any);
         for _ in 0..MAX_ROUNDS {
             if !has_more {

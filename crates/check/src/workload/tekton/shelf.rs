@@ -1,23 +1,27 @@
 //! Tekton's resources in the files, and which of them a reference means.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use serde_json::Value;
 use tekrun_engine::Request;
 
 use super::{Defaults, Remote};
-use crate::load::{Field, Loaded, Object, paths};
+use crate::load::{Field, Loaded, Namesakes, Object, paths};
 use crate::text::holds_variable;
 
 type Name<'a> = (&'a str, &'a str);
 
 pub(crate) struct Shelf<'a> {
     pub(crate) all: Vec<&'a Object>,
-    by_name: HashMap<Name<'a>, Vec<&'a Object>>,
-    /// The files that have a resource before any build, which may rename it or fail.
-    written: HashMap<Name<'a>, Vec<&'a Path>>,
+    by_name: HashMap<Name<'a>, Namesakes<'a>>,
+    by_namespace: HashMap<(Name<'a>, Option<&'a str>), Namesakes<'a>>,
+    /// The files that have a resource before any build, which may rename it or fail, and the
+    /// folders above them.
+    written: HashSet<(Name<'a>, &'a Path)>,
     defaults: &'a [Defaults],
+    /// The ConfigMap of each of `defaults`.
+    configs: Namesakes<'a>,
     pub(crate) remote: &'a Remote,
 }
 
@@ -31,24 +35,32 @@ pub(crate) enum Gap {
 impl<'a> Shelf<'a> {
     pub(crate) fn new(loaded: &'a Loaded, defaults: &'a [Defaults], remote: &'a Remote) -> Self {
         let all: Vec<_> = loaded.objects.iter().filter(|it| super::is_resource(it)).collect();
-        let (mut by_name, mut written) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
-        all.iter().for_each(|it| by_name.entry((it.kind(), it.name())).or_default().push(*it));
-        for object in
-            loaded.files.iter().flat_map(|it| &it.documents).filter(|it| super::is_resource(it))
-        {
-            written.entry((object.kind(), object.name())).or_default().push(&*object.file);
+        let name_of = |object: &'a Object| (object.kind(), object.name());
+        let by_name = all.iter().map(|object| (name_of(object), *object));
+        let by_namespace =
+            all.iter().map(|object| ((name_of(object), object.namespace()), *object));
+        let documents = loaded.files.iter().flat_map(|file| &file.documents);
+        let written = documents
+            .filter(|object| super::is_resource(object))
+            .flat_map(|object| object.file.ancestors().map(move |path| (name_of(object), path)));
+        let configs = defaults.iter().map(|defaults| &defaults.config).collect();
+        Self {
+            by_name: Namesakes::by_key(by_name, spec_of),
+            by_namespace: Namesakes::by_key(by_namespace, spec_of),
+            written: written.collect(),
+            configs: Namesakes::new(configs, |position| {
+                format!("{:?}", defaults[position].settings)
+            }),
+            all,
+            defaults,
+            remote,
         }
-        Self { all, by_name, written, defaults, remote }
     }
 
     /// The defaults that a run gets, unless several could be meant.
     pub(crate) fn defaults_of(&self, run: &Object) -> Option<&'a Defaults> {
-        match paths::best(self.defaults, |it| it.config.nearness(run))[..] {
-            [first, ref others @ ..] if others.iter().all(|it| it.settings == first.settings) => {
-                Some(first)
-            }
-            _ => None,
-        }
+        let nearest = self.configs.nearest(run).filter(|nearest| !nearest.is_ambiguous)?;
+        self.defaults.get(nearest.position)
     }
 
     /// The object that a reference leads to in a run's namespace, or why that is not known.
@@ -98,25 +110,34 @@ impl<'a> Shelf<'a> {
         from: &Object,
         namespace: Option<&str>,
     ) -> Result<&'a Object, String> {
-        let same_name = self.by_name.get(&key).into_iter().flatten().copied();
-        let may_meet =
-            |it: &&Object| it.namespace().zip(namespace).is_none_or(|(own, other)| own == other);
-        let spec = |object: &Object| object.root().get("spec").map(|it| Value::from(it.node));
-        let is_outdone = |found: &Object| {
-            let (is_built_with, kinship) = found.nearness(from);
-            let mut files = self.written.get(&key).into_iter().flatten();
-            !is_built_with && files.any(|file| paths::kinship(file, &from.file) > kinship)
-        };
-        match paths::best(same_name.filter(may_meet), |it| it.nearness(from))[..] {
-            [] => Err(format!("the {kind} `{name}` is not in the files")),
-            [first, ref others @ ..]
-                if !is_outdone(first) && others.iter().all(|it| spec(it) == spec(first)) =>
-            {
-                Ok(first)
+        let candidates = match namespace {
+            None => vec![self.by_name.get(&key)],
+            // One that names no namespace may be applied to any.
+            Some(_) => {
+                vec![self.by_namespace.get(&(key, namespace)), self.by_namespace.get(&(key, None))]
             }
-            _ => Err(format!(
+        };
+        let found = candidates.into_iter().filter_map(|namesakes| namesakes?.nearest(from));
+        let nearest = paths::best(found, |nearest| nearest.nearness);
+        let Some((first, others)) = nearest.split_first() else {
+            return Err(format!("the {kind} `{name}` is not in the files"));
+        };
+        let (is_built_with, kinship) = first.nearness;
+        let nearer = paths::prefix(&from.file, kinship + 1);
+        let is_outdone =
+            !is_built_with && nearer.is_some_and(|path| self.written.contains(&(key, path)));
+        if is_outdone
+            || nearest.iter().any(|nearest| nearest.is_ambiguous)
+            || others.iter().any(|other| spec_of(other.object) != spec_of(first.object))
+        {
+            return Err(format!(
                 "the files hold several {kind}s named `{name}`, and any could be meant"
-            )),
+            ));
         }
+        Ok(first.object)
     }
+}
+
+fn spec_of(object: &Object) -> Option<Value> {
+    object.root().get("spec").map(|spec| Value::from(spec.node))
 }

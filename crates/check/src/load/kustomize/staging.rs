@@ -1,0 +1,254 @@
+//! Copies what a build needs into a temporary tree, from which kustomize cannot get out.
+//!
+//! kustomize runs with its load restrictor on, so it reads only files that lie below a
+//! kustomization's own folder. Flux lets a kustomization name others, so those are copied to below
+//! it. That leaves the folders which a kustomization names, and each of those is checked here. Every
+//! kustomization is written anew, so that kustomize finds in it no more than was checked.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Component, Path, PathBuf};
+
+use serde_json::Value;
+use tekrun_model::{Source, yaml};
+
+use crate::load::Files;
+use crate::load::boundary::Outside;
+use crate::load::file::KUSTOMIZATIONS;
+use crate::load::paths::{normal, relative};
+use crate::load::program::Failure;
+use crate::load::shadow::Shadow;
+
+/// In a kustomization's folder, this holds its files from elsewhere, under their absolute paths.
+const IMPORTS: &str = ".tekrun-imports";
+/// The lists whose items are files or folders of objects.
+const RESOURCE_LISTS: [&str; 3] = ["resources", "bases", "components"];
+/// The same for the configs of builtin plugins, which name files in their turn.
+const PLUGIN_LISTS: [&str; 3] = ["generators", "transformers", "validators"];
+/// The other fields that name files, each with the key within it that does, if it has keys.
+const FILE_FIELDS: [(&str, &[&str]); 9] = [
+    ("crds", &[]),
+    ("configurations", &[]),
+    ("patchesstrategicmerge", &[]),
+    ("patches", &["path"]),
+    ("patchesjson6902", &["path"]),
+    ("replacements", &["path"]),
+    ("openapi", &["path"]),
+    ("configmapgenerator", &["files", "envs", "env"]),
+    ("secretgenerator", &["files", "envs", "env"]),
+];
+
+/// The tree for a build of `kustomization` in `folder`, with other contents for the `replaced` files.
+pub(super) fn stage(
+    files: &Files<'_>,
+    folder: &Path,
+    kustomization: Value,
+    replaced: Vec<(PathBuf, String)>,
+) -> Result<Shadow, Failure> {
+    let mut plan = Plan {
+        files,
+        copies: BTreeMap::new(),
+        pending: vec![(folder.to_owned(), kustomization)],
+        visited: HashSet::from([folder.to_owned()]),
+        plugin_users: BTreeSet::new(),
+        plugin_words: BTreeSet::new(),
+    };
+    let mut kustomizations = Vec::new();
+    while let Some((folder, mut kustomization)) = plan.pending.pop() {
+        plan.add_kustomization(&folder, &mut kustomization)?;
+        let path =
+            kustomization_in(files, &folder).unwrap_or_else(|| folder.join(KUSTOMIZATIONS[0]));
+        kustomizations.push((path, kustomization.to_string()));
+    }
+    plan.add_plugin_files();
+
+    let shadow = Shadow::new()?;
+    let replaced: BTreeMap<_, _> = replaced.into_iter().collect();
+    for (copy, original) in &plan.copies {
+        match replaced.get(original) {
+            Some(text) => shadow.write(copy, text.as_bytes())?,
+            None => shadow.write(copy, files.reader(original)?)?,
+        }
+    }
+    let made_up = replaced.into_iter().filter(|(path, _)| !files.is_file(path));
+    for (path, text) in made_up.chain(kustomizations) {
+        shadow.write(&path, text.as_bytes())?;
+    }
+    Ok(shadow)
+}
+
+/// The file that kustomize's copy at `path` was made from.
+pub(super) fn original(path: &Path) -> PathBuf {
+    let path = normal(path);
+    match path.iter().position(|name| name == IMPORTS) {
+        Some(position) => Path::new("/").iter().chain(path.iter().skip(position + 1)).collect(),
+        None => path,
+    }
+}
+
+fn kustomization_in(files: &Files<'_>, folder: &Path) -> Option<PathBuf> {
+    KUSTOMIZATIONS.iter().map(|name| folder.join(name)).find(|path| files.is_file(path))
+}
+
+/// A key as Go matches it: in any letter case, and with `ſ` for an `s`.
+fn folded(key: &str) -> String {
+    key.to_uppercase().to_lowercase()
+}
+
+/// The items of a list, or else the value itself.
+fn items(value: &mut Value) -> &mut [Value] {
+    match value {
+        Value::Array(items) => items,
+        other => std::slice::from_mut(other),
+    }
+}
+
+fn strings(value: &mut Value) -> impl Iterator<Item = &mut String> {
+    items(value).iter_mut().filter_map(|item| match item {
+        Value::String(text) => Some(text),
+        _ => None,
+    })
+}
+
+fn refusal(entry: &str, why: impl std::fmt::Display) -> Failure {
+    // An entry may be a whole patch, or a URL with a token.
+    let is_shown = !entry.contains(char::is_whitespace) && !crate::text::may_be_secret(entry);
+    let entry = if is_shown { format!("`{entry}`") } else { "an entry".to_owned() };
+    Failure::Failed(format!("{entry} is not read: {why}"))
+}
+
+struct Plan<'a> {
+    files: &'a Files<'a>,
+    /// The original of each file, by the path of its copy.
+    copies: BTreeMap<PathBuf, PathBuf>,
+    /// The kustomizations that have yet to be looked into, with their folders.
+    pending: Vec<(PathBuf, Value)>,
+    visited: HashSet<PathBuf>,
+    /// The folders of the kustomizations that use plugins.
+    plugin_users: BTreeSet<PathBuf>,
+    /// The strings in the configs of plugins, any of which may be a file's name.
+    plugin_words: BTreeSet<String>,
+}
+
+impl Plan<'_> {
+    /// Plans the copies of what a kustomization names, and makes it name those.
+    fn add_kustomization(
+        &mut self,
+        folder: &Path,
+        kustomization: &mut Value,
+    ) -> Result<(), Failure> {
+        for (key, value) in kustomization.as_object_mut().into_iter().flatten() {
+            let key = folded(key);
+            let is_plugin_list = PLUGIN_LISTS.contains(&&*key);
+            if is_plugin_list {
+                self.plugin_users.insert(folder.to_owned());
+                strings(value).for_each(|inline| self.add_plugin_words(inline));
+            }
+            if is_plugin_list || RESOURCE_LISTS.contains(&&*key) {
+                strings(value).try_for_each(|entry| self.add_resource(folder, entry))?;
+            } else if let Some((_, keys)) = FILE_FIELDS.iter().find(|(field, _)| *field == key) {
+                self.add_files(folder, value, keys)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_files(
+        &mut self,
+        folder: &Path,
+        field: &mut Value,
+        keys: &[&str],
+    ) -> Result<(), Failure> {
+        if keys.is_empty() {
+            return strings(field).try_for_each(|entry| self.add_file(folder, entry).map(drop));
+        }
+        for (key, value) in items(field).iter_mut().filter_map(Value::as_object_mut).flatten() {
+            let key = folded(key);
+            for entry in strings(value).filter(|_| keys.contains(&&*key)) {
+                // A generator's file may be written as `KEY=PATH`.
+                let start = entry.find('=').filter(|_| key == "files").map_or(0, |at| at + 1);
+                let mut path = entry.split_off(start);
+                self.add_file(folder, &mut path)?;
+                entry.push_str(&path);
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells whether the entry names a file. If not, kustomize will fetch it, parse it or refuse it.
+    fn add_file(&mut self, folder: &Path, entry: &mut String) -> Result<bool, Failure> {
+        let path = normal(&folder.join(&entry));
+        if !entry.contains('\n') {
+            self.files.resolve(&path).map_err(|outside| refusal(entry, outside))?;
+        }
+        if !self.files.is_file(&path) {
+            return Ok(false);
+        }
+        let copy = match path.starts_with(folder) {
+            true => path.clone(),
+            false => folder.join(IMPORTS).join(relative(Path::new("/"), &path)),
+        };
+        *entry = relative(folder, &copy).to_string_lossy().into_owned();
+        self.copies.insert(copy, path);
+        Ok(true)
+    }
+
+    fn add_resource(&mut self, folder: &Path, entry: &mut String) -> Result<(), Failure> {
+        if self.add_file(folder, entry)? {
+            return Ok(());
+        }
+        let base = self.files.resolve(&normal(&folder.join(&entry)));
+        let base = base.map_err(|outside| refusal(entry, outside))?;
+        let Some(path) = kustomization_in(self.files, &base) else {
+            // It is left to kustomize only if it cannot lead to a folder that was not checked.
+            let strays =
+                |part: Component<'_>| part == Component::ParentDir || part.as_os_str() == IMPORTS;
+            let is_link = |name| self.files.resolve(&base.join(name)).is_err();
+            return if entry.to_lowercase().contains("file://") || KUSTOMIZATIONS.iter().any(is_link)
+            {
+                Err(refusal(entry, Outside))
+            } else if Path::new(entry).components().any(strays) {
+                Err(refusal(entry, "it is neither a file nor a folder with a kustomization"))
+            } else {
+                Ok(())
+            };
+        };
+        if self.visited.insert(base.clone()) {
+            let file = self.files.open(&path).ok();
+            let root = file.as_ref().and_then(|file| file.documents.first());
+            let root = root.ok_or_else(|| refusal(entry, "its kustomization is not valid YAML"))?;
+            self.pending.push((base.clone(), Value::from(&root.node)));
+        }
+        *entry = Path::new(".").join(relative(folder, &base)).to_string_lossy().into_owned();
+        Ok(())
+    }
+
+    fn add_plugin_words(&mut self, text: &str) {
+        let Some(source) = text.contains("builtin").then(|| Source::new("", text).ok()).flatten()
+        else {
+            return;
+        };
+        let documents = yaml::parse(&source).documents;
+        let mut nodes: Vec<_> = documents.iter().collect();
+        while let Some(node) = nodes.pop() {
+            let word = node.as_str().and_then(|text| text.rsplit('=').next());
+            self.plugin_words.extend(word.map(str::to_owned));
+            nodes
+                .extend(node.items().iter().chain(node.entries().iter().map(|entry| &entry.value)));
+        }
+    }
+
+    /// A plugin's files start from the folder of the kustomization that uses it.
+    fn add_plugin_files(&mut self) {
+        if self.plugin_users.is_empty() {
+            return;
+        }
+        let named: Vec<_> =
+            self.copies.values().filter_map(|path| self.files.open(path).ok()).collect();
+        named.iter().for_each(|file| self.add_plugin_words(file.source.text()));
+        for folder in &self.plugin_users {
+            let paths = self.plugin_words.iter().map(|word| normal(&folder.join(word)));
+            let paths = paths.filter(|path| path.starts_with(folder) && self.files.is_file(path));
+            self.copies.extend(paths.map(|path| (path.clone(), path)));
+        }
+    }
+}
