@@ -89,9 +89,6 @@ impl Subject<'_> {
             Content::Null => return "empty".to_owned(),
             Content::Sequence(_) => return LIST.to_owned(),
             Content::Mapping(_) => return MAPPING.to_owned(),
-            Content::Bool(_) if !self.is_secret => {
-                return format!("the boolean {}", quote(self.written()));
-            }
             Content::Bool(_) => ("boolean", self.written()),
             Content::Integer(_) | Content::Float(_) => ("number", self.written()),
             Content::String(text) => ("string", &**text),

@@ -33,7 +33,7 @@ items:
         - 1.10 # error: an item of `args` must be a string, not the number `1.10` | in quotes
         - echo a: b # error: not a mapping | quote text
         env:
-        - {name: A, value: no} # error: the boolean `no` | in quotes
+        - {name: A, value: no} # error: a boolean | in quotes
         - name: B
           valueFrom: {secretRef: {}} # error: did you mean `secretKeyRef`?
         securityContext:
