@@ -37,13 +37,18 @@ pub struct Diagnostic {
 impl Diagnostic {
     /// A reason to refuse the file.
     pub fn error(source: &Source, span: Range<usize>, message: impl AsRef<str>) -> Self {
+        let sensitive = source.may_be_secret(span.start);
+        let mut message = printable(&secrecy::mask_logins(message.as_ref()));
+        if sensitive && let Some(value) = literal_value(source, &span) {
+            message = message.replace(&quote(value), "`***`");
+        }
         Self {
             severity: Severity::Error,
             source: source.clone(),
-            sensitive: source.may_be_secret(span.start),
             span,
-            message: printable(&secrecy::mask_logins(message.as_ref())),
+            message,
             help: None,
+            sensitive,
         }
     }
 
@@ -93,6 +98,14 @@ impl fmt::Display for Diagnostic {
 }
 
 impl std::error::Error for Diagnostic {}
+
+/// The text at a span, if it is the `value` or `default` of something such as a param, and no variable.
+fn literal_value<'a>(source: &'a Source, span: &Range<usize>) -> Option<&'a str> {
+    let key = source.slice(&(0..span.start)).trim_end_matches([' ', ':', '"', '\'']);
+    let value = source.slice(span).trim_matches(['"', '\'']);
+    let is_value = key.ends_with("value") || key.ends_with("default");
+    (is_value && !value.starts_with("$(")).then_some(value)
+}
 
 fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());

@@ -67,6 +67,8 @@ struct Scanner {
     kind: DocumentKind,
     /// The column of the key, such as `env`, under which the lines now stand.
     secret_key_column: Option<usize>,
+    /// How many brackets are open under that key. What they hold need not be indented.
+    open_brackets: usize,
     /// Whether the latest `name` is that of a secret, which makes one of its `value`.
     follows_secret_name: bool,
     /// Whether the previous line is secret, and so is a line that could be the rest of it.
@@ -80,6 +82,7 @@ impl Scanner {
         Self {
             kind,
             secret_key_column: None,
+            open_brackets: 0,
             follows_secret_name: false,
             follows_secret: false,
             continues_secret: false,
@@ -127,7 +130,15 @@ impl Scanner {
         let content = line.trim_start();
         // A list need not be indented under its key.
         let depth = line.len() - content.len() + usize::from(content.starts_with('-'));
-        self.secret_key_column = self.secret_key_column.filter(|column| depth > *column);
+        let is_in_brackets = self.open_brackets > 0;
+        self.secret_key_column =
+            self.secret_key_column.filter(|column| is_in_brackets || depth > *column);
+        let opens_brackets =
+            key_and_value(line).is_some_and(|(_, value)| value.starts_with(['[', '{']));
+        if is_in_brackets || (is_secret_key && opens_brackets) {
+            let opened = self.open_brackets + line.matches(['[', '{']).count();
+            self.open_brackets = opened.saturating_sub(line.matches([']', '}']).count());
+        }
         if is_secret_key {
             let column = line.len() - content.trim_start_matches(['-', ' ']).len();
             self.secret_key_column.get_or_insert(column);

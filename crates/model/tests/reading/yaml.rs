@@ -162,6 +162,7 @@ fn a_line_is_secret_by_its_own_words_or_by_where_it_stands() {
         (pod, "script: |\n  curl -u me:HIDDEN\n  true\n  mkdir -p SHOWN\n  mysql -pHIDDEN"),
         (pod, "url: https://HIDDEN@example.com\nb: postgres://me:a/HIDDEN@db\nc: ssh://git@SHOWN"),
         (pod, "a: HIDDEN0aaaaaaaaaaaaaaaaaaaaaaaa\nsecretName: SHOWN"),
+        (pod, "\"env\": [\n{\n\"a\": \"HIDDEN\"\n}],\n\"args\": \"SHOWN\""),
         (pod, "data:\n  a: HIDDEN"),
         ("apiVersion: v1\nkind: ConfigMap\n", "data:\n  a: SHOWN\n  dbPwd: HIDDEN"),
         ("apiVersion: v1\n", "secretGenerator:\n- name: a\n  literals:\n  - a=b\n  - c=HIDDEN"),

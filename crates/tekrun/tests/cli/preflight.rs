@@ -51,6 +51,7 @@ fn no_message_or_excerpt_shows_a_password() {
         step("env: [{name: A, value: a,7777777}]"),
         step("args: https://me:7777777@example.com"),
         step("script: a\n  params: [{name: password, default: 7777777.0, type: a}]"),
+        step("script: a\n  params: [{name: password, default: a7777777, enum: [a]}]"),
         "db: @7777777".to_owned(),
         "secretGenerator:\n- literals:\n  - a=7777777: b: c".to_owned(),
         one_line.to_string(),
