@@ -112,17 +112,18 @@ fn blame(holder: Option<&Process>) -> String {
     }
 }
 
-fn advice_on_folder(error: &tekrun_workspace::Error) -> &'static str {
-    match error {
+fn advice_on_folder(error: &tekrun_workspace::Error) -> String {
+    let remedy = match error {
         tekrun_workspace::Error::Read { .. } => {
-            "; a workspace gets a copy of its folder, so make this readable, or have git ignore it"
+            "a workspace gets a copy of its folder, so make this readable, or have git ignore it"
         }
         tekrun_workspace::Error::Git { .. } => {
-            "; git says which files a workspace gets, so install it, or mend the checkout"
+            "git says which files a workspace gets, so install it, or mend the checkout"
         }
-        tekrun_workspace::Error::Write { error, .. } => advice(error),
-        tekrun_workspace::Error::Cancelled => "",
-    }
+        tekrun_workspace::Error::Write { error, .. } => return advice(error),
+        tekrun_workspace::Error::Cancelled => return String::new(),
+    };
+    format!("; {remedy}")
 }
 
 impl Error {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::{Source, suggest};
+use crate::{Source, secrecy, suggest};
 
 pub(crate) const WRONG_CASE: &str = "is in the wrong letter case";
 
@@ -30,20 +30,25 @@ pub struct Diagnostic {
     pub message: String,
     /// The remedy, in the same form.
     pub help: Option<String>,
-    /// The text around the place may hold a Secret's values, so no excerpt of it may be shown.
+    /// The place's line may hold a password or a Secret's value, so no excerpt of it may be shown.
     pub sensitive: bool,
 }
 
 impl Diagnostic {
     /// A reason to refuse the file.
     pub fn error(source: &Source, span: Range<usize>, message: impl AsRef<str>) -> Self {
+        let sensitive = source.may_be_secret(span.start);
+        let mut message = printable(&secrecy::mask_logins(message.as_ref()));
+        if sensitive && let Some(value) = literal_value(source, &span) {
+            message = message.replace(&quote(value), "`***`");
+        }
         Self {
             severity: Severity::Error,
             source: source.clone(),
-            sensitive: source.may_be_secret(span.start),
             span,
-            message: printable(message.as_ref()),
+            message,
             help: None,
+            sensitive,
         }
     }
 
@@ -55,7 +60,7 @@ impl Diagnostic {
     /// Adds the remedy.
     #[must_use]
     pub fn help(mut self, help: impl AsRef<str>) -> Self {
-        self.help = Some(printable(help.as_ref()));
+        self.help = Some(printable(&secrecy::mask_logins(help.as_ref())));
         self
     }
 
@@ -94,6 +99,14 @@ impl fmt::Display for Diagnostic {
 
 impl std::error::Error for Diagnostic {}
 
+/// The text at a span, if it is the `value` or `default` of something such as a param, and no variable.
+fn literal_value<'a>(source: &'a Source, span: &Range<usize>) -> Option<&'a str> {
+    let key = source.slice(&(0..span.start)).trim_end_matches([' ', ':', '"', '\'']);
+    let value = source.slice(span).trim_matches(['"', '\'']);
+    let is_value = key.ends_with("value") || key.ends_with("default");
+    (is_value && !value.starts_with("$(")).then_some(value)
+}
+
 fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
@@ -108,6 +121,8 @@ fn printable(text: &str) -> String {
 
 /// A user's text as a message shows it: in backticks, and cut short if it is long.
 pub(crate) fn quote(text: &str) -> String {
+    // The cut could part a login from the `@` by which it is known.
+    let text = &secrecy::mask_logins(text);
     match text.char_indices().nth(120) {
         Some((cut, _)) => format!("`{}...`", printable(&text[..cut])),
         None => format!("`{}`", printable(text)),

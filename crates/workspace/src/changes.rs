@@ -31,7 +31,8 @@ impl WorkingCopy {
     /// Counts the changes outside the folders in `skipped`. This starts threads.
     pub fn changes(&self, manifest: &Manifest, skipped: &[PathBuf]) -> Changes {
         // Each file counts as removed until it is found.
-        let recorded = files(manifest).filter(|(path, _)| !path.ancestors().any(tree::is_git_folder));
+        let recorded =
+            files(manifest).filter(|(path, _)| !path.ancestors().any(tree::is_git_folder));
         let mut changes = Changes { removed: recorded.count(), ..Changes::default() };
         let Ok(root) = self.open() else { return changes };
         let mut level = vec![PathBuf::new()];
