@@ -32,7 +32,7 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
-    fn open(given: &Path) -> Result<Self, Error> {
+    pub(crate) fn open(given: &Path) -> Result<Self, Error> {
         let unreadable = |error| Error::unreadable(given, &error);
         let input = read_stream(given).transpose().map_err(unreadable)?;
         let is_folder = input.is_none() && given.metadata().map_err(unreadable)?.is_dir();
