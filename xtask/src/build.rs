@@ -1,10 +1,15 @@
 //! Static programs for each architecture.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+
+use crate::linkage::Linkage;
+
+const STATIC_PIE_SPECS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/static-pie.specs");
 
 /// A processor, under each of its names.
 pub(crate) struct Architecture {
@@ -65,7 +70,20 @@ impl Architecture {
         Ok(())
     }
 
-    /// Builds a program, and gives its path.
+    /// A static PIE relocates itself with the C library's `rcrt1.o`. Every supported C library has
+    /// that for amd64 and arm64, but Debian 12's has none for s390x and ppc64le.
+    fn linkage(&self) -> Result<Linkage> {
+        if matches!(self.name, "amd64" | "arm64") {
+            return Ok(Linkage::StaticPie);
+        }
+        let compiler = if self.is_host() { "cc".to_owned() } else { self.compiler() };
+        let output = Command::new(&compiler).arg("-print-file-name=rcrt1.o").output();
+        let start_file = output.with_context(|| format!("cannot run {compiler}"))?.stdout;
+        // GCC repeats the bare name of a file that it cannot find.
+        Ok(if start_file.starts_with(b"/") { Linkage::StaticPie } else { Linkage::Static })
+    }
+
+    /// Builds a program, checks how it was linked, and gives its path.
     pub(crate) fn build(&self, program: Program) -> Result<PathBuf> {
         let (name, profile) = match program {
             Program::Step => ("tekrun-step", "step"),
@@ -81,13 +99,27 @@ impl Architecture {
         }
         // Given to the last crate alone, these leave the others as an ordinary build has them.
         cargo.args(["--", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"]);
-        // Relocating it would cost each process over 4 MB, and each pod the time for that.
-        cargo.arg("-Crelocation-model=static");
+        let wanted = self.linkage()?;
+        if wanted == Linkage::Static {
+            eprintln!(
+                "warning: the C library for {} has no rcrt1.o, so {name} is not position-independent",
+                self.name
+            );
+        } else if self.name != "amd64" {
+            cargo.arg(format!("-Clink-arg=-specs={STATIC_PIE_SPECS}"));
+        }
         let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
         ensure!(output.status.success(), "{name} does not build for {}", self.name);
         let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
         let built = messages.filter_map(|it| Some(PathBuf::from(it.ok()?["executable"].as_str()?)));
-        built.last().context("cargo names no program")
+        let path = built.last().context("cargo names no program")?;
+        let found = Linkage::of(&fs::read(&path)?)?;
+        ensure!(
+            found == wanted,
+            "{} is linked as {found:?}, and not as {wanted:?}",
+            path.display()
+        );
+        Ok(path)
     }
 
     fn cross(&self, cargo: &mut Command) -> Result<()> {

@@ -6,6 +6,7 @@ mod archive;
 mod build;
 mod dist;
 mod layout;
+mod linkage;
 mod macos;
 mod notices;
 
