@@ -42,17 +42,6 @@ pub enum CacheError {
         /// The format it declares.
         format: String,
     },
-    /// The file system cannot record that a layer deletes a file.
-    #[error(
-        "the image cache's file system cannot record that a layer deletes a file ({error}); set \
-         TEKRUN_HOME to a folder on ext4, XFS or Btrfs, which in a container means a volume"
-    )]
-    NoWhiteouts {
-        /// The whiteout.
-        path: PathBuf,
-        /// What the system said.
-        error: io::Error,
-    },
 }
 
 fn advice(error: &io::Error) -> &'static str {

@@ -11,6 +11,7 @@ use crate::error::Fault;
 use crate::progress::Report;
 use crate::pull::{Downloads, Pull};
 use crate::tasks::blocking;
+use crate::wait::with_notices;
 use crate::{
     CacheError, Client, Description, Digest, Error, Logins, Patience, Progress, Pruned, Reference,
 };
@@ -119,15 +120,6 @@ impl Images {
         Self { form, ..self }
     }
 
-    /// Tries whether the cache can hold every kind of layer. This blocks, briefly.
-    ///
-    /// # Errors
-    ///
-    /// [`CacheError::NoWhiteouts`] if only layers that delete nothing can be kept.
-    pub fn check(&self) -> Result<(), CacheError> {
-        self.cache.check()
-    }
-
     /// Gets the image that suits `platform` best. The future may be dropped at any moment.
     ///
     /// # Errors
@@ -152,7 +144,9 @@ impl Images {
             offline: self.offline,
             form: self.form,
         };
-        self.follow(policy, &pull, logins).await.map_err(|fault| fault.of(reference))
+        let notify = |elapsed| progress(Progress::StillPulling { elapsed });
+        let outcome = with_notices(self.follow(policy, &pull, logins), notify).await;
+        outcome.map_err(|fault| fault.of(reference))
     }
 
     async fn follow(

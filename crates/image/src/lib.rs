@@ -25,6 +25,7 @@ pub mod complaint;
 mod describe;
 mod digest;
 mod error;
+pub mod go_json;
 mod images;
 mod inspect;
 mod layer;
@@ -38,6 +39,7 @@ mod registry;
 mod rewrite;
 mod shelf;
 mod tasks;
+pub mod wait;
 
 pub use artifact::{Annotations, Artifact};
 pub use cache::Pruned;

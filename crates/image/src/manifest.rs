@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, HashMap};
 use serde::{Deserialize, Deserializer};
 use tekrun_diagnosis::{Platform, PullCause};
 
-use crate::Digest;
 use crate::error::bad_image;
+use crate::{Digest, go_json};
 
 pub(crate) const INDEX_TYPES: [&str; 2] = [
     "application/vnd.oci.image.index.v1+json",
@@ -54,8 +54,8 @@ pub struct Config {
     pub labels: BTreeMap<String, String>,
 }
 
-/// Go writes an empty list or map as `null`.
-pub(crate) fn or_empty<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+/// A daemon's answers hold a [`Config`] too, in which an empty list or map is `null`.
+fn or_empty<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
     T: Deserialize<'de> + Default,
@@ -71,10 +71,10 @@ pub(crate) struct Descriptor {
     pub(crate) media_type: String,
     pub(crate) digest: Digest,
     pub(crate) size: u64,
-    #[serde(default, deserialize_with = "or_empty")]
+    #[serde(default)]
     platform: StatedPlatform,
     artifact_type: Option<String>,
-    #[serde(default, deserialize_with = "or_empty")]
+    #[serde(default)]
     pub(crate) annotations: HashMap<String, String>,
 }
 
@@ -141,7 +141,7 @@ impl Manifest {
             layers: Option<Vec<Descriptor>>,
         }
 
-        let fields: Fields = serde_json::from_slice(json)
+        let fields: Fields = go_json::from_slice(json)
             .map_err(|error| bad_image(format!("its manifest cannot be read: {error}")))?;
         match (fields.schema_version, fields.manifests, fields.config) {
             (2, Some(entries), None) => Ok(Self::Index(entries)),
@@ -184,8 +184,11 @@ impl ImageManifest {
     pub(crate) fn with_config(self, json: &[u8]) -> Result<Contents, PullCause> {
         #[derive(Deserialize)]
         struct Fields {
-            #[serde(flatten)]
-            platform: StatedPlatform,
+            #[serde(default)]
+            os: String,
+            #[serde(default)]
+            architecture: String,
+            variant: Option<String>,
             config: Option<Config>,
             rootfs: RootFs,
         }
@@ -194,7 +197,7 @@ impl ImageManifest {
             diff_ids: Option<Vec<Digest>>,
         }
 
-        let fields: Fields = serde_json::from_slice(json)
+        let fields: Fields = go_json::from_slice(json)
             .map_err(|error| bad_image(format!("its config cannot be read: {error}")))?;
         let diff_ids = fields.rootfs.diff_ids.unwrap_or_default();
         let (in_manifest, in_config) = (self.layers.len(), diff_ids.len());
@@ -210,6 +213,11 @@ impl ImageManifest {
             .map(|(blob, diff_id)| Layer { digest: blob.digest, size: blob.size, diff_id })
             .collect();
         let config = fields.config.unwrap_or_default();
-        Ok(Contents { platform: fields.platform.get(), config, layers })
+        let Fields { os, architecture, variant, .. } = fields;
+        Ok(Contents {
+            platform: StatedPlatform { os, architecture, variant }.get(),
+            config,
+            layers,
+        })
     }
 }

@@ -32,6 +32,11 @@ pub enum Progress {
         /// The layer.
         digest: Digest,
     },
+    /// The pull is taking long. This comes again and again until it ends.
+    StillPulling {
+        /// How long it has taken so far.
+        elapsed: Duration,
+    },
     /// A request failed, and will be made again.
     Retrying {
         /// The host and what went wrong.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tekrun_engine::{Answer, Fetched, Request, Unresolved};
-use tekrun_image::{Client, Logins, Network, Patience, Rewrite};
+use tekrun_image::{Client, Logins, Network, Patience, Rewrite, wait};
 use tekrun_model::config::length_of_time;
 use tekrun_model::suggest;
 use tokio::sync::Semaphore;
@@ -194,7 +194,9 @@ impl Fetcher {
             None => None,
         };
         let _slot = self.slots.acquire().await;
-        let content = timeout(limit, resolver.fetch(&self.means)).await.map_err(|_| {
+        let fetch =
+            wait::with_notices(resolver.fetch(&self.means), |waited| wait::log(request, waited));
+        let content = timeout(limit, fetch).await.map_err(|_| {
             let remedy =
                 format!("try again, or raise `fetch-timeout` in the ConfigMap `{}`", R::SETTINGS);
             Failure::lasting(format!("it has not come within {limit:?}"), remedy)

@@ -8,7 +8,7 @@ use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Client, Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use tekrun_image::http::{body_within, is_barred, is_loopback, redirect_of, why};
-use tekrun_image::{Network, Patience};
+use tekrun_image::{Network, Patience, go_json};
 use tokio::sync::OnceCell;
 
 use crate::content::MAX_BYTES;
@@ -119,7 +119,7 @@ impl Web {
         let reply = self.call(Call::get(url, login)).await?;
         let shown = shown(&reply.url);
         // The error would quote a stranger's answer.
-        serde_json::from_slice(&reply.body)
+        go_json::from_slice(&reply.body)
             .map_err(|_| Failure::garbled(format!("{shown} gives no JSON of the expected form")))
     }
 

@@ -1,38 +1,74 @@
 //! Notices that an unpacked layer has been damaged, as by a power cut or a cleaning job.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::fs::{self, DirEntry};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-/// Sums over a tree. No file is read, so that taking one costs a run little.
-#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+use crate::layer::is_opaque;
+
+/// The most paths in a sample.
+const SAMPLE_SIZE: usize = 128;
+
+/// Sums over a tree. No file is read.
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Inventory {
     entries: u64,
     bytes: u64,
     /// Of the times of the files, which a write changes. They are the archive's.
     seconds: i64,
+    /// A copy of the cache that drops extended attributes would bring deleted files back. Not every
+    /// record has this count.
+    opaque_folders: Option<u64>,
 }
 
 impl Inventory {
-    /// What cannot be listed counts as empty.
-    pub(super) fn of(folder: &Path) -> Self {
-        let (mut all, mut unread) = (Self::default(), vec![folder.to_owned()]);
+    /// Walks the whole tree, and also gives an even sample of its paths, relative to `root`. What
+    /// cannot be listed counts as empty.
+    pub(super) fn take(root: &Path) -> (Self, Vec<PathBuf>) {
+        let mut inventory = Self { opaque_folders: Some(0), ..Self::default() };
+        let mut sample = Vec::new();
+        let mut stride = 1;
+        let mut unread = vec![root.to_owned()];
         while let Some(folder) = unread.pop() {
             for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-                all.entries += 1;
-                let Ok(kind) = entry.file_type() else { continue };
-                if kind.is_dir() {
-                    unread.push(entry.path());
-                } else if kind.is_file()
-                    && let Ok(file) = entry.metadata()
-                {
-                    all.bytes = all.bytes.wrapping_add(file.len());
-                    all.seconds = all.seconds.wrapping_add(file.mtime());
+                if inventory.entries.is_multiple_of(stride) {
+                    sample.extend(entry.path().strip_prefix(root).map(Path::to_owned));
                 }
+                if sample.len() > SAMPLE_SIZE {
+                    sample = sample.into_iter().step_by(2).collect();
+                    stride *= 2;
+                }
+                unread.extend(inventory.count(&entry));
             }
         }
-        all
+        (inventory, sample)
+    }
+
+    /// Adds an entry to the sums, and gives its path if it is a folder.
+    fn count(&mut self, entry: &DirEntry) -> Option<PathBuf> {
+        let kind = entry.file_type().ok()?;
+        // Once the cache lies in an overlay's lower layer, its whiteouts are listed but not there.
+        if kind.is_char_device() && entry.metadata().is_err() {
+            return None;
+        }
+        self.entries += 1;
+        if kind.is_file() {
+            let file = entry.metadata().ok()?;
+            self.bytes = self.bytes.wrapping_add(file.len());
+            self.seconds = self.seconds.wrapping_add(file.mtime());
+        }
+        let folder = kind.is_dir().then(|| entry.path())?;
+        if is_opaque(&folder) {
+            self.opaque_folders = self.opaque_folders.map(|count| count + 1);
+        }
+        Some(folder)
+    }
+
+    /// Whether `found` has all that this one recorded.
+    pub(super) fn matches(&self, found: &Self) -> bool {
+        (self.entries, self.bytes, self.seconds) == (found.entries, found.bytes, found.seconds)
+            && self.opaque_folders.is_none_or(|count| Some(count) == found.opaque_folders)
     }
 }

@@ -6,19 +6,25 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::inventory::Inventory;
+use super::remove::discard;
 use super::session::{LEASE, Scratch};
+use super::stamp::Stamp;
 use super::{Cache, DOCUMENTS, LAYERS, Lock, NAMES};
 use crate::error::{At, Fault, if_present};
-use crate::layer::{LooseEnds, Owners};
+use crate::layer::{LooseEnds, Needs, Owners};
 use crate::{CacheError, Digest, Reference};
 
 /// Keys are cut to 96 bits, so that the names of over 127 layers fit the options of one mount.
 const KEY_DIGITS: usize = 24;
-/// What the key of a patch starts with.
-pub(super) const PATCH: &str = "p";
+/// What the key of a patch or of merged layers starts with.
+pub(super) const DERIVED: &str = "p";
+/// The extensions of the files beside a layer's folder.
+pub(super) const RECORD: &str = "json";
+const STAMP: &str = "stamp";
 
 fn key(text: &str) -> String {
     Digest::of(text.as_bytes()).hex().chars().take(KEY_DIGITS).collect()
@@ -31,8 +37,17 @@ pub(crate) struct LayerKey(String);
 impl LayerKey {
     /// The key of the patch for the top one of these layers.
     pub(crate) fn of_patch(stack: &[Self]) -> Self {
+        Self::derived("", stack)
+    }
+
+    /// The key of the folder into which these layers are merged.
+    pub(crate) fn of_merge(stack: &[Self]) -> Self {
+        Self::derived("merged ", stack)
+    }
+
+    fn derived(kind: &str, stack: &[Self]) -> Self {
         let layers: String = stack.iter().map(|layer| layer.0.as_str()).collect();
-        Self(format!("{PATCH}{}", key(&layers)))
+        Self(format!("{DERIVED}{}", key(&format!("{kind}{layers}"))))
     }
 
     /// The key of a layer that is kept as its archive.
@@ -99,12 +114,41 @@ impl Lease {
         self.cache.root.join(key.entry())
     }
 
-    /// A layer's loose ends, if it is there and whole.
-    pub(crate) fn layer(&self, key: &LayerKey) -> Result<Option<LooseEnds>, CacheError> {
+    /// What a layer needs, if it is there and whole.
+    pub(crate) fn layer(&self, key: &LayerKey) -> Result<Option<Needs>, CacheError> {
         let folder = self.hold(&key.entry())?;
-        let record = read_and_touch(&folder.with_extension("json"))?.filter(|_| folder.is_dir());
-        let record = record.and_then(|json| serde_json::from_slice::<Record>(&json).ok());
-        Ok(record.filter(|it| it.inventory == Inventory::of(&folder)).map(|it| it.loose_ends))
+        let record_path = folder.with_extension(RECORD);
+        if if_present(touch(&record_path)).at(&record_path)?.is_none() || !folder.is_dir() {
+            return Ok(None);
+        }
+        let stamp: Option<Stamp> = read_json(&folder.with_extension(STAMP))?;
+        if let Some(stamp) = stamp.filter(|stamp| stamp.holds_for(&folder)) {
+            return Ok(Some(stamp.needs));
+        }
+        let Some(record) = read_json::<Record>(&record_path)? else { return Ok(None) };
+        let (found, sample) = Inventory::take(&folder);
+        if !record.inventory.matches(&found) {
+            return Ok(None);
+        }
+        let needs = record.loose_ends.needs();
+        self.stamp(&folder, &sample, needs);
+        Ok(Some(needs))
+    }
+
+    /// The loose ends of a layer that [`Lease::layer`] has found.
+    pub(crate) fn loose_ends(&self, key: &LayerKey) -> Result<LooseEnds, CacheError> {
+        let path = self.layer_folder(key).with_extension(RECORD);
+        if let Some(record) = read_json::<Record>(&path)? {
+            return Ok(record.loose_ends);
+        }
+        // Without its record, the layer is downloaded anew.
+        if_present(fs::remove_file(&path)).at(&path)?;
+        Err(io::Error::other("it was damaged, and the next try mends that")).at(&path)
+    }
+
+    /// A stamp only saves work, so a full disk must not make a cached image unusable.
+    fn stamp(&self, folder: &Path, sample: &[PathBuf], needs: Needs) {
+        let _ = self.write_json(&folder.with_extension(STAMP), &Stamp::new(folder, sample, needs));
     }
 
     /// The sole right to download a layer, unless another has it.
@@ -118,25 +162,26 @@ impl Lease {
         &self,
         key: &LayerKey,
         fill: impl FnOnce(&Path) -> Result<LooseEnds, Fault>,
-    ) -> Result<LooseEnds, Fault> {
+    ) -> Result<Needs, Fault> {
         let (folder, draft) = (self.hold(&key.entry())?, self.list.session.scratch("layer"));
         fs::create_dir(&draft.path).at(&draft.path)?;
         let loose_ends = fill(&draft.path)?;
-        let record = Record { inventory: Inventory::of(&draft.path), loose_ends };
+        let (inventory, sample) = Inventory::take(&draft.path);
         let damaged = self.list.session.scratch("damaged");
         match fs::rename(&draft.path, &folder) {
             Err(error) if is_occupied(&error) => {
                 // One that is whole stays, as it may be in use.
-                if !folder.is_dir() || Inventory::of(&folder) != record.inventory {
-                    let swap = fs::rename(&folder, &damaged.path);
-                    swap.and_then(|()| fs::rename(&draft.path, &folder)).at(&folder)?;
+                if !folder.is_dir() || !inventory.matches(&Inventory::take(&folder).0) {
+                    discard(&folder, &damaged.path)?;
+                    fs::rename(&draft.path, &folder).at(&folder)?;
                 }
             }
             renamed => renamed.at(&folder)?,
         }
-        let path = folder.with_extension("json");
-        self.write(&path, &serde_json::to_vec(&record).at(&path)?)?;
-        Ok(record.loose_ends)
+        let needs = loose_ends.needs();
+        self.write_json(&folder.with_extension(RECORD), &Record { inventory, loose_ends })?;
+        self.stamp(&folder, &sample, needs);
+        Ok(needs)
     }
 
     /// Adds an entry to the list and returns its path. From then on, what is there stays there.
@@ -145,6 +190,10 @@ impl Lease {
         let list = File::options().create(true).append(true).open(path);
         list.and_then(|mut list| list.write_all(format!("{entry}\n").as_bytes())).at(path)?;
         Ok(self.cache.root.join(entry))
+    }
+
+    fn write_json(&self, path: &Path, value: &impl Serialize) -> Result<(), CacheError> {
+        self.write(path, &serde_json::to_vec(value).at(path)?)
     }
 
     fn write(&self, path: &Path, content: &[u8]) -> Result<(), CacheError> {
@@ -162,8 +211,17 @@ fn document_entry(digest: &Digest) -> String {
 }
 
 fn read_and_touch(path: &Path) -> Result<Option<Vec<u8>>, CacheError> {
-    let touch = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
-    if_present(touch.and_then(|()| fs::read(path))).at(path)
+    if_present(touch(path).and_then(|()| fs::read(path))).at(path)
+}
+
+fn touch(path: &Path) -> io::Result<()> {
+    File::open(path)?.set_modified(SystemTime::now())
+}
+
+/// The value in a file, unless that is absent or damaged.
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, CacheError> {
+    let json = if_present(fs::read(path)).at(path)?;
+    Ok(json.and_then(|json| serde_json::from_slice(&json).ok()))
 }
 
 fn is_occupied(error: &io::Error) -> bool {

@@ -6,7 +6,8 @@
 //! names/KEY              the digest that a reference pointed at when it was last pulled
 //! documents/HASH         an index, a manifest or a config
 //! layers/KEY/            an unpacked layer, or a folder with its archive
-//! layers/KEY.json        its inventory and loose ends; written last
+//! layers/KEY.json        its inventory and loose ends; written once the layer is in place
+//! layers/KEY.stamp       says that the layer matched its inventory lately; may be absent
 //! layers/KEY.lock        held by the process that downloads the layer
 //! sessions/NAME/         one process's leases and unfinished work, locked while it lives
 //! bin/NAME/              a layer that is being removed
@@ -20,6 +21,7 @@ mod lease;
 mod prune;
 mod remove;
 mod session;
+mod stamp;
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -34,7 +36,7 @@ use parking_lot::Mutex;
 use self::session::Session;
 use crate::CacheError;
 use crate::error::{At, if_present};
-use crate::layer::{Owners, try_marks};
+use crate::layer::Owners;
 
 const FORMAT: &str = "1";
 const NAMES: &str = "names";
@@ -89,13 +91,6 @@ impl Cache {
                 Err(CacheError::UnknownFormat { path: self.root.clone(), format: other.into() })
             }
         }
-    }
-
-    /// Tries out what layers need of the file system.
-    pub(crate) fn check(&self) -> Result<(), CacheError> {
-        let trial = self.session()?.scratch("trial");
-        fs::create_dir(&trial.path).at(&trial.path)?;
-        try_marks(&trial.path)
     }
 
     fn lock(&self) -> Result<Lock, CacheError> {

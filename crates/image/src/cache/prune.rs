@@ -5,7 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::lease::PATCH;
+use super::lease::{DERIVED, RECORD};
+use super::remove::discard;
 use super::{BIN, Cache, DOCUMENTS, LAYERS, Lock, NAMES, SESSIONS, list, remove_tree, session};
 use crate::CacheError;
 use crate::error::{At, if_present};
@@ -33,7 +34,7 @@ impl Cache {
             for path in list(&self.root.join(kind))? {
                 let entry = path.with_extension("");
                 let clock =
-                    if kind == LAYERS { entry.with_extension("json") } else { path.clone() };
+                    if kind == LAYERS { entry.with_extension(RECORD) } else { path.clone() };
                 if leased.contains(&entry) || !is_older(&clock, unused_for)? {
                     continue;
                 }
@@ -49,8 +50,8 @@ impl Cache {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         for folder in folders {
             let key = folder.file_name().unwrap_or_default().to_string_lossy();
-            pruned.layers += usize::from(!key.starts_with(PATCH));
-            fs::rename(&folder, self.root.join(BIN).join(format!("{key}-{now}"))).at(&folder)?;
+            pruned.layers += usize::from(!key.starts_with(DERIVED));
+            pruned.bytes += discard(&folder, &self.root.join(BIN).join(format!("{key}-{now}")))?;
         }
         drop(lock);
         pruned.bytes += self.sweep()?;

@@ -1,6 +1,7 @@
 //! Deleting trees that `rm -r` would trip over.
 
 use std::fs::{self, Permissions};
+use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
@@ -10,6 +11,15 @@ use crate::error::{At, if_present};
 
 /// The unit of `st_blocks`.
 const BLOCK: u64 = 512;
+
+/// Moves a tree to `bin`, to be removed later. An overlay cannot move a folder of its lower layers,
+/// as in a container whose image holds the cache, so that is removed at once. Returns the bytes freed.
+pub(super) fn discard(tree: &Path, bin: &Path) -> Result<u64, CacheError> {
+    match fs::rename(tree, bin) {
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => remove_tree(tree),
+        moved => moved.at(tree).map(|()| 0),
+    }
+}
 
 /// Removes a file or a folder, read-only folders too, and returns the bytes freed. It follows no
 /// link, and keeps no folder open however deep the tree is.

@@ -3,11 +3,13 @@
 mod files;
 mod notes;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
+use parking_lot::Mutex;
 use tekrun_diagnosis::{Platform, PullCause, PullFailure};
 use tokio::sync::Semaphore;
 
@@ -19,7 +21,7 @@ use crate::layer::{self, Listing};
 use crate::manifest::Layer;
 use crate::registry::{Blob, Repository, feed};
 use crate::tasks::{Turns, blocking};
-use crate::{Client, Digest, Logins, Options, Reference};
+use crate::{Client, Digest, Logins, Options, Reference, wait};
 
 /// The most that is downloaded to list the files of one image.
 const MAX_IMAGE_GIB: u64 = 4;
@@ -45,6 +47,8 @@ pub struct Inspector {
     notes: Notes,
     turns: Turns,
     downloads: Semaphore,
+    /// When a long wait for each registry was last logged.
+    last_notices: Mutex<HashMap<String, Instant>>,
 }
 
 /// The documents of one image: from the notes, or else from its repository.
@@ -85,7 +89,22 @@ impl Inspector {
             notes: Notes::new(folder),
             turns: Turns::default(),
             downloads: Semaphore::new(DOWNLOADS),
+            last_notices: Mutex::default(),
         }
+    }
+
+    /// Awaits a lookup, and logs a long wait: once for a registry, however many lookups wait for it.
+    async fn with_notices<T>(&self, reference: &Reference, look_up: impl Future<Output = T>) -> T {
+        let registry = reference.registry();
+        let notify = |waited| {
+            let mut last_notices = self.last_notices.lock();
+            let last = last_notices.get(registry);
+            if last.is_none_or(|last| last.elapsed() >= wait::BETWEEN_NOTICES / 2) {
+                last_notices.insert(registry.to_owned(), Instant::now());
+                wait::log(format_args!("the registry {registry}"), waited);
+            }
+        };
+        wait::with_notices(look_up, notify).await
     }
 
     async fn library<'a>(
@@ -127,7 +146,7 @@ impl Inspector {
             let children = describe::children(&library, &digest).await?;
             Ok(Survey { digest, platforms, children })
         };
-        look_up.await.map_err(|cause| {
+        self.with_notices(reference, look_up).await.map_err(|cause| {
             if matches!(cause, PullCause::NotFound { .. }) {
                 self.notes.forget_name(reference);
             }
@@ -142,7 +161,7 @@ impl Inspector {
         logins: &Logins,
     ) -> Result<Vec<String>, PullFailure> {
         let list = async { self.library(reference, logins).await?.repository()?.tags().await };
-        list.await.map_err(|cause| reference.failure(cause))
+        self.with_notices(reference, list).await.map_err(|cause| reference.failure(cause))
     }
 
     /// The files of the image that a surveyed reference offers for one of its platforms.
@@ -164,7 +183,7 @@ impl Inspector {
             let layers = try_join_all(layers.iter().map(|it| self.listing(&library, it))).await?;
             Ok(ImageFiles { config: description.config, layers })
         };
-        look_up.await.map_err(|cause| reference.failure(cause))
+        self.with_notices(reference, look_up).await.map_err(|cause| reference.failure(cause))
     }
 
     async fn listing(

@@ -3,22 +3,25 @@
 mod archive;
 mod attributes;
 mod listing;
+mod merge;
 mod overlay;
 mod owners;
 mod patch;
 mod tree;
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use tekrun_diagnosis::PullCause;
 
 use self::archive::Archive;
 pub(crate) use self::listing::{Item, Listing, list};
-pub(crate) use self::overlay::try_marks;
+pub(crate) use self::merge::merge;
+pub(crate) use self::overlay::{Lower, is_opaque};
 pub(crate) use self::owners::Owners;
 pub(crate) use self::patch::patch;
 use self::tree::Tree;
@@ -34,12 +37,35 @@ const LARGEST_LAYER: u64 = 128 << 30;
 pub(crate) const ARCHIVE: &str = "layer.tar";
 
 /// What a layer leaves to the layers below it, which are not known while it is unpacked.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct LooseEnds {
     /// Folders that the layer has files in but does not list.
     implied: Vec<OsString>,
     /// Hard links to files that the layer does not have: each name and its target.
     links: Vec<(OsString, OsString)>,
+    /// Paths at which the layer hides those below, where the file system took no mark for that.
+    #[serde(default)]
+    hidden: Vec<OsString>,
+}
+
+/// What a layer's loose ends call for before an overlay can stack it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Needs {
+    /// A [`patch()`] above it.
+    pub(crate) patch: bool,
+    /// A [`merge()`] with the layers below it.
+    pub(crate) merge: bool,
+}
+
+impl LooseEnds {
+    pub(crate) fn needs(&self) -> Needs {
+        let patch = !self.implied.is_empty() || !self.links.is_empty();
+        Needs { patch, merge: !self.hidden.is_empty() }
+    }
+
+    pub(crate) fn into_hidden(self) -> HashSet<PathBuf> {
+        self.hidden.into_iter().map(PathBuf::from).collect()
+    }
 }
 
 enum LayerError {

@@ -1,5 +1,6 @@
 //! How overlayfs marks deletions, and how it looks a path up through layers.
 
+use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
@@ -36,41 +37,50 @@ impl Node {
     }
 }
 
-/// Hides what lower layers have at `path`.
-pub(super) fn make_whiteout(path: &Path) -> Result<(), CacheError> {
-    marked(path, rustix::fs::mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0))
+/// A layer's folder in a stack.
+pub(crate) struct Lower {
+    pub(crate) folder: PathBuf,
+    /// The paths at which it hides the layers below without a mark on disk.
+    pub(crate) hidden: HashSet<PathBuf>,
 }
 
-/// Hides what lower layers have in `folder`.
-pub(super) fn make_opaque(folder: &Path) -> Result<(), CacheError> {
-    marked(folder, rustix::fs::lsetxattr(folder, OPAQUE, b"y", XattrFlags::empty()))
-}
-
-/// Makes each kind of mark in an empty folder.
-pub(crate) fn try_marks(folder: &Path) -> Result<(), CacheError> {
-    make_whiteout(&folder.join("whiteout")).and_then(|()| make_opaque(folder))
-}
-
-fn marked(path: &Path, result: Result<(), Errno>) -> Result<(), CacheError> {
-    match result {
-        Err(error @ (Errno::PERM | Errno::NOTSUP)) => {
-            Err(CacheError::NoWhiteouts { path: path.to_owned(), error: error.into() })
-        }
-        other => other.at(path),
+impl Lower {
+    pub(crate) fn new(folder: PathBuf) -> Self {
+        Self { folder, hidden: HashSet::new() }
     }
 }
 
-fn is_opaque(folder: &Path) -> bool {
+/// Hides what lower layers have at `path`, and says whether the file system could.
+pub(super) fn make_whiteout(path: &Path) -> Result<bool, CacheError> {
+    marked(path, rustix::fs::mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0))
+}
+
+/// Hides what lower layers have in `folder`, and says whether the file system could.
+pub(super) fn make_opaque(folder: &Path) -> Result<bool, CacheError> {
+    marked(folder, rustix::fs::lsetxattr(folder, OPAQUE, b"y", XattrFlags::empty()))
+}
+
+/// An overlay refuses whiteouts, which it would take for its own, and some file systems have no
+/// extended attributes.
+fn marked(path: &Path, result: Result<(), Errno>) -> Result<bool, CacheError> {
+    match result {
+        Err(Errno::PERM | Errno::NOTSUP) => Ok(false),
+        other => other.at(path).map(|()| true),
+    }
+}
+
+pub(crate) fn is_opaque(folder: &Path) -> bool {
     rustix::fs::lgetxattr(folder, OPAQUE, &mut [0; 1][..]).is_ok()
 }
 
 /// The file that an overlay of `layers`, lowest first, shows at `path`. It follows no link.
 pub(super) fn look_up(
-    layers: &[PathBuf],
+    layers: &[Lower],
     path: &Path,
 ) -> Result<Option<(PathBuf, Node)>, CacheError> {
     for layer in layers.iter().rev() {
-        let (mut place, mut hides_lower) = (layer.clone(), false);
+        let mut place = layer.folder.clone();
+        let mut hides_lower = path.ancestors().any(|above| layer.hidden.contains(above));
         let mut components = path.components().peekable();
         while let Some(component) = components.next() {
             place.push(component);

@@ -5,10 +5,10 @@
 //! file in `/tmp` would cost `/tmp` its 1777. And a hard link may name a file of a lower layer.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::attributes::Attributes;
-use super::overlay::{Node, look_up};
+use super::overlay::{Lower, Node, look_up};
 use super::tree::Tree;
 use super::{LayerError, LooseEnds, Owners};
 use crate::error::{At, Fault};
@@ -19,19 +19,19 @@ use crate::manifest::Layer;
 pub(crate) fn patch(
     layer: &Layer,
     loose_ends: &LooseEnds,
-    stack: &[PathBuf],
+    stack: &[Lower],
     patch: &Path,
     owners: &Owners,
 ) -> Result<(), Fault> {
     let Some((top, below)) = stack.split_last() else { return Ok(()) };
-    fill(Tree::new(patch, owners), loose_ends, top, below).map_err(|error| error.of(layer))
+    fill(Tree::new(patch, owners), loose_ends, &top.folder, below).map_err(|error| error.of(layer))
 }
 
 fn fill(
     mut patch: Tree<'_>,
     loose_ends: &LooseEnds,
     top: &Path,
-    below: &[PathBuf],
+    below: &[Lower],
 ) -> Result<(), LayerError> {
     let inherited = inherited(loose_ends, top, below)?;
     let links = loose_ends.links.iter().map(|(name, target)| (Path::new(name), Path::new(target)));
@@ -61,7 +61,7 @@ fn fill(
 fn inherited<'a>(
     loose_ends: &'a LooseEnds,
     top: &Path,
-    below: &[PathBuf],
+    below: &[Lower],
 ) -> Result<BTreeMap<&'a Path, Attributes>, LayerError> {
     let mut inherited = BTreeMap::new();
     for folder in loose_ends.implied.iter().map(Path::new) {

@@ -4,7 +4,7 @@
 //! as its root, to one whose parents are all real folders that this tree made. Nobody else writes
 //! to the folder meanwhile, so they stay that.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, Write};
@@ -18,6 +18,7 @@ use super::archive::{Kind, Member};
 use super::attributes::{Attributes, PLAIN_FOLDER};
 use super::overlay::{self, Node};
 use super::{LayerError, LooseEnds, Owners};
+use crate::CacheError;
 use crate::error::At;
 
 /// Leaves room, within Linux's 4096 bytes, for the path of the cache itself.
@@ -33,6 +34,8 @@ pub(super) struct Tree<'a> {
     /// Hard links whose targets must be in a lower layer.
     loose_links: BTreeMap<PathBuf, PathBuf>,
     skipped_devices: HashSet<PathBuf>,
+    /// Where the file system took no whiteout, or no mark of an opaque folder.
+    hidden: BTreeSet<PathBuf>,
 }
 
 impl<'a> Tree<'a> {
@@ -44,6 +47,7 @@ impl<'a> Tree<'a> {
             folders,
             loose_links: BTreeMap::new(),
             skipped_devices: HashSet::new(),
+            hidden: BTreeSet::new(),
         }
     }
 
@@ -84,7 +88,8 @@ impl<'a> Tree<'a> {
             .at(&place)?;
         }
         let links = self.loose_links.into_iter().map(|(name, target)| (name.into(), target.into()));
-        Ok(LooseEnds { implied, links: links.collect() })
+        let hidden = self.hidden.into_iter().map(PathBuf::into_os_string).collect();
+        Ok(LooseEnds { implied, links: links.collect(), hidden })
     }
 
     /// The folder, free of links, and the name that an archive's path means. `None` for the root.
@@ -170,7 +175,7 @@ impl<'a> Tree<'a> {
             self.create(&path, |place| fs::create_dir(place))?;
             if before != Node::Absent {
                 // What stood here had already hidden the lower layers' folder.
-                overlay::make_opaque(&self.root.join(&path))?;
+                self.hide(&path, overlay::make_opaque)?;
             }
         }
         self.folders.insert(path, attributes);
@@ -180,7 +185,7 @@ impl<'a> Tree<'a> {
     /// A whiteout hides what lower layers have, and spares what this layer has.
     fn add_whiteout(&mut self, folder: &Path, hidden: &[u8]) -> Result<(), LayerError> {
         let path = match hidden {
-            b".wh..opq" => return Ok(overlay::make_opaque(&self.root.join(folder))?),
+            b".wh..opq" => return self.hide(folder, overlay::make_opaque),
             // The bookkeeping of AUFS, in old images.
             _ if hidden.starts_with(b".wh.") => return Ok(()),
             b"" | b"." | b".." => {
@@ -189,10 +194,23 @@ impl<'a> Tree<'a> {
             _ => folder.join(OsStr::from_bytes(hidden)),
         };
         match self.node(&path)? {
-            Node::Absent => Ok(overlay::make_whiteout(&self.root.join(path))?),
-            Node::Folder => Ok(overlay::make_opaque(&self.root.join(path))?),
+            Node::Absent => self.hide(&path, overlay::make_whiteout),
+            Node::Folder => self.hide(&path, overlay::make_opaque),
             _ => Ok(()),
         }
+    }
+
+    /// Hides what lower layers have at `path`: with a mark on disk, or else as a loose end.
+    fn hide(
+        &mut self,
+        path: &Path,
+        mark: fn(&Path) -> Result<bool, CacheError>,
+    ) -> Result<(), LayerError> {
+        // An overlay ignores the mark on a layer's root.
+        if !mark(&self.root.join(path))? && path.parent().is_some() {
+            self.hidden.insert(path.to_owned());
+        }
+        Ok(())
     }
 
     fn add_file(

@@ -14,7 +14,6 @@ use tokio::sync::Mutex;
 use super::entry::{Entry, parse_quietly, split_key};
 use super::{Credential, Login};
 use crate::error::if_present;
-use crate::manifest::or_empty;
 use crate::reference::{DOCKER_HUB, DOCKER_HUB_API, DOCKER_HUB_INDEX};
 
 /// Long enough for the user to unlock a keychain.
@@ -31,10 +30,8 @@ pub(super) struct DockerConfig {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct File {
-    #[serde(deserialize_with = "or_empty")]
     auths: BTreeMap<String, Entry>,
     creds_store: Option<String>,
-    #[serde(deserialize_with = "or_empty")]
     cred_helpers: BTreeMap<String, String>,
 }
 

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::manifest::or_empty;
+use crate::go_json;
 
 /// A secret that proves who is pulling. It has no `Debug`, so that it cannot reach a log.
 #[derive(Clone)]
@@ -20,19 +20,13 @@ pub(crate) enum Credential {
     RegistryToken(String),
 }
 
-/// Go matches keys in any case, and some tools lean on that.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Entry {
-    #[serde(alias = "Auth", deserialize_with = "or_empty")]
     auth: String,
-    #[serde(alias = "Username", deserialize_with = "or_empty")]
     username: String,
-    #[serde(alias = "Password", deserialize_with = "or_empty")]
     password: String,
-    #[serde(alias = "identityToken", alias = "IdentityToken", deserialize_with = "or_empty")]
     identitytoken: String,
-    #[serde(alias = "registryToken", alias = "RegistryToken", deserialize_with = "or_empty")]
     registrytoken: String,
 }
 
@@ -65,10 +59,7 @@ fn decode(auth: &str) -> Option<Credential> {
 
 /// Parses JSON that holds secrets. The parser's message may quote them, so only the place is told.
 pub(super) fn parse_quietly<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
-    serde_json::from_slice(json).map_err(|error| {
-        let problem = if error.is_data() { "has the wrong shape" } else { "is not valid JSON" };
-        format!("{problem} at line {}, column {}", error.line(), error.column())
-    })
+    go_json::from_slice(json).map_err(|error| error.without_quotes())
 }
 
 /// Splits a key such as `https://r.test/team` into its host, in lowercase, and its path.

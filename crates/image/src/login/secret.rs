@@ -119,13 +119,12 @@ impl Keyring {
 /// A `.dockerconfigjson` has its entries under `auths`, and the older `.dockercfg` at the top.
 fn is_wrapped(content: &[u8]) -> Result<bool, String> {
     let keys = parse_quietly::<BTreeMap<String, IgnoredAny>>(content)?;
-    Ok(keys.contains_key("auths") || keys.contains_key("Auths"))
+    Ok(keys.keys().any(|key| key.eq_ignore_ascii_case("auths")))
 }
 
 fn wrapped(content: &[u8]) -> Result<Entries, String> {
     #[derive(Deserialize)]
     struct Wrapped {
-        #[serde(alias = "Auths")]
         auths: Option<Entries>,
     }
 

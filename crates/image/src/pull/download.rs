@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Pull;
 use crate::cache::Lock;
 use crate::error::Fault;
-use crate::layer::{self, LooseEnds};
+use crate::layer::{self, LooseEnds, Needs};
 use crate::manifest::Layer;
 use crate::registry::{Blob, Incoming, Repository, feed};
 use crate::{Form, Progress};
@@ -17,22 +17,22 @@ pub(super) async fn layer(
     pull: &Pull<'_>,
     repository: &Repository<'_>,
     layer: &Layer,
-) -> Result<LooseEnds, Fault> {
+) -> Result<Needs, Fault> {
     // Taken in this order, only the few pulls that have a slot have a file open.
     let _turn = pull.downloads.turns.take(&layer.diff_id).await;
     let _slot = pull.downloads.slots.acquire().await;
     let lock = lock(pull, layer).await?;
-    if let Some(loose_ends) = pull.cached_layer(layer).await? {
-        return Ok(loose_ends);
+    if let Some(needs) = pull.cached_layer(layer).await? {
+        return Ok(needs);
     }
 
     let digest = || layer.digest.clone();
     (pull.report)(Progress::LayerStarted { digest: digest(), size: layer.size });
     let blob = Blob::open(repository, layer).await?;
     let advance = |received| (pull.report)(Progress::LayerAdvanced { digest: digest(), received });
-    let loose_ends = feed(blob, advance, |blob| unpack(pull, layer.clone(), blob, lock)).await?;
+    let needs = feed(blob, advance, |blob| unpack(pull, layer.clone(), blob, lock)).await?;
     (pull.report)(Progress::LayerDone { digest: digest() });
-    Ok(loose_ends)
+    Ok(needs)
 }
 
 async fn lock(pull: &Pull<'_>, layer: &Layer) -> Result<Lock, Fault> {
@@ -52,7 +52,7 @@ fn unpack(
     layer: Layer,
     blob: Incoming,
     lock: Lock,
-) -> impl Future<Output = Result<LooseEnds, Fault>> + use<> {
+) -> impl Future<Output = Result<Needs, Fault>> + use<> {
     let (key, form) = (pull.key(&layer), pull.form);
     pull.in_cache(move |lease| {
         let _lock = lock;

@@ -13,7 +13,7 @@ use crate::cache::{LayerKey, Lease};
 use crate::describe::{Document, Documents, describe};
 use crate::error::Fault;
 use crate::images::Unpacked;
-use crate::layer::{ARCHIVE, LooseEnds};
+use crate::layer::{ARCHIVE, Needs};
 use crate::manifest::Layer;
 use crate::progress::Report;
 use crate::registry::Repository;
@@ -88,7 +88,7 @@ impl Pull<'_> {
         }
     }
 
-    async fn cached_layer(&self, layer: &Layer) -> Result<Option<LooseEnds>, Fault> {
+    async fn cached_layer(&self, layer: &Layer) -> Result<Option<Needs>, Fault> {
         let key = self.key(layer);
         Ok(self.in_cache(move |lease| lease.layer(&key)).await?)
     }
@@ -104,21 +104,21 @@ impl Source<'_> {
     async fn image(&self, root: Digest) -> Result<Image, Fault> {
         let pull = self.pull;
         let (description, layers) = describe(self, pull.reference, &root, pull.platform).await?;
-        let loose_ends = try_join_all(layers.iter().map(|layer| self.layer(layer))).await?;
+        let needs = try_join_all(layers.iter().map(|layer| self.layer(layer))).await?;
         let diff_ids = layers.iter().map(|layer| layer.diff_id.clone()).collect();
         let archive = |layer| pull.lease.layer_folder(&pull.key(layer)).join(ARCHIVE);
         let layers = match pull.form {
             Form::Archive => layers.iter().map(archive).collect(),
             Form::Folder => {
-                pull.in_cache(move |lease| stack::folders(lease, &layers, &loose_ends)).await?
+                pull.in_cache(move |lease| stack::folders(lease, &layers, &needs)).await?
             }
         };
         Ok(Image(Arc::new(Unpacked { description, layers, diff_ids, _lease: pull.lease.clone() })))
     }
 
-    async fn layer(&self, layer: &Layer) -> Result<LooseEnds, Fault> {
+    async fn layer(&self, layer: &Layer) -> Result<Needs, Fault> {
         match (self.pull.cached_layer(layer).await?, self.repository) {
-            (Some(loose_ends), _) => Ok(loose_ends),
+            (Some(needs), _) => Ok(needs),
             (None, Some(repository)) => download::layer(self.pull, repository, layer).await,
             (None, None) => Err(self.pull.not_cached().into()),
         }

@@ -1,13 +1,14 @@
 //! A layer's bytes as one unbroken, verified stream, however often the connection breaks.
 
 use bytes::{Buf, Bytes};
+use reqwest::StatusCode;
 use reqwest::header::{HeaderValue, RANGE};
-use reqwest::{Response, StatusCode};
 use tekrun_diagnosis::PullCause;
 
+use super::body::Body;
 use super::repository::{Repository, in_part};
 use super::retry::{Backoff, Setback};
-use super::transport::{host, why};
+use super::transport::host;
 use crate::digest::Verifier;
 use crate::manifest::Layer;
 
@@ -22,7 +23,7 @@ pub(crate) struct Blob<'a> {
 
 /// One response, which may end before the blob does.
 struct Transfer {
-    response: Response,
+    body: Body,
     /// How many bytes it repeats, because the server cannot start in the middle.
     repeated: u64,
     /// Whether its end is surely the blob's end: it is not a range, and has a stated length.
@@ -47,15 +48,15 @@ impl<'a> Blob<'a> {
     pub(crate) async fn next(&mut self) -> Result<Option<Bytes>, PullCause> {
         loop {
             let complete = self.received == self.layer.size;
-            let reason = match self.transfer.next().await {
+            let setback = match self.transfer.next().await {
                 Ok(Some(piece)) => return self.accept(piece).map(Some),
                 Ok(None) if !complete && !self.transfer.is_whole => {
-                    "the download ends early".into()
+                    Setback::failed("the download ends early")
                 }
-                Err(error) if !complete => why(&error),
+                Err(setback) if !complete => setback,
                 Ok(None) | Err(_) => return self.verifier.check().map(|()| None),
             };
-            self.backoff.wait(&host(self.transfer.response.url()), Setback::failed(reason)).await?;
+            self.backoff.wait(&host(self.transfer.body.response.url()), setback).await?;
             self.transfer = Transfer::start(self.repository, self.layer, self.received).await?;
         }
     }
@@ -69,7 +70,7 @@ impl<'a> Blob<'a> {
             });
         }
         self.verifier.update(&piece);
-        self.backoff.reset();
+        self.backoff.advance(piece.len());
         Ok(piece)
     }
 }
@@ -88,12 +89,13 @@ impl Transfer {
         let response = repository.fetch(&request).await.map_err(|it| in_part(it, &layer.digest))?;
         let is_range = response.status() == StatusCode::PARTIAL_CONTENT;
         let is_whole = !is_range && response.content_length().is_some();
-        Ok(Self { response, repeated: if is_range { 0 } else { from }, is_whole })
+        let body = repository.link.body_of(response);
+        Ok(Self { body, repeated: if is_range { 0 } else { from }, is_whole })
     }
 
     /// The next piece that is new, and not empty.
-    async fn next(&mut self) -> reqwest::Result<Option<Bytes>> {
-        while let Some(mut piece) = self.response.chunk().await? {
+    async fn next(&mut self) -> Result<Option<Bytes>, Setback> {
+        while let Some(mut piece) = self.body.next().await? {
             let known = piece.len().min(usize::try_from(self.repeated).unwrap_or(usize::MAX));
             piece.advance(known);
             self.repeated -= known as u64;

@@ -7,8 +7,9 @@ use reqwest::{Method, Response, StatusCode, Url};
 use serde::Deserialize;
 use tekrun_diagnosis::PullCause;
 
-use super::retry::{Setback, unreachable};
-use super::transport::{Link, Pass, Request, body_within, host, unexpected, why};
+use super::retry::unreachable;
+use super::transport::{Link, Pass, Request, host, unexpected};
+use crate::go_json;
 use crate::login::Credential;
 
 const MAX_TOKEN_ANSWER: usize = 1 << 20;
@@ -80,7 +81,7 @@ impl TokenService {
         let (request, pass) = (self.request(credential), basic(&self.realm, credential));
         let (host, mut backoff) = (host(&self.realm), link.backoff());
         let answer = loop {
-            let mut response = link.send(&request, pass.as_slice()).await?;
+            let response = link.send(&request, pass.as_slice()).await?;
             match response.status() {
                 status if status.is_success() => {}
                 // OAuth refuses a grant with 400, and some services hide a repository with 404.
@@ -90,9 +91,9 @@ impl TokenService {
                 | StatusCode::NOT_FOUND => return Ok(None),
                 _ => return Err(unexpected(&response)),
             }
-            match body_within(&mut response, MAX_TOKEN_ANSWER).await {
+            match link.body_of(response).document(MAX_TOKEN_ANSWER).await {
                 Ok(answer) => break answer,
-                Err(error) => backoff.wait(&host, Setback::failed(why(&error))).await?,
+                Err(setback) => backoff.wait(&host, setback).await?,
             }
         };
         let token = answer.as_deref().and_then(token_in);
@@ -124,6 +125,6 @@ fn token_in(answer: &[u8]) -> Option<String> {
         access_token: Option<String>,
     }
 
-    let Answer { token, access_token } = serde_json::from_slice(answer).ok()?;
+    let Answer { token, access_token } = go_json::from_slice(answer).ok()?;
     token.into_iter().chain(access_token).find(|token| !token.is_empty())
 }

@@ -1,6 +1,7 @@
 //! The OCI distribution protocol.
 
 mod blob;
+mod body;
 mod challenge;
 mod feed;
 mod fence;

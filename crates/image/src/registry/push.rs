@@ -10,7 +10,7 @@ use super::transport::{Request, host};
 use super::{Client, Repository};
 use crate::error::bad_image;
 use crate::layout::Part;
-use crate::{Digest, Layout, Logins, Reference};
+use crate::{Digest, Layout, Logins, Reference, wait};
 
 impl Client {
     /// Uploads the parts of an image that the repository lacks, and then moves the tag to it.
@@ -41,7 +41,8 @@ impl Client {
             }
             Ok(())
         };
-        push.await.map_err(|cause| to.failure(cause))
+        let notify = |waited| wait::log(format_args!("the upload to {}", to.registry()), waited);
+        wait::with_notices(push, notify).await.map_err(|cause| to.failure(cause))
     }
 }
 

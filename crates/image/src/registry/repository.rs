@@ -1,19 +1,18 @@
 //! One repository, as one pull or push sees it.
 
 use parking_lot::Mutex;
-use reqwest::header::{ACCEPT, HeaderValue, LINK};
+use reqwest::header::{ACCEPT, HeaderMap, HeaderValue, LINK};
 use reqwest::{Method, Response, StatusCode};
 use serde::Deserialize;
 use tekrun_diagnosis::PullCause;
 
 use super::challenge::Challenge;
-use super::retry::Setback;
-use super::transport::{Link, Pass, Request, body_within, host, unexpected, why};
+use super::transport::{Link, Pass, Request, host, unexpected};
 use crate::describe::{Document, Documents};
 use crate::error::bad_image;
 use crate::login::{Credential, Login};
 use crate::manifest::{INDEX_TYPES, MANIFEST_TYPES};
-use crate::{Digest, Logins, Reference};
+use crate::{Digest, Logins, Reference, go_json};
 
 const MAX_MANIFEST_MIB: usize = 4;
 const MAX_CONFIG_MIB: usize = 16;
@@ -67,12 +66,10 @@ impl<'a> Repository<'a> {
             let mut request = self.request("tags", "list");
             let last = tags.last().map(|last| ("last", last));
             request.url.query_pairs_mut().append_pair("n", "1000").extend_pairs(last);
-            let mut response = self.fetch(&request).await?;
-            let has_more = response.headers().contains_key(LINK);
-            let body = body_within(&mut response, MAX_MANIFEST_MIB << 20).await.ok().flatten();
-            let page = body.and_then(|body| serde_json::from_slice::<Page>(&body).ok());
+            let (headers, body) = self.fetch_whole(&request, MAX_MANIFEST_MIB << 20).await?;
+            let page = body.and_then(|body| go_json::from_slice::<Page>(&body).ok());
             tags.extend(page.and_then(|page| page.tags).unwrap_or_default());
-            if !has_more {
+            if !headers.contains_key(LINK) {
                 break;
             }
         }
@@ -101,15 +98,24 @@ impl<'a> Repository<'a> {
             Document::Manifest => ("manifest", MAX_MANIFEST_MIB),
             Document::Config => ("config", MAX_CONFIG_MIB),
         };
+        let (_, body) = self.fetch_whole(request, mib << 20).await?;
+        body.ok_or_else(|| bad_image(format!("its {name} is larger than {mib} MiB")))
+    }
+
+    /// The headers of the answer to a request, and its body unless that is longer than `limit`.
+    async fn fetch_whole(
+        &self,
+        request: &Request,
+        limit: usize,
+    ) -> Result<(HeaderMap, Option<Vec<u8>>), PullCause> {
         let mut backoff = self.link.backoff();
         loop {
-            let mut response = self.fetch(request).await?;
-            match body_within(&mut response, mib << 20).await {
-                Ok(Some(body)) => return Ok(body),
-                Ok(None) => return Err(bad_image(format!("its {name} is larger than {mib} MiB"))),
-                Err(error) => {
-                    backoff.wait(&host(response.url()), Setback::failed(why(&error))).await?;
-                }
+            let response = self.fetch(request).await?;
+            let host = host(response.url());
+            let headers = response.headers().clone();
+            match self.link.body_of(response).document(limit).await {
+                Ok(body) => return Ok((headers, body)),
+                Err(setback) => backoff.wait(&host, setback).await?,
             }
         }
     }

@@ -9,13 +9,18 @@ use crate::progress::{Progress, Report};
 
 /// A host that cannot even be connected to is seldom back soon, and users want to know at once.
 const MAX_CONNECTS: u32 = 3;
+/// A second connection may reach a faster server, and a third would only keep the user waiting.
+const MAX_SLOW_ANSWERS: u32 = 2;
+/// A response makes headway with each this many bytes. Any working line carries far more in the time
+/// of [`Patience::stall`].
+pub(super) const HEADWAY_BYTES: usize = 16 << 10;
 /// The wait between tries stops growing at `2^MAX_DOUBLINGS` times the first.
 const MAX_DOUBLINGS: u32 = 5;
 
 /// How long to bear with a registry that fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Patience {
-    /// How long a connection may be silent before it counts as failed.
+    /// How long a response's headers may take, and then each 16 KiB of its body.
     pub stall: Duration,
     /// The wait after a first failure. Later waits double, or follow `Retry-After`.
     pub first_wait: Duration,
@@ -36,6 +41,7 @@ impl Default for Patience {
 /// A failure that may clear by itself.
 pub(super) enum Setback {
     NoConnection(String),
+    TooSlow(String),
     Failed { reason: String, retry_after: Option<Duration> },
     Throttled { retry_after: Option<Duration> },
 }
@@ -51,23 +57,29 @@ pub(super) struct Backoff<'a> {
     patience: Patience,
     report: Report<'a>,
     failures: u32,
+    slow_answers: u32,
     failing_since: Option<Instant>,
+    /// The new bytes since the failures were last forgotten.
+    received: usize,
 }
 
 impl<'a> Backoff<'a> {
     pub(super) fn new(patience: Patience, report: Report<'a>) -> Self {
-        Self { patience, report, failures: 0, failing_since: None }
+        Self { patience, report, failures: 0, slow_answers: 0, failing_since: None, received: 0 }
     }
 
-    /// Forgets the failures, since the request has made headway.
-    pub(super) fn reset(&mut self) {
-        *self = Self::new(self.patience, self.report);
+    /// Counts new bytes, and forgets the failures once they amount to headway.
+    pub(super) fn advance(&mut self, bytes: usize) {
+        self.received += bytes;
+        if self.received >= HEADWAY_BYTES {
+            *self = Self::new(self.patience, self.report);
+        }
     }
 
     /// Waits until the next try is due, or gives the cause if there is to be none.
     pub(super) async fn wait(&mut self, host: &str, setback: Setback) -> Result<(), PullCause> {
         let (reason, retry_after) = match &setback {
-            Setback::NoConnection(reason) => (reason.as_str(), None),
+            Setback::NoConnection(reason) | Setback::TooSlow(reason) => (reason.as_str(), None),
             Setback::Failed { reason, retry_after } => (reason.as_str(), *retry_after),
             Setback::Throttled { retry_after } => ("too many requests", *retry_after),
         };
@@ -75,6 +87,7 @@ impl<'a> Backoff<'a> {
             self.patience.first_wait.saturating_mul(1 << self.failures.min(MAX_DOUBLINGS));
         let wait = doubled.max(retry_after.unwrap_or_default());
         self.failures += 1;
+        self.slow_answers += u32::from(matches!(setback, Setback::TooSlow(_)));
 
         let spent = self.failing_since.get_or_insert_with(Instant::now).elapsed();
         let out_of_time = spent.saturating_add(wait) > self.patience.total;
@@ -85,7 +98,9 @@ impl<'a> Backoff<'a> {
             Setback::NoConnection(_) if self.failures >= MAX_CONNECTS => {
                 Err(unreachable(host, reason))
             }
-            _ if out_of_time => Err(unreachable(host, reason)),
+            _ if out_of_time || self.slow_answers >= MAX_SLOW_ANSWERS => {
+                Err(unreachable(host, reason))
+            }
             _ => {
                 (self.report)(Progress::Retrying { reason: format!("{host}: {reason}"), wait });
                 tokio::time::sleep(wait).await;

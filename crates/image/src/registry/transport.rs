@@ -12,8 +12,8 @@ use tekrun_diagnosis::PullCause;
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::Network;
-pub(super) use super::http::{body_within, why};
-use super::http::{causes, is_barred, is_loopback, redirect_of};
+use super::body::Body;
+use super::http::{causes, is_barred, is_loopback, redirect_of, why};
 use super::retry::{Backoff, Patience, Setback, retry_after, unreachable};
 use crate::progress::Report;
 use crate::reference::{DOCKER_HUB, DOCKER_HUB_API};
@@ -149,6 +149,10 @@ pub(super) struct Link<'a> {
 impl<'a> Link<'a> {
     pub(super) fn backoff(&self) -> Backoff<'a> {
         Backoff::new(self.connections.patience, self.report)
+    }
+
+    pub(super) fn body_of(&self, response: Response) -> Body {
+        Body::new(response, self.connections.patience.stall)
     }
 
     /// Sends a request until the answer is neither a redirect nor a failure that may pass.

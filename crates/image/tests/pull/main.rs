@@ -8,4 +8,6 @@ mod layers;
 mod logins;
 mod manifests;
 mod processes;
+mod slow;
+mod stamps;
 mod support;

@@ -158,3 +158,26 @@ async fn each_document_is_checked_against_its_digest() {
         assert!(matches!(cause, PullCause::DigestMismatch { actual, .. } if actual == forged));
     }
 }
+
+#[tokio::test]
+async fn documents_are_read_as_go_reads_them() {
+    let registry = Registry::start().await;
+    let machine = Machine::new();
+    let tar = Tar::named("a");
+    let config = format!(
+        r#"{{"OS": "linux", "Architecture": "amd64", "RootFS": {{"DIFF_IDS": ["{}"]}},
+            "config": {{"Cmd": ["old"], "cmd": ["new"], "env": ["A=1"], "entrypoint": null}},
+            "Config": {{"user": "7", "workingdir": "/w", "labels": {{"a": null}}}}}}"#,
+        tekrun_image::Digest::of(&tar.plain())
+    );
+    let layer = registry.blob(LAYER, &tar.gzip());
+    let layer = json!({"MediaType": LAYER, "Digest": layer["digest"], "Size": layer["size"]});
+    let config = registry.blob(CONFIG, config.as_bytes());
+    let manifest = registry.manifest(MANIFEST, json!({"Config": config, "LAYERS": [layer]}));
+
+    let image = machine.pull(&registry.tag("1", &manifest)).await;
+    let config = &image.description().config;
+    assert_eq!([&config.cmd, &config.env], [&["new"], &["A=1"]]);
+    assert_eq!([&config.user, &config.working_dir, &config.labels["a"]], ["7", "/w", ""]);
+    assert_eq!(text(&image, "name"), "a");
+}

@@ -78,7 +78,11 @@ impl Machine {
         policy: Policy,
         image: &Reference,
     ) -> Result<Image, PullFailure> {
-        let record = |event| self.events.lock().unwrap().push(event);
+        // How long a pull takes depends on the machine's load.
+        let record = |event| match event {
+            Progress::StillPulling { .. } => {}
+            event => self.events.lock().unwrap().push(event),
+        };
         match self.images.pull(image, &self.platform, policy, &self.logins, record).await {
             Ok(image) => Ok(image),
             Err(Error::Pull(failure)) => Err(failure),

@@ -1,0 +1,95 @@
+//! Registries that send a byte now and then, and lines that are slow but work.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use futures_util::stream::{StreamExt, iter};
+use tekrun_diagnosis::PullCause;
+use tekrun_image::{Inspector, Logins, Options, Patience};
+
+use crate::support::*;
+
+const SHORT_STALL: Patience = Patience { stall: Duration::from_millis(500), ..BRISK };
+
+/// Sends `content` in pieces of `size`, with a pause before each.
+fn in_pieces(content: &[u8], size: usize, pause: Duration) -> Response {
+    let pieces = Vec::from_iter(content.chunks(size).map(<[u8]>::to_vec));
+    let body = iter(pieces).then(move |piece| async move {
+        tokio::time::sleep(pause).await;
+        Ok::<_, Infallible>(piece)
+    });
+    ([("content-length", content.len())], Body::from_stream(body)).into_response()
+}
+
+/// It is never silent for as long as a stall, and would take an hour.
+fn trickle() -> Response {
+    in_pieces(&[b' '; 180_000], 1, Duration::from_millis(20))
+}
+
+#[track_caller]
+fn assert_too_slow(cause: &PullCause) {
+    assert!(
+        matches!(cause, PullCause::Unreachable { reason, .. } if reason.contains("too slowly")),
+        "{cause:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_pull_gives_up_on_any_part_that_trickles() {
+    let pull = async |part: &'static str| {
+        let registry = Registry::start().await;
+        let mut machine = Machine::new();
+        machine.reopen(false, SHORT_STALL);
+        let layer = Tar::large().gzip();
+        let challenge = format!("Bearer realm=\"http://{}/token\"", registry.address);
+        registry.intercept(move |request| match (part, request.uri.path()) {
+            ("token", "/token") => Some(trickle()),
+            ("token", _) => Some(status_with(401, "www-authenticate", &challenge)),
+            ("layer", _) => request.is_for(&layer).then(trickle),
+            (_, path) => path.contains(part).then(trickle),
+        });
+        assert_too_slow(&machine.failure(&registry.push("1", &[Tar::large()])).await);
+    };
+    tokio::join!(pull("token"), pull("/manifests/"), pull("/blobs/"), pull("layer"));
+}
+
+#[tokio::test]
+async fn a_lookup_gives_up_on_a_manifest_or_tags_that_trickle() {
+    let registry = Registry::start().await;
+    let folder = tempfile::tempdir().unwrap();
+    let inspector =
+        Inspector::new(folder.path(), Options { offline: false, patience: SHORT_STALL });
+    let reference = registry.push("1", &[]);
+    let logins = Logins::default();
+    registry.intercept(|_| Some(trickle()));
+    let (survey, tags) =
+        tokio::join!(inspector.survey(&reference, None), inspector.tags(&reference, &logins));
+    assert_too_slow(&survey.unwrap_err().cause);
+    assert_too_slow(&tags.unwrap_err().cause);
+}
+
+#[tokio::test]
+async fn a_manifest_has_a_time_limit_even_if_it_keeps_coming() {
+    let registry = Registry::start().await;
+    let mut machine = Machine::new();
+    machine.reopen(false, Patience { stall: Duration::from_millis(250), ..BRISK });
+    let endless = vec![b' '; 4 << 20];
+    registry.intercept(move |_| Some(in_pieces(&endless, 16 << 10, Duration::from_millis(50))));
+    assert_too_slow(&machine.failure(&registry.reference(":1")).await);
+}
+
+#[tokio::test]
+async fn a_layer_may_take_longer_than_a_manifest_may() {
+    let registry = Registry::start().await;
+    let mut machine = Machine::new();
+    machine.reopen(false, SHORT_STALL);
+    let layer = Tar::large().gzip();
+    let pause = Duration::from_millis(100);
+    assert!(pause * (layer.len() >> 14) as u32 > SHORT_STALL.stall * 4);
+    registry.intercept(move |request| {
+        request.is_for(&layer).then(|| in_pieces(&layer, 16 << 10, pause))
+    });
+    assert_eq!(text(&machine.pull(&registry.push("1", &[Tar::large()])).await, "name"), "large");
+}
