@@ -159,6 +159,8 @@ pub struct User {
     pub gid: Option<u32>,
     /// `supplementalGroups`.
     pub groups: Vec<u32>,
+    /// `supplementalGroupsPolicy: Strict`, under which the image's `/etc/group` adds no groups.
+    pub strict_groups: bool,
     /// `runAsNonRoot`.
     pub non_root: bool,
 }

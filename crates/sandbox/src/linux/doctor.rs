@@ -65,9 +65,9 @@ fn overlay(scratch: &Path) -> Check {
     match try_overlay(scratch) {
         Ok(Changes::OnDisk) => sound(NAME, "works on the disk that holds the runs"),
         Ok(Changes::InMemory) => {
-            let finding =
-                "cannot write to the disk that holds the runs, so containers write to memory"
-                    .into();
+            let finding = "cannot write to the disk that holds the runs, so each container first \
+                 copies its image, which is slower"
+                .into();
             flawed(NAME, Verdict::Warning, finding, REMEDY)
         }
         Err(error) => flawed(

@@ -25,6 +25,7 @@ mod removal;
 mod sandbox;
 mod sys;
 mod terminal;
+mod tree_copy;
 mod user_namespace;
 mod wire;
 
