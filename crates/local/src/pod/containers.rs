@@ -91,6 +91,7 @@ fn user(pod: &Blueprint, own: &SecurityContext, image: String) -> Result<User, C
             .flatten()
             .map(id)
             .collect::<Result<_, _>>()?,
+        strict_groups: shared.supplemental_groups_policy.as_deref() == Some("Strict"),
         non_root: own.run_as_non_root.or(shared.run_as_non_root) == Some(true),
     };
     let remedy = "set runAsUser to an id other than 0";

@@ -7,19 +7,15 @@
 //! Each layer has a folder, named by a hash of its path. That holds the link `origin`, a finished
 //! copy `A-B` for each pair of owners, and a `partial` one while the folder is locked.
 
-use std::collections::HashMap;
-use std::fs::{self, File, Metadata, Permissions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown, symlink};
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
-use rustix::buffer::spare_capacity;
-use rustix::fs::{AtFlags, CWD, FileType, Timespec, Timestamps, XattrFlags};
-use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
-use super::remove_tree;
+use super::{remove_tree, tree_copy};
 
 /// The copy of `layer` in which the two `owners` are exchanged, made if it is missing.
 pub(crate) fn get(copies: &Path, layer: &Path, owners: [u32; 2]) -> io::Result<PathBuf> {
@@ -37,7 +33,7 @@ pub(crate) fn get(copies: &Path, layer: &Path, owners: [u32; 2]) -> io::Result<P
         allowing(ErrorKind::AlreadyExists, symlink(layer, folder.join("origin")))?;
         let partial = folder.join("partial");
         remove_tree(&partial)?;
-        Copier { owners, linked: HashMap::new() }.copy(layer, &partial)?;
+        tree_copy::copy(layer, &partial, Some(owners))?;
         // After a power cut, a copy with its final name must not have empty files.
         rustix::fs::syncfs(&lock)?;
         fs::rename(partial, &copy)?;
@@ -77,67 +73,4 @@ fn prune_layer(folder: &Path) -> io::Result<()> {
 
 fn allowing(kind: ErrorKind, outcome: io::Result<()>) -> io::Result<()> {
     outcome.or_else(|error| if error.kind() == kind { Ok(()) } else { Err(error) })
-}
-
-struct Copier {
-    owners: [u32; 2],
-    /// The first copy of each inode that has several names.
-    linked: HashMap<u64, PathBuf>,
-}
-
-impl Copier {
-    fn copy(&mut self, from: &Path, to: &Path) -> io::Result<()> {
-        let old = from.symlink_metadata()?;
-        if !old.is_dir() && old.nlink() > 1 {
-            if let Some(first) = self.linked.get(&old.ino()) {
-                return fs::hard_link(first, to);
-            }
-            self.linked.insert(old.ino(), to.to_owned());
-        }
-        match FileType::from_raw_mode(old.mode()) {
-            FileType::Directory => {
-                fs::create_dir(to)?;
-                for entry in fs::read_dir(from)?.collect::<io::Result<Vec<_>>>()? {
-                    self.copy(&entry.path(), &to.join(entry.file_name()))?;
-                }
-            }
-            FileType::RegularFile => drop(fs::copy(from, to)?),
-            FileType::Symlink => symlink(fs::read_link(from)?, to)?,
-            kind => rustix::fs::mknodat(CWD, to, kind, 0.into(), old.rdev())?,
-        }
-        self.copy_attributes(from, to, &old)
-    }
-
-    /// The owner comes first, as changing it clears setuid bits and file capabilities.
-    fn copy_attributes(&self, from: &Path, to: &Path, old: &Metadata) -> io::Result<()> {
-        let uid = match self.owners {
-            [a, b] | [b, a] if old.uid() == a => b,
-            _ => old.uid(),
-        };
-        lchown(to, Some(uid), Some(old.gid()))?;
-        if !old.is_symlink() {
-            fs::set_permissions(to, Permissions::from_mode(old.mode()))?;
-            copy_extended_attributes(from, to)?;
-        }
-        let time = Timespec { tv_sec: old.mtime(), tv_nsec: old.mtime_nsec() as _ };
-        let times = Timestamps { last_access: time, last_modification: time };
-        Ok(rustix::fs::utimensat(CWD, to, &times, AtFlags::SYMLINK_NOFOLLOW)?)
-    }
-}
-
-/// Those that an image brings, and overlayfs's marks; not the labels of this machine's policy.
-fn copy_extended_attributes(from: &Path, to: &Path) -> io::Result<()> {
-    const MOST_BYTES: usize = 64 << 10;
-    let mut names = Vec::with_capacity(MOST_BYTES);
-    match rustix::fs::llistxattr(from, spare_capacity(&mut names)) {
-        Err(Errno::NOTSUP) => return Ok(()),
-        listed => listed?,
-    };
-    let wanted = |name: &&[u8]| name.starts_with(b"user.") || *name == b"security.capability";
-    for name in names.split(|&byte| byte == 0).filter(wanted) {
-        let mut value = Vec::with_capacity(MOST_BYTES);
-        rustix::fs::lgetxattr(from, name, spare_capacity(&mut value))?;
-        rustix::fs::lsetxattr(to, name, &value, XattrFlags::empty())?;
-    }
-    Ok(())
 }

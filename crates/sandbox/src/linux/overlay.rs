@@ -4,6 +4,8 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::{env, ffi::CString, fs, io};
 
+use rustix::fs::XattrFlags;
+use rustix::io::Errno;
 use rustix::mount::MountFlags;
 
 use super::sys;
@@ -12,7 +14,8 @@ use super::sys;
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Changes {
     OnDisk,
-    /// The folder's file system cannot hold them, as when it is an overlay itself.
+    /// The folder's file system cannot hold them, as when it is an overlay itself. Such a mount is
+    /// for reading.
     InMemory,
 }
 
@@ -25,13 +28,19 @@ pub(crate) fn mount(
     flags: MountFlags,
 ) -> io::Result<(PathBuf, Changes)> {
     let layers = open_highest_first(layers)?;
-    match mount_in(&layers, folder, flags) {
-        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {
-            sys::mount_tmpfs(folder, "700")?;
-            Ok((mount_in(&layers, folder, flags)?, Changes::InMemory))
+    if takes_attributes(folder) {
+        match mount_in(&layers, folder, flags) {
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {}
+            mounted => return Ok((mounted?, Changes::OnDisk)),
         }
-        mounted => Ok((mounted?, Changes::OnDisk)),
     }
+    sys::mount_tmpfs(folder, "700")?;
+    Ok((mount_in(&layers, folder, flags)?, Changes::InMemory))
+}
+
+/// Without extended attributes an overlay mounts all the same, but cannot delete an image's folder.
+fn takes_attributes(folder: &Path) -> bool {
+    rustix::fs::setxattr(folder, "user.tekrun", b"", XattrFlags::empty()) != Err(Errno::NOTSUP)
 }
 
 /// The kernel refuses a layer twice, and its highest use hides whatever a lower one would add.

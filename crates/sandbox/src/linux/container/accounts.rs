@@ -67,7 +67,10 @@ pub(super) fn resolve(
             .ok_or_else(|| unknown("group", image_group, "group", "runAsGroup"))?,
     };
     let is_member = |group: &Group<'_>| {
-        person.as_ref().is_some_and(|person| group.members.split(',').any(|m| m == person.name))
+        !user.strict_groups
+            && person
+                .as_ref()
+                .is_some_and(|person| group.members.split(',').any(|m| m == person.name))
     };
     let mut all: BTreeSet<u32> = groups(group).filter(is_member).map(|group| group.gid).collect();
     all.extend(user.groups.iter().copied().chain(fs_group).chain([gid]));
@@ -112,6 +115,13 @@ mod tests {
     fn the_spec_overrides_the_image() {
         assert_eq!(describe("ghost:ghosts", Some(1000), None), "1000:1500 {50, 1500} /home/app");
         assert_eq!(describe("app:web", None, Some(9)), "1000:9 {9, 50} /home/app");
+    }
+
+    #[test]
+    fn a_strict_policy_takes_no_groups_from_the_image() {
+        let user =
+            User { uid: Some(1000), groups: vec![7], strict_groups: true, ..User::default() };
+        assert_eq!(resolve(&user, Some(8), PASSWD, GROUP).unwrap().groups, [7, 8, 1500].into());
     }
 
     #[test]

@@ -5,6 +5,7 @@ mod capabilities;
 mod devices;
 mod host_image;
 mod identity;
+mod image_root;
 mod init;
 mod kernel_files;
 pub(crate) mod monitor;

@@ -1,5 +1,6 @@
 //! The parent of a container's process 1: prepares it, passes orders on, and reports its end.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -12,8 +13,8 @@ use tekrun_step::{Ending, Report};
 
 use super::identity::Identity;
 use super::init::Setting;
-use super::root;
 use super::streams::Streams;
+use super::{image_root, root};
 use crate::linux::failure::{Blame, Result};
 use crate::linux::pod::Prepared;
 use crate::linux::{sys, wire};
@@ -25,12 +26,14 @@ pub(crate) fn run(
     caller: &UnixStream,
     streams: &Streams,
 ) -> io::Result<()> {
+    let pod_mounts = File::open("/proc/self/ns/mnt")?;
     let started = start(wire::receive(caller)?, pod, folder, streams);
     let told = wire::send(caller, &started.as_ref().map(drop));
     let Ok(mut running) = started else { return told };
     let report = running.serve(caller);
     let exit_code = running.end()?;
-    wire::send(caller, &report.unwrap_or_else(|_| Ending::Exited(exit_code).into()))
+    wire::send(caller, &report.unwrap_or_else(|_| Ending::Exited(exit_code).into()))?;
+    image_root::remove_copy(folder, pod_mounts)
 }
 
 fn start(
