@@ -5,8 +5,8 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use tekrun_image::{CacheError, Images};
-use tekrun_local::{Home, Runtime, Store};
+use tekrun_image::Images;
+use tekrun_local::{Runtime, Store};
 use tekrun_sandbox::{Check, Verdict};
 use tempfile::TempDir;
 
@@ -34,14 +34,13 @@ pub(super) fn doctor(choice: &RuntimeChoice) -> Result<Exit> {
         }
         _ => {}
     }
-    // A daemon stacks no layer on this machine's disk.
-    let has_daemon = tried.runtime.as_ref().is_some_and(|it| it.daemon().is_some());
     checks.push(folder("runs", home.state(), &scratch, || {
         let opened = Store::open(&home).and_then(|_| home.check_execution());
         opened.err().map(|error| (Verdict::Failure, error.to_string()))
     }));
     checks.push(folder("images", home.cache(), &scratch_in(home.cache()), || {
-        image_flaw(&home, has_daemon)
+        let opened = Images::open(home.images(), Default::default());
+        opened.err().map(|error| (Verdict::Failure, error.to_string()))
     }));
 
     let can_run = checks.iter().all(|check| check.verdict != Verdict::Failure);
@@ -74,16 +73,6 @@ fn scratch_in(folder: &Path) -> io::Result<TempDir> {
 
 /// How bad it is, and a whole message with its remedy.
 type Flaw = (Verdict, String);
-
-fn image_flaw(home: &Home, has_daemon: bool) -> Option<Flaw> {
-    match Images::open(home.images(), Default::default()).and_then(|images| images.check()) {
-        Ok(()) => None,
-        Err(CacheError::NoWhiteouts { .. }) if has_daemon => None,
-        // The host image still runs, and so does any other whose layers delete nothing.
-        Err(error @ CacheError::NoWhiteouts { .. }) => Some((Verdict::Warning, error.to_string())),
-        Err(error) => Some((Verdict::Failure, error.to_string())),
-    }
-}
 
 /// `try_out` is called only if the folder can be written.
 fn folder(

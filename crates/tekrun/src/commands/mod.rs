@@ -39,6 +39,10 @@ const POLL: Duration = Duration::from_millis(100);
 const UNNOTICED: Duration = Duration::from_secs(20);
 
 pub(crate) fn dispatch(command: Command) -> Result<Exit> {
+    // The controller has a log of its own.
+    if !matches!(command, Command::Controller(_)) {
+        crate::view::waits::show();
+    }
     match command {
         Command::Run(args) if args.place.cluster => return run_on_cluster::run(&args),
         Command::Run(args) => return run::run(&args),

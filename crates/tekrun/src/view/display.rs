@@ -197,16 +197,21 @@ impl Reporter for Display {
 
     fn pull(&self, image: &str, progress: Progress) {
         let state = &mut *self.state.lock();
-        let retry = match &progress {
+        let delay = match &progress {
             Progress::Retrying { reason, wait } => {
                 Some(format!("pulling {image} again in {:.1}s: {reason}", wait.as_secs_f64()))
+            }
+            // The task list has a bar for the pull.
+            Progress::StillPulling { elapsed } if !self.is_live => {
+                let amount = state.pulls.amount(image);
+                Some(format!("still pulling {image} after {}s: {amount}", elapsed.as_secs()))
             }
             _ => None,
         };
         if state.pulls.advance(image, progress) && !self.is_live {
             self.say(state, &events::line(style::BUSY, &format!("pulling {image}")));
         }
-        retry.inspect(|retry| self.say(state, &events::line(style::ODD, retry)));
+        delay.inspect(|delay| self.say(state, &events::line(style::ODD, delay)));
     }
 
     fn pull_ended(&self, image: &str) {

@@ -15,5 +15,6 @@ pub(crate) mod row;
 pub(crate) mod summary;
 mod task_list;
 pub(crate) mod units;
+pub(crate) mod waits;
 
 pub(crate) use display::Display;

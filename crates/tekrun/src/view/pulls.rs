@@ -45,6 +45,16 @@ impl Pulls {
         is_new
     }
 
+    /// How much of an image has come, in words.
+    pub(super) fn amount(&self, image: &str) -> String {
+        match self.0.get(image).map(totals) {
+            None | Some((_, 0)) => "no layer has begun to arrive".to_owned(),
+            Some((received, size)) => {
+                format!("{} of {}", units::bytes(received), units::bytes(size))
+            }
+        }
+    }
+
     /// Gives the size of the download, if there was one and it went well.
     pub(super) fn end(&mut self, image: &str) -> Option<u64> {
         let layers = self.0.remove(image)?;

@@ -41,16 +41,6 @@ fn a_home_that_forbids_execution_is_the_machines_fault() {
 }
 
 #[test]
-fn doctor_knows_that_an_overlay_cannot_hold_every_image() {
-    let script = r#"
-        mkdir parts; mount -t tmpfs none parts; mkdir parts/lower parts/upper parts/work
-        mount -t overlay -o lowerdir=parts/lower,upperdir=parts/upper,workdir=parts/work none disk
-        "$TEKRUN" doctor"#;
-    let done = with_own_mounts(&Project::new(), script).exits(0);
-    done.prints(&["! images", "deletes a file", "a volume"]);
-}
-
-#[test]
 fn a_limit_on_namespaces_is_not_called_a_full_disk() {
     let script = r#"echo 0 >/proc/sys/user/max_pid_namespaces; "$TEKRUN" doctor"#;
     let done = with_own_mounts(&Project::new(), script).exits(3);

@@ -1,4 +1,4 @@
-//! A registry on loopback, with one image of many small files.
+//! A registry on loopback, with one image.
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -17,8 +17,7 @@ fn digest(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().fold("sha256:".to_owned(), |text, it| format!("{text}{it:02x}"))
 }
 
-/// A manifest, its config and its one layer.
-fn image() -> [Vec<u8>; 3] {
+fn many_small_files() -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for number in 0..FILES {
         let mut header = tar::Header::new_gnu();
@@ -29,8 +28,13 @@ fn image() -> [Vec<u8>; 3] {
         header.set_mtime(0);
         archive.append_data(&mut header, number.to_string(), &b"x"[..]).unwrap();
     }
-    let layer = archive.into_inner().unwrap();
-    let rootfs = json!({"type": "layers", "diff_ids": [digest(&layer)]});
+    archive.into_inner().unwrap()
+}
+
+/// A manifest, its config and its layers.
+fn image(layers: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    let diff_ids = Vec::from_iter(layers.iter().map(|layer| digest(layer)));
+    let rootfs = json!({"type": "layers", "diff_ids": diff_ids});
     let architecture = Platform::host().architecture;
     let config = json!({"os": "linux", "architecture": architecture, "rootfs": rootfs}).to_string();
     let part = |kind: &str, bytes: &[u8]| {
@@ -41,24 +45,23 @@ fn image() -> [Vec<u8>; 3] {
         "schemaVersion": 2,
         "mediaType": MANIFEST,
         "config": part("config.v1+json", config.as_bytes()),
-        "layers": [part("layer.v1.tar", &layer)],
+        "layers": Vec::from_iter(layers.iter().map(|layer| part("layer.v1.tar", layer))),
     });
-    [manifest.to_string().into(), config.into(), layer]
+    [vec![manifest.to_string().into(), config.into()], layers].concat()
 }
 
-fn answer(mut client: TcpStream, image: &[Vec<u8>; 3], stalls: bool) -> io::Result<()> {
+fn answer(mut client: TcpStream, image: &[Vec<u8>], stalls: bool) -> io::Result<()> {
     let mut request = [0; 8192];
     let length = client.read(&mut request)?;
     let request = String::from_utf8_lossy(&request[..length]);
-    let [manifest, _, layer] = image;
-    let body = image.iter().find(|part| request.contains(&digest(part))).unwrap_or(manifest);
+    let body = image.iter().find(|part| request.contains(&digest(part))).unwrap_or(&image[0]);
     let head = format!(
         "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: {MANIFEST}\r\n\
          content-length: {}\r\n\r\n",
         body.len()
     );
     client.write_all(head.as_bytes())?;
-    if body != layer || !stalls {
+    if Some(body) != image.last() || !stalls {
         return client.write_all(body);
     }
     client.write_all(&body[..body.len() - 1])?;
@@ -69,16 +72,21 @@ pub(crate) struct Registry(SocketAddr);
 
 impl Registry {
     pub(crate) fn whole() -> Self {
-        Self::start(false)
+        Self::of_layers(vec![many_small_files()])
+    }
+
+    /// Its image has these archives as layers, the lowest first.
+    pub(crate) fn of_layers(layers: Vec<Vec<u8>>) -> Self {
+        Self::start(layers, false)
     }
 
     /// It holds the layer's last byte back until the client has gone.
     pub(crate) fn stalling() -> Self {
-        Self::start(true)
+        Self::start(vec![many_small_files()], true)
     }
 
-    fn start(stalls: bool) -> Self {
-        let (listener, image) = (TcpListener::bind("127.0.0.1:0").unwrap(), image());
+    fn start(layers: Vec<Vec<u8>>, stalls: bool) -> Self {
+        let (listener, image) = (TcpListener::bind("127.0.0.1:0").unwrap(), image(layers));
         let address = listener.local_addr().unwrap();
         std::thread::spawn(move || {
             listener.incoming().flatten().for_each(|it| drop(answer(it, &image, stalls)));
@@ -86,9 +94,13 @@ impl Registry {
         Self(address)
     }
 
+    pub(crate) fn image(&self) -> String {
+        format!("{}/app:1", self.0)
+    }
+
     /// A Task that is to run `/app` in the image, which has no such file.
     pub(crate) fn task(&self) -> String {
-        let step = format!("{{image: '{}/app:1', command: [/app]}}", self.0);
+        let step = format!("{{image: '{}', command: [/app]}}", self.image());
         object("Task", "t", &format!("{{steps: [{step}]}}"))
     }
 }
