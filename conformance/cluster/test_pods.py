@@ -52,6 +52,23 @@ class Pods(Case):
         self.ends("taskrun/root", "False", "PodAdmissionFailed", "restricted")
         self.assertEqual(len(self.ns.get("pod", "safe-pod")["spec"]["initContainers"]), 1)
 
+    def test_a_step_of_any_user_can_write_its_working_dir(self):
+        def user(uid):
+            return {"securityContext": {"runAsUser": uid}}
+
+        owns = 'touch here; [ "$(stat -c %u .)" = "$(id -u)" ]'
+        nested = [{"name": "cache", "mountPath": "/workspace/above/cache"}]
+        steps = [
+            step(owns, workingDir="$(workspaces.src.path)/a/b", **user(1234)),
+            step("touch here", workingDir="relative", **user(77)),
+            step("touch here", "named-user", workingDir="/workspace/of-the-image"),
+            step(owns, workingDir="$(workspaces.src.path)/of-root"),
+            step("touch /workspace/above/here", volumeMounts=nested, **user(77)),
+        ]
+        spec = {"workspaces": [{"name": "src"}], "volumes": [{"name": "cache", "emptyDir": {}}]}
+        self.ns.create(task_run("run", *steps, task=spec, workspaces=[{"name": "src", "emptyDir": {}}]))
+        self.succeeds("taskrun/run")
+
     def test_sidecars_stop_after_the_steps_and_their_pod_succeeds(self):
         scripted = step("echo serving; sleep 600", name="scripted")
         as_built = {"name": "as-built", "image": "registry.lab.test/pause"}

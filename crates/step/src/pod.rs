@@ -9,7 +9,7 @@ mod role;
 #[cfg(target_os = "linux")]
 pub(crate) use message::digest;
 pub use message::{LogFilter, Message, Outcome, Overflow, UnreadableLog};
-pub use role::{BadArguments, Role, Turn};
+pub use role::{BadArguments, Preparation, Role, Turn};
 
 /// Where the init container puts the step program.
 pub const PROGRAM: &str = "/tekton/bin/tekrun-step";

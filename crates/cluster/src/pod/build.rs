@@ -9,9 +9,10 @@ use tekrun_model::kubernetes::{
     SeccompProfile, SecurityContext, VolumeMount,
 };
 use tekrun_model::{Duration, PodTemplate};
-use tekrun_step::pod::{PROGRAM, Role, TERMINATION, Turn};
+use tekrun_step::pod::{PROGRAM, Preparation, Role, TERMINATION, Turn};
 
 use super::volumes;
+use super::working_dirs::WorkingDirs;
 use crate::names;
 
 /// What a kubelet keeps of one termination message, and of all of a pod's together.
@@ -97,14 +98,18 @@ fn backstop(timeout: Option<Duration>) -> i64 {
 
 /// Completes a [`shell`].
 pub(crate) fn containers(pod: &mut PodSpec, plan: Plan, mut wiring: Wiring<'_>) {
-    let security_context = Some(restricted(pod, &plan));
+    let working_dirs = WorkingDirs::of(&plan);
+    let security_context = Some(restricted(pod, &plan, working_dirs.owner));
     let Plan { steps, sidecars, files, init_resources, .. } = plan;
     let contents = volumes::contents(files);
+    let mut init_mounts = [volumes::staged(&contents), working_dirs.mounts].concat();
+    init_mounts.iter_mut().for_each(volumes::redirect);
+    let preparation = Preparation { files: contents, working_dirs: working_dirs.paths };
     pod.init_containers = Some(vec![Container {
         name: INIT_CONTAINER.to_owned(),
         image: Some(wiring.step_image.to_owned()),
-        volume_mounts: Some(volumes::staged(&contents)),
-        command: Some(command(names::STEP_PROGRAM, Role::Prepare(contents))),
+        volume_mounts: Some(init_mounts),
+        command: Some(command(names::STEP_PROGRAM, Role::Prepare(preparation))),
         resources: init_resources,
         security_context,
         termination_message_policy: Some("FallbackToLogsOnError".to_owned()),
@@ -150,9 +155,9 @@ fn wrap(container: &mut Container, role: Role, mount: Option<VolumeMount>) {
         .extend(mount.into_iter().chain([volumes::program()]));
 }
 
-/// Passes the `restricted` level wherever the task's own containers do. It names no user, so that
-/// a pod or a cluster may choose one.
-fn restricted(pod: &PodSpec, plan: &Plan) -> SecurityContext {
+/// Passes the `restricted` level wherever the task's own containers do. It names a user only if
+/// one of them does, so that a pod or a cluster may choose one.
+fn restricted(pod: &PodSpec, plan: &Plan, user: Option<i64>) -> SecurityContext {
     let shared = pod.security_context.clone().unwrap_or_default();
     // Only then, as a node that runs its containers under an emulator cannot apply a profile.
     let has_profile =
@@ -163,7 +168,8 @@ fn restricted(pod: &PodSpec, plan: &Plan) -> SecurityContext {
         allow_privilege_escalation: Some(false),
         capabilities: Some(Capabilities { add: None, drop: Some(vec!["ALL".to_owned()]) }),
         read_only_root_filesystem: Some(true),
-        run_as_non_root: Some(shared.run_as_user != Some(0)),
+        run_as_user: user,
+        run_as_non_root: Some(user.or(shared.run_as_user) != Some(0)),
         seccomp_profile: needs_profile.then_some(profile),
         ..SecurityContext::default()
     }

@@ -7,6 +7,7 @@ pub(crate) mod steer;
 #[cfg(test)]
 mod tests;
 mod volumes;
+mod working_dirs;
 
 use tekrun_model::kubernetes::{ContainerStateTerminated, ContainerStatus, Pod};
 

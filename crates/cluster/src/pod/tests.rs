@@ -181,3 +181,37 @@ fn the_gate_is_lifted_with_the_first_step_held_only_if_there_is_a_sidecar() {
     pod["spec"]["containers"].as_array_mut().unwrap().push(json!({"name": "injected-proxy"}));
     assert!(holds_first_step(&pod));
 }
+
+#[test]
+fn the_init_container_makes_working_directories_in_writable_volumes_for_users_other_than_root() {
+    let mounts = json!([
+        {"name": "data", "mountPath": "/workspace/data/", "subPath": "sub"},
+        {"name": "data", "mountPath": "/sealed", "readOnly": true},
+    ]);
+    let step = |working_dir: &str, user: Option<i64>| {
+        let security = json!({"runAsUser": user});
+        json!({"image": "t", "command": ["c"], "workingDir": working_dir, "volumeMounts": mounts, "securityContext": security})
+    };
+    let steps = [
+        step("/workspace/roots", Some(0)),
+        step("/outside", Some(5)),
+        step("/sealed/dir", Some(6)),
+        step("/workspace/data", None),
+        step("new/../relative", None),
+        step("/workspace/data/a/b", Some(7)),
+        step("/workspace/data/c", Some(8)),
+    ];
+    let (run, plan) = begin(json!({"steps": steps, "volumes": [{"name": "data", "emptyDir": {}}]}));
+    let init = &build(&run, plan)["spec"]["initContainers"][0];
+
+    let preparation: Value = serde_json::from_str(init["command"][2].as_str().unwrap()).unwrap();
+    let paths =
+        ["0/relative", "1/a/b", "1/c"].map(|path| format!("/tekton/internal/volume-{path}"));
+    assert_eq!(preparation["workingDirs"], json!(paths));
+    let added = [
+        json!({"name": "tekton-internal-workspace", "mountPath": "/tekton/internal/volume-0"}),
+        json!({"name": "data", "mountPath": "/tekton/internal/volume-1", "subPath": "sub"}),
+    ];
+    assert!(init["volumeMounts"].as_array().unwrap().ends_with(&added), "{init}");
+    assert_eq!(init["securityContext"]["runAsUser"], 7);
+}

@@ -13,14 +13,24 @@ const LONGEST_ARGUMENT: usize = 100 << 10;
 /// What the step program does in one container.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Role {
-    /// Copies itself and these files into the pod's volumes.
-    Prepare(Vec<File>),
+    /// Copies itself into the pod's volumes, and fills them.
+    Prepare(Preparation),
     /// Waits its turn, then runs the command.
     Step(Box<Turn>),
     /// Runs the command until this step, the last, has ended.
     Sidecar(usize),
     /// Ends at once. This is what the image does in place of a sidecar that is to stop.
     Rest,
+}
+
+/// What the init container puts into the pod's volumes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preparation {
+    /// The contents of the pod's own volumes.
+    pub files: Vec<File>,
+    /// The containers' working directories, each by its path in the init container.
+    pub working_dirs: Vec<String>,
 }
 
 /// One step, and its place in the pod.
@@ -65,7 +75,7 @@ impl Role {
     /// The arguments, which a step's or a sidecar's own command then follows.
     pub fn into_arguments(self) -> Vec<String> {
         let (name, rest) = match self {
-            Self::Prepare(files) => ("prepare", pieces(&inert_json(&files))),
+            Self::Prepare(preparation) => ("prepare", pieces(&inert_json(&preparation))),
             Self::Step(mut turn) => {
                 // These stand alone, for the kubelet to expand.
                 let texts: Vec<String> = turn.instructions.expandable().map(mem::take).collect();
@@ -116,7 +126,9 @@ mod tests {
     #[test]
     fn a_script_of_any_size_passes_the_kubelet_and_the_kernel_unchanged() {
         let content = FileContent::Script("echo $$ $(HOME) \u{e9}\0\n".repeat(30_000));
-        let written = read_back(&Role::Prepare(vec![File { path: "s".into(), content }]), &[]);
+        let files = vec![File { path: "s".into(), content }];
+        let preparation = Preparation { files, working_dirs: vec!["/$(HOME)".into()] };
+        let written = read_back(&Role::Prepare(preparation), &[]);
         assert!(written.iter().all(|it| it.len() < 128 << 10 && !it.contains(['$', '\0'])));
     }
 

@@ -2,9 +2,11 @@
 
 mod baton;
 mod prepare;
+mod working_dirs;
 
 use std::fs;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 use std::{env, thread};
@@ -29,7 +31,7 @@ pub fn run_in_pod() -> ExitCode {
     let env = env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
     let process = Process { argv: arguments.collect(), env };
     let played = role.and_then(|role| match role {
-        Role::Prepare(files) => prepare::volumes(&files).map(|()| 0),
+        Role::Prepare(preparation) => prepare::volumes(&preparation).map(|()| 0),
         Role::Step(turn) => step(&turn, process),
         Role::Sidecar(last_step) => sidecar(last_step, &process),
         Role::Rest => Ok(0),
@@ -43,6 +45,8 @@ pub fn run_in_pod() -> ExitCode {
 
 fn step(turn: &Turn, mut process: Process) -> Result<i32, Failure> {
     child::exit_when_told_to_stop();
+    // If this fails, the folder is still as writable as the one above it.
+    let _ = working_dirs::take_over(&Path::new(pod::PROGRAM).with_file_name(working_dirs::LIST));
     let baton = Baton::take(turn.index)?;
     let Some(mut reported) = wait_for(turn) else {
         send(&Message::NotReached, turn.room)?;

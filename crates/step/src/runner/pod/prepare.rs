@@ -5,16 +5,21 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
-use crate::pod::{PROGRAM, STAGING};
+use super::working_dirs;
+use crate::pod::{PROGRAM, Preparation, STAGING};
 use crate::runner::Failure;
 use crate::{File, FileContent};
 
-pub(super) fn volumes(files: &[File]) -> Result<(), Failure> {
+pub(super) fn volumes(preparation: &Preparation) -> Result<(), Failure> {
     let staged = |path: &str| Path::new(STAGING).join(path);
     let program = staged(PROGRAM.trim_start_matches("/tekton/"));
     (std::env::current_exe().and_then(|own| fs::copy(own, &program)))
         .map_err(|error| Failure::cannot("copy the step program into the pod", error))?;
-    files.iter().try_for_each(|File { path, content }| {
+    for folder in &preparation.working_dirs {
+        // Where this user may not write, the container runtime makes the folder for root.
+        let _ = working_dirs::make(Path::new(folder), &program.with_file_name(working_dirs::LIST));
+    }
+    preparation.files.iter().try_for_each(|File { path, content }| {
         make(&staged(path), content)
             .map_err(|error| Failure::cannot(format_args!("make the pod's {path}"), error))
     })
