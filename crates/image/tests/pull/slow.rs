@@ -84,10 +84,11 @@ async fn a_manifest_has_a_time_limit_even_if_it_keeps_coming() {
 async fn a_layer_may_take_longer_than_a_manifest_may() {
     let registry = Registry::start().await;
     let mut machine = Machine::new();
-    machine.reopen(false, SHORT_STALL);
+    let stall = Duration::from_secs(2);
+    machine.reopen(false, Patience { stall, ..BRISK });
     let layer = Tar::large().gzip();
-    let pause = Duration::from_millis(100);
-    assert!(pause * (layer.len() >> 14) as u32 > SHORT_STALL.stall * 4);
+    // A manifest has the time of four stalls, and this takes five.
+    let pause = stall * 5 / (layer.len() >> 14) as u32;
     registry.intercept(move |request| {
         request.is_for(&layer).then(|| in_pieces(&layer, 16 << 10, pause))
     });
