@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tekrun_workspace::{Edit, EditKind, Manifest};
 
 use super::{BoundFolder, Folders, Layout, ListedFolder};
+use crate::session::PODS;
 use crate::{Claims, Error, Home};
 
 /// The edits in one folder.
@@ -81,7 +82,21 @@ impl Folders {
             return Ok(vec![Edit { path: PathBuf::new(), kind: EditKind::Changed }]);
         };
         // A command that was killed has made no manifest.
-        let manifest = Manifest::load(&layout.manifest(folder))?;
-        Ok(listing.edits_since(&manifest.unwrap_or_else(|| Manifest::as_of(&listing, ended))))
+        let manifest = Manifest::load(&layout.manifest(folder))?
+            .unwrap_or_else(|| Manifest::as_of(&listing, end_of_steps(layout, ended)));
+        Ok(listing.edits_since(&manifest))
+    }
+}
+
+/// When the last step of a command that was killed had ended.
+///
+/// A pod's files are removed once its processes are gone, also after a kill, so the time of their
+/// folder is exact. The run's own end is only the last second in which its process was seen alive.
+fn end_of_steps(layout: &Layout, run_ended: SystemTime) -> SystemTime {
+    let pods = layout.session.join(PODS);
+    let is_empty = pods.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    match pods.metadata().and_then(|metadata| metadata.modified()) {
+        Ok(emptied) if is_empty => emptied.max(run_ended),
+        _ => run_ended + Duration::from_secs(2),
     }
 }

@@ -1,5 +1,8 @@
 //! Signals, and commands on a run that another process carries out.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+
 use std::path::Path;
 
 use rustix::process::Signal;
@@ -21,7 +24,7 @@ fn a_signal_cancels_the_run_and_leaves_nothing() {
         assert_eq!(alive(), 0);
         let session = project.home().join("state/sessions").read_dir().unwrap().next().unwrap();
         let left = session.unwrap().path().read_dir().unwrap().map(|it| it.unwrap().file_name());
-        assert_eq!(Vec::from_iter(left), ["command"]);
+        assert_eq!(BTreeSet::from_iter(left), ["command", "folders"].map(OsString::from).into());
         assert_eq!(done.never("| tidied").reasons(), ["Cancelled", "TaskRunCancelled"]);
     }
 }

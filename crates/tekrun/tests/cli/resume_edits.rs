@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::checkouts::{chain, sh, with_checkout};
 use crate::fixtures::task;
-use crate::support::{Finished, Project, Terminal, object};
+use crate::support::{Finished, Project, Terminal, object, wait_until};
 
 /// `lint` refuses a TODO, `deploy` uses no workspace, and `test` wants good code.
 fn pipeline() -> String {
@@ -161,4 +161,24 @@ fn a_run_of_format_1_writes_through_as_it_did() {
     project.write("t:all/open", "");
     resume(&project, &[]).exits(0).never("early runs");
     assert_eq!(project.read("t:all/file"), "through\n");
+}
+
+#[test]
+fn after_a_kill_the_users_edits_in_a_written_folder_are_told_from_the_steps() {
+    let project = Project::new();
+    let pipeline =
+        chain(&[("early", "touch built"), ("late", "touch more; echo waiting; sleep 600")]);
+    project.write("run.yaml", pipeline);
+    let mut run = project.start(&["run", "run.yaml", "-w", "w=t:rw"]);
+    run.wait_for("| waiting");
+    let alive = run.descendants();
+    run.signal(rustix::process::Signal::KILL);
+    run.finish();
+    wait_until("nothing is left", || alive() == 0);
+    // A file's time moves in ticks, and the edit must not share one with the steps' end.
+    wait_until("the edit is seen", || {
+        project.write("t/edited", "edit");
+        resume(&project, &["--dry-run"]).stderr.contains("edited since")
+    });
+    resume(&project, &[]).exits(2).says(&["`early`", "edited"]).never("built").never("more");
 }
