@@ -56,7 +56,7 @@ fn documents(tekrun: &Path, scratch: &Path) -> Result<Files> {
     for (shell, name) in COMPLETIONS {
         files.insert(format!("completions/{name}"), ask("completions", shell.as_ref())?);
     }
-    for name in ["README.md", "LICENSE"] {
+    for name in ["README.md", "CHANGELOG.md", "LICENSE"] {
         files.insert(name.into(), fs::read(name)?);
     }
     ask("man", scratch.as_ref())?;
