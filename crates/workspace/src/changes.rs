@@ -22,17 +22,12 @@ pub struct Changes {
     pub removed: usize,
 }
 
-fn files(manifest: &Manifest) -> impl Iterator<Item = (&Path, &Record)> {
-    let records = manifest.records.iter().map(|(path, record)| (Path::new(path), record));
-    records.filter(|(_, record)| record.kind != Kind::Folder)
-}
-
 impl WorkingCopy {
     /// Counts the changes outside the folders in `skipped`. This starts threads.
     pub fn changes(&self, manifest: &Manifest, skipped: &[PathBuf]) -> Changes {
         // Each file counts as removed until it is found.
         let recorded =
-            files(manifest).filter(|(path, _)| !path.ancestors().any(tree::is_git_folder));
+            manifest.files().filter(|(path, _)| !path.ancestors().any(tree::is_git_folder));
         let mut changes = Changes { removed: recorded.count(), ..Changes::default() };
         let Ok(root) = self.open() else { return changes };
         let mut level = vec![PathBuf::new()];
@@ -65,7 +60,7 @@ impl WorkingCopy {
         let survives = |(path, record): (&Path, &Record)| {
             !is_hidden(path) && record.is_unwritten_in(&root, path)
         };
-        is_about_git && !manifest.records.is_empty() && !files(manifest).any(survives)
+        is_about_git && !manifest.records.is_empty() && !manifest.files().any(survives)
     }
 }
 

@@ -52,7 +52,8 @@ impl WorkingCopy {
         let volume = tree::open_trusted(&self.volume);
         let root = volume.and_then(|volume| tree::make_folder(&volume, &self.sub_path));
         let root = root.map_err(Error::writing(&path, tree::top()))?;
-        let update = Update { listing, root, path, cancelled };
+        let update =
+            Update { listing, root, path, is_first: previous.records.is_empty(), cancelled };
 
         update.remove_what_is_gone(previous)?;
         let (mut records, outdated): (Vec<_>, Vec<_>) =
@@ -79,6 +80,8 @@ struct Update<'a> {
     root: Dir,
     /// Where the copy is, for messages.
     path: PathBuf,
+    /// Whether no step has worked in the copy yet.
+    is_first: bool,
     cancelled: &'a AtomicBool,
 }
 
@@ -150,13 +153,18 @@ impl Update<'_> {
         };
         let written = contents::create(to, entry.name()).and_then(|copy| {
             let digest = source.copy_to(&copy)?;
-            // make and git go by this time, and so does the search for the steps' changes.
-            copy.set_modified(source.metadata.modified()?)?;
-            Ok(digest)
+            let record =
+                Record::new(&Metadata::from_just_metadata(source.metadata.clone()), digest);
+            if self.is_first {
+                // git's index has this time.
+                copy.set_modified(source.metadata.modified()?)?;
+                return Ok(record);
+            }
+            // An edit may be older than what a step has built since from the file's earlier contents.
+            // With the present time, `make` builds that again.
+            Ok(record.with_copy(&Metadata::from_just_metadata(copy.metadata()?)))
         });
-        let digest = self.write(&entry.path, written)?;
-        let metadata = Metadata::from_just_metadata(source.metadata);
-        Ok(Some((entry.path.clone().into(), Record::new(&metadata, digest))))
+        Ok(Some((entry.path.clone().into(), self.write(&entry.path, written)?)))
     }
 
     fn copy_link(&self, entry: &Entry, from: &Dir, to: &Dir) -> Result<Copied, Error> {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use crate::manifest::{Record, Side};
 use crate::tree::{Entry, Kind};
@@ -26,6 +27,8 @@ pub enum EditKind {
     Changed,
     /// It is gone.
     Removed,
+    /// It has been changed in the run's copy, as from a shell, and not in the user's folder.
+    ChangedInCopy,
 }
 
 impl Listing {
@@ -78,5 +81,19 @@ impl WorkingCopy {
             is_from_update || !is_in_copy.unwrap_or(false)
         });
         edits
+    }
+
+    /// The user's own files that have been changed in this copy after `time`, when the last step had
+    /// ended. `latest` is the manifest of the copy's last update.
+    pub fn edits_in_copy(&self, latest: &Manifest, time: SystemTime) -> Vec<Edit> {
+        let Ok(copy) = self.open() else { return Vec::new() };
+        let is_later = |path: &Path| {
+            let modified = copy.symlink_metadata(path).and_then(|metadata| metadata.modified());
+            modified.is_ok_and(|modified| modified.into_std() > time)
+        };
+        let edited = latest
+            .files()
+            .filter(|(path, record)| is_later(path) && !record.describes(&copy, path, Side::Copy));
+        edited.map(|(path, _)| Edit { path: path.into(), kind: EditKind::ChangedInCopy }).collect()
     }
 }

@@ -34,6 +34,8 @@ pub(crate) struct Record {
     modified: Time,
     status_changed: Time,
     inode: u64,
+    /// The time of modification that its copy was given.
+    copy_modified: Time,
     /// Folders and large files have none.
     digest: Option<Digest>,
 }
@@ -42,7 +44,6 @@ pub(crate) struct Record {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Side {
     Original,
-    /// It has the original's time of modification, but an inode of its own.
     Copy,
 }
 
@@ -55,8 +56,13 @@ impl Record {
             modified: (metadata.mtime(), metadata.mtime_nsec()),
             status_changed: (metadata.ctime(), metadata.ctime_nsec()),
             inode: metadata.ino(),
+            copy_modified: (metadata.mtime(), metadata.mtime_nsec()),
             digest,
         }
+    }
+
+    pub(crate) fn with_copy(self, copy: &Metadata) -> Self {
+        Self { copy_modified: (copy.mtime(), copy.mtime_nsec()), ..self }
     }
 
     /// A file that cannot be read is still known by its times.
@@ -76,8 +82,8 @@ impl Record {
             return false;
         }
         let is_unwritten = match side {
-            Side::Original => now == *self,
-            Side::Copy => now.modified == self.modified,
+            Side::Original => Self { copy_modified: self.copy_modified, ..now } == *self,
+            Side::Copy => now.modified == self.copy_modified,
         };
         let has_same_digest = || digest(root, path, self.kind).is_ok_and(|now| now == self.digest);
         is_unwritten || self.digest.is_some() && has_same_digest()
@@ -86,7 +92,7 @@ impl Record {
     /// Whether this very file is still in the copy, and not one that a step has put in its place.
     pub(crate) fn is_unwritten_in(&self, copy: &Dir, path: &Path) -> bool {
         let metadata = copy.symlink_metadata(path);
-        metadata.is_ok_and(|metadata| Self::new(&metadata, None).modified == self.modified)
+        metadata.is_ok_and(|metadata| Self::new(&metadata, None).modified == self.copy_modified)
     }
 }
 
@@ -132,6 +138,17 @@ impl Manifest {
         let bytes = postcard::to_stdvec(self).map_err(io::Error::other);
         let written = bytes.and_then(|bytes| fs::write(&draft, bytes));
         written.and_then(|()| fs::rename(&draft, file)).map_err(Error::writing(file, tree::top()))
+    }
+
+    /// The files and links.
+    pub(crate) fn files(&self) -> impl Iterator<Item = (&Path, &Record)> {
+        let records = self.records.iter().map(|(path, record)| (Path::new(path), record));
+        records.filter(|(_, record)| record.kind != Kind::Folder)
+    }
+
+    /// Whether both describe the same files, none of which has been written between them.
+    pub fn has_same_files(&self, other: &Self) -> bool {
+        self.files().eq(other.files())
     }
 
     pub(crate) fn record(&self, path: &Path) -> Option<&Record> {

@@ -1,9 +1,9 @@
 //! Makes a session's copies before its runs start, and records what becomes of them.
 
 use std::fs;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
+use parking_lot::Mutex;
 use tekrun_engine::{Run, labels, resume};
 use tekrun_model::Metadata;
 use tekrun_workspace::Manifest;
@@ -26,7 +26,7 @@ pub(crate) struct Copies {
 struct Copy {
     folder: BoundFolder,
     manifest: Manifest,
-    replacement: OnceLock<Replacement>,
+    replacement: Mutex<Option<Replacement>>,
 }
 
 impl Copies {
@@ -59,14 +59,17 @@ impl Copies {
             return Ok(());
         }
         let claims = resume::bound_claims(run);
-        for Copy { folder, manifest, replacement } in &self.copies {
-            if replacement.get().is_none()
-                && claims.values().any(|claim| claim.claim_name == folder.claim)
+        let task = run.metadata().label(labels::PIPELINE_TASK).map(str::to_owned);
+        let is_used =
+            |copy: &&Copy| claims.values().any(|claim| claim.claim_name == copy.folder.claim);
+        for Copy { folder, manifest, replacement } in self.copies.iter().filter(is_used) {
+            let mut replacement = replacement.lock();
+            // The task that has replaced it once does so again when a resume repeats it.
+            if replacement.as_ref().is_none_or(|earlier| earlier.task == task)
                 && self.layout.copy(folder).is_replaced(manifest)
             {
-                let task = run.metadata().label(labels::PIPELINE_TASK).map(str::to_owned);
-                let replacement = replacement.get_or_init(|| Replacement { task });
-                write_json(&self.layout.replacement(folder), replacement)?;
+                let new = Replacement { task: task.clone(), has_later_edits: false };
+                write_json(&self.layout.replacement(folder), replacement.insert(new))?;
             }
         }
         Ok(())
@@ -86,7 +89,7 @@ impl Copies {
             sub_path: folder.binding.sub_path.clone(),
             folder: folder.binding.path.clone(),
             changes: self.layout.copy(folder).changes(manifest, &self.folders.bound_inside(folder)),
-            replacement: replacement.get().cloned(),
+            replacement: replacement.lock().clone(),
         };
         let reports = Vec::from_iter(self.copies.iter().map(report));
         if reports.is_empty() { Ok(()) } else { write_json(&self.layout.reports(), &reports) }
@@ -106,7 +109,11 @@ impl Copy {
         manifest.save(&latest)?;
         let own = layout.manifest(folder);
         fs::copy(&latest, &own).map_err(Error::at(&own))?;
-        let replacement = read_json::<Replacement>(&layout.replacement(folder)).map(OnceLock::from);
-        Ok(Self { folder: folder.clone(), manifest, replacement: replacement.unwrap_or_default() })
+        let mut replacement: Option<Replacement> = read_json(&layout.replacement(folder));
+        if let Some(replacement) = &mut replacement {
+            replacement.has_later_edits |= !manifest.has_same_files(&previous);
+            write_json(&layout.replacement(folder), replacement)?;
+        }
+        Ok(Self { folder: folder.clone(), manifest, replacement: Mutex::new(replacement) })
     }
 }

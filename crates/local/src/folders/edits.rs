@@ -52,7 +52,9 @@ impl Folders {
         for ListedFolder { folder, listing } in listed {
             let earlier = Manifest::load(&layout.manifest(folder))?.unwrap_or_default();
             let latest = Manifest::load(&layout.latest_manifest(folder))?.unwrap_or_default();
-            let edits = layout.copy(folder).edits_since(listing, &earlier, &latest);
+            let copy = layout.copy(folder);
+            let mut edits = copy.edits_since(listing, &earlier, &latest);
+            edits.extend(copy.edits_in_copy(&latest, end_of_steps(&layout, ended)));
             edited.push(EditedFolder { folder: folder.clone(), edits });
         }
         for EditedFolder { folder, edits } in &mut edited {
@@ -88,14 +90,19 @@ impl Folders {
     }
 }
 
-/// When the last step of a command that was killed had ended.
+/// When the last step of a command had ended.
 ///
-/// A pod's files are removed once its processes are gone, also after a kill, so the time of their
-/// folder is exact. The run's own end is only the last second in which its process was seen alive.
+/// A command that has ended in order has written its reports since. After a kill, a pod's files are
+/// still removed once its processes are gone, so the time of their folder is exact too. The run's own
+/// end is then only the last second in which its process was seen alive.
 fn end_of_steps(layout: &Layout, run_ended: SystemTime) -> SystemTime {
+    let modified = |path: &Path| path.metadata().and_then(|metadata| metadata.modified());
+    if let Ok(reported) = modified(&layout.reports()) {
+        return reported;
+    }
     let pods = layout.session.join(PODS);
     let is_empty = pods.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-    match pods.metadata().and_then(|metadata| metadata.modified()) {
+    match modified(&pods) {
         Ok(emptied) if is_empty => emptied.max(run_ended),
         _ => run_ended + Duration::from_secs(2),
     }

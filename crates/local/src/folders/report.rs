@@ -31,6 +31,8 @@ pub struct CopyReport {
 pub struct Replacement {
     /// The task's name in its pipeline. A TaskRun that no pipeline started has none.
     pub task: Option<String>,
+    /// Whether a resume has laid later edits of the user's over the other checkout.
+    pub has_later_edits: bool,
 }
 
 pub(super) fn write_json(file: &Path, value: &impl Serialize) -> Result<(), Error> {

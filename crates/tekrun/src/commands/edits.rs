@@ -95,17 +95,21 @@ fn line(Edit { path, kind }: &Edit) -> String {
     let verb = match kind {
         _ if path.as_os_str().is_empty() => return "  unknown, as it cannot be listed".to_owned(),
         EditKind::Added => "added",
-        EditKind::Changed => "changed",
+        EditKind::Changed | EditKind::ChangedInCopy => "changed",
         EditKind::Removed => "removed",
     };
-    format!("  {verb:<7} {}", term::text::line(&path.to_string_lossy()))
+    let place = if *kind == EditKind::ChangedInCopy { ", in the run's copy" } else { "" };
+    format!("  {verb:<7} {}{place}", term::text::line(&path.to_string_lossy()))
 }
 
 /// Says which copies the resume brings up to date.
 pub(super) fn announce(edited: &[EditedFolder]) {
-    for EditedFolder { folder, edits } in edited.iter().filter(|it| it.folder.binding.is_copied()) {
-        let place = place(&folder.workspace, &folder.binding.sub_path);
-        let edits = count(edits.len(), "edit");
-        Notice::note(format!("laying {edits} over the run's copy in `{place}`")).print();
+    for EditedFolder { folder, edits } in edited {
+        let laid = edits.iter().filter(|edit| edit.kind != EditKind::ChangedInCopy).count();
+        if folder.binding.is_copied() && laid > 0 {
+            let place = place(&folder.workspace, &folder.binding.sub_path);
+            let laid = count(laid, "edit");
+            Notice::note(format!("laying {laid} over the run's copy in `{place}`")).print();
+        }
     }
 }

@@ -49,14 +49,17 @@ pub(crate) fn draw(run: &Run, reports: &[CopyReport]) -> String {
     drawn
 }
 
-fn replaced(Replacement { task }: &Replacement, place: &str) -> String {
-    let (who, remedy) = match task.as_deref().map(text::line) {
-        Some(task) => (format!("The task `{task}`"), format!("leave it out with `--skip {task}`")),
-        None => {
-            ("A step".to_owned(), "in a pipeline, `--skip TASK` leaves such a task out".to_owned())
-        }
+fn replaced(Replacement { task, has_later_edits }: &Replacement, place: &str) -> String {
+    let task = task.as_deref().map(text::line);
+    let who = task.as_ref().map_or("A step".to_owned(), |task| format!("The task `{task}`"));
+    let exception = if *has_later_edits { ", except those that a resume laid over it" } else { "" };
+    let fact = format!(
+        "{who} replaced the checkout in `{place}`, so your edits were not tested{exception}"
+    );
+    let remedy = match task {
+        Some(task) => format!("to test them, start a new run with `--skip {task}`"),
+        None => "in a pipeline, `--skip TASK` leaves such a task out".to_owned(),
     };
-    let fact = format!("{who} replaced the checkout in `{place}`, so your edits were not tested");
     format!("\n{}\n  {remedy}\n", paint(style::BOLD, fact))
 }
 
@@ -67,10 +70,13 @@ fn changed(report: &CopyReport, place: &str, run: &str) -> String {
     let counts =
         Vec::from_iter(counts.map(|(number, verb)| format!("{} {verb}", count(*number, "file"))));
     let folder = text::line(&report.folder.to_string_lossy());
+    let about_rw = match report.replacement {
+        Some(_) => "; with `:rw`, that task would have wiped your own files".to_owned(),
+        None => format!(", or let steps write to your folder with `-w {place}=DIR:rw`"),
+    };
     format!(
-        "\nSteps changed the copy in `{place}` ({}), and not {folder}\n  \
-         get files with `tekrun cp {run} {place}/PATH DEST`, or let steps write there with \
-         `-w {place}=DIR:rw`\n",
+        "\nSteps changed the copy in `{place}` ({}); {folder} is as it was\n  \
+         get files with `tekrun cp {run} {place}/PATH DEST`{about_rw}\n",
         counts.join(", ")
     )
 }

@@ -24,7 +24,7 @@ fn a_task_that_wipes_its_workspace_leaves_the_checkout_as_it_was() {
         "--skip clone",
         "Steps changed the copy in `w` (1 file added, 6 files removed)",
         "tekrun cp",
-        "-w w=DIR:rw",
+        "with `:rw`, that task would have wiped your own files",
     ]);
     assert_eq!(snapshot(&project.path("app")), before);
     project.tekrun(&["show", "last"]).prints(&["--skip clone", "tekrun cp"]);
@@ -190,7 +190,7 @@ fn a_checkout_counts_as_replaced_only_if_the_users_files_give_way() {
     let tidy = task("tidy", "", "cd $(workspaces.w.path); rm -rf ./* .git");
     let pipeline =
         chain(&[("test", "true")]).replace("tasks:", &format!("finally: [{tidy}], tasks:"));
-    run(&pipeline).never("replaced").says(&["Steps changed"]);
+    run(&pipeline).never("replaced").says(&["Steps changed", "tekrun cp", "-w w=DIR:rw"]);
 }
 
 #[test]

@@ -182,3 +182,34 @@ fn after_a_kill_the_users_edits_in_a_written_folder_are_told_from_the_steps() {
     });
     resume(&project, &[]).exits(2).says(&["`early`", "edited"]).never("built").never("more");
 }
+
+#[test]
+fn an_edit_is_newer_than_what_was_built_before_it_was_laid() {
+    let project = Project::new();
+    project.write("t/code", "old");
+    let make = "if [ ! -e app ] || [ code -nt app ]; then cp code app; fi";
+    project.run(&chain(&[("build", make), ("test", "grep new app")]), &["-w", "w=t"]).exits(1);
+    sh(&project, "echo new >t/code; touch -d 2001-01-01 t/code");
+    resume(&project, &["--again"]).exits(0).says(&["(1 file added)"]);
+}
+
+#[test]
+fn an_edit_in_a_shell_is_an_edit() {
+    let project = failed("w=t");
+    let edit = "cd /workspace/w; echo good TODO >code; touch scratch";
+    project.tekrun(&["shell", "last", "--", "sh", "-c", edit]).exits(0);
+    resume(&project, &[]).exits(2).says(&["`lint`", "code, in the run's copy"]).never("scratch");
+    resume(&project, &["--again"]).exits(1).says(&["| good TODO"]).never("laying");
+}
+
+#[test]
+fn the_summary_says_which_edits_have_reached_a_replaced_checkout() {
+    let project = with_checkout();
+    let pipeline = chain(&[("clone", "rm -rf ./* .git"), ("test", "false")]);
+    project.run(&pipeline, &["-w", "w=app"]).exits(1);
+    let untested = "so your edits were not tested\n";
+    resume(&project, &[]).exits(1).says(&[untested]);
+    project.write("app/src/lib", "edited");
+    resume(&project, &["--keep"]).exits(1).says(&["except those that a resume laid"]);
+    resume(&project, &["--again"]).exits(1).says(&[untested]);
+}
