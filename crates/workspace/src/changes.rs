@@ -7,8 +7,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::manifest::{Record, Side};
+use crate::repository::{self, Checkout};
 use crate::tree::{self, Kind};
-use crate::{Manifest, WorkingCopy, repository};
+use crate::{Manifest, WorkingCopy};
 
 /// How many files and links differ between a copy and its manifest. What is in `.git` does not
 /// count, as git writes there even when it is only asked for the status.
@@ -52,7 +53,13 @@ impl WorkingCopy {
         let Ok(root) = self.open() else { return head.is_some() };
         let git_folder = Path::new(".git");
         if let Some(head) = head.filter(|_| repository::is_copy(&root, git_folder)) {
-            return repository::has_checked_out_fetched_commit(&root, git_folder, head);
+            let is_undone =
+                |(path, record): (&Path, &Record)| !record.describes(&root, path, Side::Copy);
+            return match repository::fetched_checkout(&root, git_folder, head) {
+                Checkout::Nothing => false,
+                Checkout::OtherCommit => true,
+                Checkout::SomeCommit => manifest.files().any(is_undone),
+            };
         }
         let is_about_git = head.is_some() || root.exists(git_folder);
         // `rm -r *` spares hidden files, so those prove nothing.

@@ -55,6 +55,9 @@ impl WorkingCopy {
         let update =
             Update { listing, root, path, is_first: previous.records.is_empty(), cancelled };
 
+        if update.is_first {
+            update.copy_folder(tree::top())?;
+        }
         update.remove_what_is_gone(previous)?;
         let (mut records, outdated): (Vec<_>, Vec<_>) =
             listing.entries.par_iter().partition_map(|entry| match previous.record(&entry.path) {
@@ -66,7 +69,7 @@ impl WorkingCopy {
         let (folders, files): (Vec<&Entry>, Vec<&Entry>) =
             outdated.into_iter().partition(|entry| entry.kind == Kind::Folder);
         for folder in folders {
-            records.extend(update.copy_folder(folder)?);
+            records.extend(update.copy_folder(&folder.path)?);
         }
         records.extend(update.copy_files(&files)?);
         let checkouts = update.copy_repositories(previous)?;
@@ -110,8 +113,9 @@ impl Update<'_> {
         Ok(())
     }
 
-    fn copy_folder(&self, Entry { path, .. }: &Entry) -> Result<Copied, Error> {
-        let Some(metadata) = self.read(path, self.listing.root.symlink_metadata(path))? else {
+    fn copy_folder(&self, path: &Path) -> Result<Copied, Error> {
+        let metadata = self.listing.root.symlink_metadata(Path::new(".").join(path));
+        let Some(metadata) = self.read(path, metadata)? else {
             return Ok(None);
         };
         self.write(path, tree::make_folder(&self.root, path))?;

@@ -25,7 +25,8 @@ pub struct Export {
     entries: Vec<Entry>,
     /// The user's files and links that would be overwritten, as they differ from the workspace's.
     pub conflicts: Vec<PathBuf>,
-    /// The user's folders that stand where a file or a link would go. They are never replaced.
+    /// The user's folders, pipes and devices that stand where something else would go, and a
+    /// destination that is a link. They are never replaced.
     pub obstacles: Vec<PathBuf>,
     /// The user's `.git` folders, which are left as they are: a step could plant a hook in its own.
     pub kept_repositories: Vec<PathBuf>,
@@ -78,6 +79,10 @@ impl Export {
             special: Vec::new(),
         };
         export.survey(kind)?;
+        // It may be `/dev/stdout`.
+        if destination.is_symlink() && !destination.is_dir() {
+            export.obstacles.push(destination.to_owned());
+        }
         Ok(export)
     }
 
@@ -116,7 +121,7 @@ impl Export {
                     continue;
                 }
                 (Kind::Folder, Some(Kind::Folder)) => {}
-                (_, Some(Kind::Folder)) => self.obstacles.push(shown),
+                (_, Some(Kind::Folder | Kind::Special)) => self.obstacles.push(shown),
                 (_, Some(_)) if base.is_some_and(|base| is_equal(base).unwrap_or(false)) => {}
                 (_, found) => {
                     self.conflicts.extend(found.map(|_| shown));

@@ -1,6 +1,6 @@
 //! Asks git about the user's checkout. Nothing here writes to it.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -53,14 +53,6 @@ impl Git<'_> {
         })
     }
 
-    /// Whether git ignores the folder itself, which must be [`Position::Below`].
-    pub(crate) fn ignores_folder(self) -> Result<bool, Error> {
-        let parent = Git(self.0.parent().unwrap_or(self.0));
-        let name = Path::new(".").join(self.0.file_name().unwrap_or_default());
-        let arguments = [OsStr::new("check-ignore"), OsStr::new("--"), name.as_os_str()];
-        Ok(parent.output_if_any(&arguments)?.is_some())
-    }
-
     /// The tracked files and the new ones that are not ignored. A submodule or another checkout
     /// inside this one is listed as one path.
     pub(crate) fn files(self) -> Result<Vec<PathBuf>, Error> {
@@ -81,15 +73,12 @@ impl Git<'_> {
     }
 
     /// For a command whose exit code 1 is the answer "none".
-    pub(crate) fn output_if_any(
-        self,
-        arguments: &[impl AsRef<OsStr>],
-    ) -> Result<Option<Vec<u8>>, Error> {
+    pub(crate) fn output_if_any(self, arguments: &[&str]) -> Result<Option<Vec<u8>>, Error> {
         let output = self.run(arguments)?;
         if output.status.code() == Some(1) { Ok(None) } else { self.printed(output).map(Some) }
     }
 
-    fn run(self, arguments: &[impl AsRef<OsStr>]) -> Result<Output, Error> {
+    fn run(self, arguments: &[&str]) -> Result<Output, Error> {
         let mut command = Command::new("git");
         command.arg("-C").arg(self.0).arg("--no-optional-locks");
         for setting in SETTINGS {

@@ -46,6 +46,17 @@ struct GitFiles {
 type Selection = Option<Rc<GitFiles>>;
 
 impl GitFiles {
+    /// A folder in which git lists nothing is one that it ignores, be it by the folder's name, by a
+    /// pattern for all that it holds, or by a `.gitignore` of its own.
+    fn of_top_folder(folder: &Path) -> Result<Selection, Error> {
+        let read = || Self::read(folder, tree::top());
+        Ok(match Git(folder).position()? {
+            Position::Top => Some(read()?),
+            Position::Below => Some(read()?).filter(|files| !files.listed.is_empty()),
+            Position::Outside => None,
+        })
+    }
+
     fn read(folder: &Path, checkout: &Path) -> Result<Rc<Self>, Error> {
         let mut files = Self::default();
         for path in Git(&joined(folder, checkout)).files()? {
@@ -75,23 +86,19 @@ impl Listing {
     /// Lists a folder, whose own path must have no links in it. The paths in `skipped` are relative
     /// to it, and are left out, as is a file or a link that stands where their parents would be.
     pub fn of(folder: &Path, ignored: Ignored, skipped: &[PathBuf]) -> Result<Self, Error> {
-        let git = Git(folder);
-        let follows_git = ignored == Ignored::Omit
-            && match git.position()? {
-                Position::Top => true,
-                Position::Below => !git.ignores_folder()?,
-                Position::Outside => false,
-            };
+        let selection = match ignored {
+            Ignored::Include => None,
+            Ignored::Omit => GitFiles::of_top_folder(folder)?,
+        };
         let mut listing = Self {
             folder: folder.to_owned(),
             root: tree::open_trusted(folder).map_err(Error::reading(folder, tree::top()))?,
             entries: Vec::new(),
             checkouts: Vec::new(),
-            follows_git,
+            follows_git: selection.is_some(),
             ignored: Vec::new(),
             special: Vec::new(),
         };
-        let selection = follows_git.then(|| GitFiles::read(folder, tree::top())).transpose()?;
         let mut unlisted = vec![(PathBuf::new(), selection)];
         while let Some((path, selection)) = unlisted.pop() {
             let (children, selection) = listing.enter(&path, selection)?;

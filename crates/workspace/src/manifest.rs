@@ -48,6 +48,18 @@ pub(crate) enum Side {
 }
 
 impl Record {
+    /// It describes no file.
+    const PENDING: Self = Self {
+        kind: Kind::Special,
+        mode: 0,
+        size: 0,
+        modified: (0, 0),
+        status_changed: (0, 0),
+        inode: 0,
+        copy_modified: (0, 0),
+        digest: None,
+    };
+
     pub(crate) fn new(metadata: &Metadata, digest: Option<Digest>) -> Self {
         Self {
             kind: metadata.file_type().into(),
@@ -138,6 +150,14 @@ impl Manifest {
         let bytes = postcard::to_stdvec(self).map_err(io::Error::other);
         let written = bytes.and_then(|bytes| fs::write(&draft, bytes));
         written.and_then(|()| fs::rename(&draft, file)).map_err(Error::writing(file, tree::top()))
+    }
+
+    /// Marks the files that an update from `listing` will write or remove, so that this can be saved
+    /// before it starts. If the update is cut short, the next one then does not take them for the steps'.
+    pub fn mark_pending(&mut self, listing: &Listing) {
+        for edit in listing.edits_since(self) {
+            self.records.insert(edit.path.into(), Record::PENDING);
+        }
     }
 
     /// The files and links.

@@ -1,6 +1,8 @@
 //! Makes a session's copies before its runs start, and records what becomes of them.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
@@ -42,7 +44,7 @@ impl Copies {
         for folder in folders.iter() {
             make_private(&layout.records(folder))?;
             if folders.whole_volume(&folder.claim).is_none() {
-                make_private(&layout.volume(&folder.claim))?;
+                make_volume(&layout.volume(&folder.claim))?;
             }
         }
         for listed in listed {
@@ -96,6 +98,16 @@ impl Copies {
     }
 }
 
+/// Like a claim, it is open to every user of a container. The folder above it is private.
+fn make_volume(volume: &Path) -> Result<(), Error> {
+    if volume.exists() {
+        return Ok(());
+    }
+    let made = fs::create_dir(volume);
+    made.and_then(|()| fs::set_permissions(volume, Permissions::from_mode(0o777)))
+        .map_err(Error::at(volume))
+}
+
 impl Copy {
     fn update(
         layout: &Layout,
@@ -104,7 +116,12 @@ impl Copy {
     ) -> Result<Self, Error> {
         let ListedFolder { folder, listing } = listed;
         let latest = layout.latest_manifest(folder);
-        let previous = Manifest::load(&latest)?.unwrap_or_default();
+        let mut previous = Manifest::load(&latest)?;
+        if let Some(previous) = &mut previous {
+            previous.mark_pending(listing);
+            previous.save(&latest)?;
+        }
+        let previous = previous.unwrap_or_default();
         let manifest = layout.copy(folder).update(listing, &previous, cancelled)?;
         manifest.save(&latest)?;
         let own = layout.manifest(folder);

@@ -1,10 +1,10 @@
 //! Removes a folder's older copies, so that they do not fill the disk.
 //!
-//! `state/copies` has a link for each copy, named `SESSION.CLAIM`, that points at the user's folder.
+//! `state/copies` has a link for each copy, named `SESSION.CLAIM.N`, that points at the user's folder.
 //! It is made anew whenever the copy is used. This finds the copies without a look at every session.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -31,11 +31,11 @@ fn index(home: &Home) -> PathBuf {
     home.state().join("copies")
 }
 
-/// Makes a copy the newest of its folder. Several folders in one claim go by the innermost.
+/// Makes a copy the newest of its folder.
 pub(super) fn note_use(home: &Home, layout: &Layout, folder: &BoundFolder) -> Result<(), Error> {
     make_private(&index(home))?;
     let session = layout.keeper.file_name().unwrap_or_default().display();
-    let link = index(home).join(format!("{session}.{}", folder.claim));
+    let link = index(home).join(format!("{session}.{}.{}", folder.claim, folder.position));
     let draft = layout.session.join("copy-link");
     std::os::unix::fs::symlink(&folder.binding.path, &draft).map_err(Error::at(&draft))?;
     fs::rename(&draft, &link).map_err(Error::at(&link))
@@ -44,7 +44,7 @@ pub(super) fn note_use(home: &Home, layout: &Layout, folder: &BoundFolder) -> Re
 /// Other commands remove links meanwhile, so one that cannot be read is passed over.
 fn entries(home: &Home) -> Vec<IndexEntry> {
     let read = |link: PathBuf| {
-        let (session, claim) = link.file_name()?.to_str()?.split_once('.')?;
+        let (session, claim) = link.file_stem()?.to_str()?.split_once('.')?;
         Some(IndexEntry {
             layout: Layout::of(&home.sessions().join(session)),
             claim: claim.to_owned(),
@@ -64,17 +64,21 @@ pub(crate) fn forget_removed_copies(home: &Home) {
     }
 }
 
-/// Removes all but the newest copies of each folder.
+/// Removes all but the newest copies of each folder. A claim with several stays if any of them does.
 pub(crate) fn remove_older_copies(home: &Home) -> Result<(), Error> {
     forget_removed_copies(home);
     let mut entries = entries(home);
     entries.sort_by_key(|entry| Reverse(entry.used));
     let mut counts: HashMap<&Option<PathBuf>, usize> = HashMap::new();
-    let older = entries.iter().filter(|entry| {
+    let mut kept = HashSet::new();
+    for entry in &entries {
         let count = counts.entry(&entry.folder).or_default();
         *count += 1;
-        *count > KEPT_COPIES
-    });
+        if *count <= KEPT_COPIES {
+            kept.insert(entry.layout.claim(&entry.claim));
+        }
+    }
+    let older = entries.iter().filter(|entry| !kept.contains(&entry.layout.claim(&entry.claim)));
     // Each is tried, though an earlier one cannot be removed.
     Vec::from_iter(older.map(IndexEntry::remove_unless_in_use)).into_iter().collect()
 }
@@ -94,6 +98,8 @@ impl IndexEntry {
             fs::rename(&volume, volume.with_extension("removed")).map_err(Error::at(&volume))?;
         }
         remove(&self.layout.claim(&self.claim))?;
-        fs::remove_file(&self.link).map_err(Error::at(&self.link))
+        // Another command may have removed it just before this one took the lock.
+        let _ = fs::remove_file(&self.link);
+        Ok(())
     }
 }

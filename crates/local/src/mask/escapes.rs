@@ -7,6 +7,8 @@
 pub(super) const INTRODUCERS: &[u8] = b"\\%&";
 /// The bytes that may also stand inside a value, though not at its start: quoting, and a form's space.
 pub(super) const INNER_INTRODUCERS: &[u8] = b"'\"+";
+/// The byte with which a terminal's colour sequence starts.
+pub(super) const ESCAPE: u8 = 0x1b;
 /// No escape is longer, even one that has been escaped again.
 const LONGEST: usize = 24;
 
@@ -68,6 +70,28 @@ pub(super) fn is_unfinished(text: &[u8]) -> bool {
     match text {
         [b'\\' | b'%' | b'&', rest @ ..] => text.len() < LONGEST && rest.iter().all(is_part),
         _ => false,
+    }
+}
+
+/// A terminal's colour sequence, such as `grep --color` puts around a part of a value.
+pub(super) enum Colour {
+    Whole { length: usize },
+    Unfinished,
+}
+
+/// The colour sequence with which `text` starts.
+pub(super) fn colour(text: &[u8]) -> Option<Colour> {
+    let parameters = match text {
+        [ESCAPE] => return Some(Colour::Unfinished),
+        [ESCAPE, b'[', rest @ ..] => rest,
+        _ => return None,
+    };
+    let is_parameter = |byte: &&u8| byte.is_ascii_digit() || b";:".contains(byte);
+    let count = parameters.iter().take(LONGEST).take_while(is_parameter).count();
+    match parameters.get(count) {
+        None => Some(Colour::Unfinished),
+        Some(b'm' | b'K') => Some(Colour::Whole { length: count + 3 }),
+        Some(_) => None,
     }
 }
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 
-use super::escapes::{self, INNER_INTRODUCERS, INTRODUCERS};
+use super::escapes::{self, Colour, ESCAPE, INNER_INTRODUCERS, INTRODUCERS};
 
 /// How many of a pattern's first bytes the fast search looks for.
 const ANCHOR: usize = 4;
@@ -124,6 +124,11 @@ impl Patterns {
             if may_skip && is_base64_line_break(text, place) {
                 pending.insert((place + 1, prefix));
             }
+            match escapes::colour(rest).filter(|_| may_skip) {
+                Some(Colour::Whole { length }) => _ = pending.insert((place + length, prefix)),
+                Some(Colour::Unfinished) => attempt.is_open = true,
+                None => {}
+            }
             for reading in escapes::readings(rest) {
                 let after = place + reading.length;
                 if may_skip && reading.may_be_quoting() {
@@ -193,8 +198,11 @@ fn anchors(pattern: &[u8]) -> Vec<Vec<u8>> {
         }
         None => vec![plain.to_vec()],
     };
+    let cut_by =
+        |byte: u8| (1..=count.min(ANCHOR - 1)).map(move |cut| [&plain[..cut], &[byte]].concat());
+    anchors.extend(cut_by(ESCAPE));
     if pattern.iter().all(is_base64) {
-        anchors.extend((1..=count.min(ANCHOR - 1)).map(|cut| [&plain[..cut], b"\n"].concat()));
+        anchors.extend(cut_by(b'\n'));
     }
     anchors
 }

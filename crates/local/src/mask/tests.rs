@@ -155,3 +155,23 @@ fn a_run_keeps_its_shape_and_its_exact_values() {
     assert_eq!(Mask::new(&values).text("hunter2 deploy"), "*** deploy");
     assert_eq!(read.into_masked().unwrap(), run("***", "***"));
 }
+
+#[test]
+fn a_value_is_hidden_with_colours_inside_it_or_its_spaces_collapsed() {
+    let mask = mask(&[("a", "Plain-99887766"), ("b", "two  spaces\there")]);
+    for split in 1..14 {
+        let (start, end) = "Plain-99887766".split_at(split);
+        let coloured = format!("\x1b[01;31m\x1b[K{start}\x1b[m\x1b[K{end}\n");
+        assert_eq!(masked(&mask, &coloured), "\x1b[01;31m\x1b[K***\n");
+    }
+    assert_eq!(masked(&mask, "<two spaces here>"), "<***>");
+}
+
+#[test]
+fn a_password_of_several_words_and_one_that_is_not_text_are_hidden() {
+    let settings = mask(&[("a", "user: bob\npassword: my correct horse\n")]);
+    assert_eq!(masked(&settings, "<my correct horse>"), "<***>");
+    let mut values = SecretValues::default();
+    values.add(b"bin\xff\xfeary");
+    assert_eq!(Mask::new(&values).text("<bin\u{fffd}\u{fffd}ary>"), "<***>");
+}

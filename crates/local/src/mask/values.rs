@@ -20,12 +20,18 @@ const SHORTEST_IN_JSON: usize = 8;
 const CREDENTIAL_WORDS: [&str; 7] = ["auth", "credential", "key", "pass", "pwd", "secret", "token"];
 
 /// Finds a password in a URL, in a `.netrc`, or in a setting such as `API_TOKEN=...`.
-static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
+///
+/// A setting's value may end at a space or go on past it, so the second pattern takes all of it.
+static PASSWORDS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     let words = CREDENTIAL_WORDS.join("|");
     let in_url = r"://[^\s/:@]*:([^\s/@]+)@";
     let in_netrc = r"\bpassword[ \t]+([^\s=:]\S*)";
-    let in_setting = format!(r#"(?:{words})[\w-]*["']?[ \t]*[=:][ \t]*["']?([^\s"']{{6,}})"#);
-    Regex::new(&format!("(?i-u){in_url}|{in_netrc}|{in_setting}")).expect("the pattern is valid")
+    let setting = format!(r#"(?:{words})[\w-]*["']?[ \t]*[=:][ \t]*["']?"#);
+    [
+        format!(r#"(?i-u){in_url}|{in_netrc}|{setting}([^\s"']{{6,}})"#),
+        format!(r#"(?i-u){setting}([^\s"'][^\r\n"']{{5,}})"#),
+    ]
+    .map(|pattern| Regex::new(&pattern).expect("the pattern is valid"))
 });
 
 /// The values that are to be masked. They are kept in memory only.
@@ -56,7 +62,7 @@ impl SecretValues {
         if let Ok(json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_slice(value) {
             return self.add_json("", &json);
         }
-        for found in PASSWORD.captures_iter(value) {
+        for found in PASSWORDS.iter().flat_map(|pattern| pattern.captures_iter(value)) {
             let passwords = found.iter().skip(1).flatten();
             self.0.extend(passwords.map(|password| password.as_bytes().to_vec()));
         }
@@ -92,12 +98,20 @@ impl SecretValues {
         let mut patterns = BTreeSet::new();
         for value in self.0.iter().filter(|value| value.len() >= SHORTEST) {
             let lines = value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
-            patterns.extend(lines.filter(|line| line.len() >= SHORTEST).map(<[u8]>::to_vec));
+            patterns
+                .extend(lines.filter(|line| line.len() >= SHORTEST).flat_map(spellings_of_line));
             patterns.insert(BASE64_STANDARD.encode(value).into_bytes());
             patterns.extend(base64_inside_other_bytes(value.trim_ascii()));
         }
         patterns
     }
+}
+
+/// A line as it is, as a shell prints it without quotes, and as text where it is not UTF-8.
+fn spellings_of_line(line: &[u8]) -> [Vec<u8>; 3] {
+    let words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    let as_text = String::from_utf8_lossy(line).into_owned().into_bytes();
+    [line.to_vec(), Vec::from_iter(words).join(&b' '), as_text]
 }
 
 /// Base64 encodes three bytes at a time, so a value has three spellings, by how many bytes come

@@ -37,7 +37,9 @@ pub(super) fn compile(text: &str) -> Result<(), String> {
 fn parse(text: &str) -> Result<IdedExpr, String> {
     Parser::new().parse(text).map_err(|faults| match faults.errors.first() {
         Some(first) if !first.msg.contains("Recursion limit") => {
-            first.msg.chars().take(200).collect()
+            // The dots also tell the mask that a Secret's value may have been cut short here.
+            let end = first.msg.floor_char_boundary(200);
+            format!("{}{}", &first.msg[..end], if end < first.msg.len() { "..." } else { "" })
         }
         _ => "it is nested too deeply".to_owned(),
     })

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use tekrun_engine::{Run, resume};
-use tekrun_local::{Runtime, Store};
+use tekrun_local::{FolderBinding, Runtime, Store};
 use tekrun_model::Metadata;
 use tekrun_workspace::{Error, Export};
 
@@ -14,6 +14,7 @@ use crate::args::{CpArgs, WorkspacePath};
 use crate::exit::{Failure, Result};
 use crate::notice::{Notice, quoted};
 use crate::records::Records;
+use crate::view::copies::place;
 use crate::view::units::count;
 
 pub(super) fn cp(args: &CpArgs) -> Result<()> {
@@ -31,15 +32,33 @@ pub(super) fn cp(args: &CpArgs) -> Result<()> {
     if !volume.is_dir() {
         return Err(gone(workspace).into());
     }
-    // The path may lie in another folder of the user's, which is bound further down.
-    let (volume, top, path) = match locate(&sub_path.join(path)) {
-        (inner, rest) if inner != volume => (inner, PathBuf::new(), rest),
+    // The path may lie in a folder of the user's that is bound further down, or hold some.
+    let whole_path = sub_path.join(path);
+    let mut destination = args.destination.clone();
+    let (volume, top, path) = match locate(&whole_path) {
+        (inner, rest) if inner != volume => {
+            if rest.as_os_str().is_empty() && destination.is_dir() {
+                destination.extend(path.file_name());
+            }
+            (inner, PathBuf::new(), rest)
+        }
         _ => (volume, top, path.clone()),
     };
+    for FolderBinding { sub_path, path, .. } in folders
+        .of_claim(&claim)
+        .map(|folder| &folder.binding)
+        .filter(|binding| !binding.is_copied())
+    {
+        if sub_path.starts_with(&whole_path) && *sub_path != whole_path {
+            let (place, folder) = (place(workspace, sub_path), path.display());
+            Notice::note(format!("`{place}` is left out, as it is your own folder {folder}"))
+                .print();
+        }
+    }
     // Only from inside the sandbox can the files of a container's other users be read. Where there
     // is no sandbox, the files are this user's anyway.
     let _sandbox = Runtime::native();
-    let export = Export::plan(&volume, &top, &path, &args.destination);
+    let export = Export::plan(&volume, &top, &path, &destination);
     let export = export.map_err(|error| failure(error, workspace))?;
     review(&export, args.force)?;
     export.write().map_err(|error| failure(error, workspace))?;
@@ -79,8 +98,10 @@ fn names(paths: &[PathBuf]) -> String {
 fn review(export: &Export, force: bool) -> Result<()> {
     let mut notices = Vec::new();
     if !export.obstacles.is_empty() {
-        let message =
-            format!("files would take the place of folders: {}", names(&export.obstacles));
+        let message = format!(
+            "these are not ordinary files, and are never replaced: {}",
+            names(&export.obstacles)
+        );
         notices.push(Notice::error(message).help("move those away, or choose another DEST"));
     }
     if !export.conflicts.is_empty() && !force {

@@ -24,20 +24,22 @@ impl OwnFiles {
         }
     }
 
-    /// Adds the files of Tekton's objects and of Secrets. Other manifests that a folder happens to
-    /// hold are the project's code.
+    /// Adds the files that hold Tekton's objects or Secrets, and no kind that a run has no use for.
+    /// Other manifests that a folder happens to hold are the project's code.
     pub(super) fn add<'a>(&mut self, documents: impl IntoIterator<Item = &'a Document>) {
-        let is_own = |document: &&Document| {
-            let resource = &document.resource;
-            resource.definition().is_some()
-                || matches!(
-                    resource,
-                    Resource::TaskRun(_) | Resource::PipelineRun(_) | Resource::Secret(_)
-                )
-        };
-        let names = documents.into_iter().filter(is_own).map(|document| document.source().name());
-        let names: HashSet<&str> = names.collect();
-        self.files.extend(names.into_iter().flat_map(|name| Path::new(name).canonicalize()));
+        let mut own = HashSet::new();
+        let mut foreign = HashSet::new();
+        for document in documents {
+            let name = document.source().name();
+            match document.resource {
+                Resource::Other { .. } | Resource::NotAnObject => foreign.insert(name),
+                Resource::ConfigMap(_)
+                | Resource::ServiceAccount(_)
+                | Resource::PersistentVolumeClaim(_) => continue,
+                _ => own.insert(name),
+            };
+        }
+        self.files.extend(own.difference(&foreign).flat_map(|name| Path::new(name).canonicalize()));
     }
 
     pub(crate) fn contains(&self, file: &Path) -> bool {

@@ -50,6 +50,8 @@ fn the_copy_is_a_clone_with_the_edits_and_without_ignored_files_and_logins() {
             "hard links: 0",
         ],
     );
+    sh(&project, "chmod 751 app");
+    run_in(&project, &["w=app"], "stat -c %a .").exits(0).says(&["| 751"]);
     let script = "cat .env target/out; git describe; ! grep -r t0ken .";
     run_in(&project, &["w=app:all"], script).exits(0).says(&["| private", "| built", "| v1"]);
 }
@@ -84,6 +86,9 @@ fn a_subfolder_follows_gits_rules_unless_git_ignores_it() {
     run_in(&project, &["w=app/src"], &script).exits(0).says(&["|lib main wip|"]);
     project.write("app/target/build.log", "");
     run_in(&project, &["w=app/target"], &script).exits(0).says(&["|build.log out|"]);
+    project.write("app/.venv/.gitignore", "*");
+    project.write("app/.venv/python", "");
+    run_in(&project, &["w=app/.venv"], &script).exits(0).says(&["|.gitignore python|"]);
     project.write("plain/.gitignore", "*");
     project.write("plain/.env", "");
     run_in(&project, &["w=plain"], &script).exits(0).says(&["|.env .gitignore|"]).never("ignores");
@@ -152,6 +157,9 @@ fn folders_go_at_sub_paths() {
     assert_eq!(project.read("out/file"), "made\n");
     project.tekrun(&["cp", "last", "w/source/link/out/file", "got"]).exits(0);
     assert_eq!(project.read("got"), "made\n");
+    project.tekrun(&["cp", "last", "w/source/link/out", "library"]).exits(0);
+    assert_eq!(project.read("library/out/file"), "made\n");
+    project.tekrun(&["cp", "last", "w", "all"]).exits(0).says(&["`w/source/link/out` is left out"]);
 
     let mapping = "workspaces: [{name: w, subPath: out/deep}]";
     let deep = task("deep", mapping, "touch $(workspaces.w.path)/file");
@@ -186,6 +194,9 @@ fn a_checkout_counts_as_replaced_only_if_the_users_files_give_way() {
     let run = |pipeline: &str| project.run(pipeline, &["-w", "w=app"]).exits(0);
     let fetch = "git fetch -q . v1; git checkout -qf FETCH_HEAD";
     run(&chain(&[("look", "true"), ("fetch", fetch)])).says(&["`fetch` replaced", "--skip fetch"]);
+    let reset = "git fetch -q . HEAD; git reset -q --hard FETCH_HEAD";
+    run(&chain(&[("reset", reset)])).says(&["`reset` replaced"]);
+    run(&chain(&[("format", "git fetch -q . HEAD; echo x >src/main")])).never("replaced");
     run(&chain(&[("strip", "rm -rf .git; echo x >src/main")])).never("replaced");
     let tidy = task("tidy", "", "cd $(workspaces.w.path); rm -rf ./* .git");
     let pipeline =
@@ -215,14 +226,15 @@ fn a_folders_older_copies_go_by_themselves_unless_they_are_in_use() {
     let project = Project::new();
     project.write("one/of-one", "");
     project.write("other/of-other", "");
-    run_in(&project, &["w=other"], "true").exits(0);
+    project.write("shared/file", "");
+    run_in(&project, &["w=other", "w/cache=shared"], "true").exits(0);
     let first = project.run(&task_in_workspace("false"), &["-w", "w=one", "-o", "json"]).items();
     let first = first[0]["metadata"]["uid"].as_str().unwrap();
     project.write("live.yaml", task_in_workspace("echo waiting; sleep 600"));
     let mut live = project.start(&["run", "live.yaml", "-w", "w=one"]);
     live.wait_for("| waiting");
     for _ in 0..5 {
-        run_in(&project, &["w=one"], "true").exits(0);
+        run_in(&project, &["w=one", "w/cache=shared"], "true").exits(0);
     }
     live.signal(rustix::process::Signal::INT);
     live.finish().exits(130);
@@ -232,5 +244,5 @@ fn a_folders_older_copies_go_by_themselves_unless_they_are_in_use() {
 
     project.tekrun(&["prune", "--keep", "1"]).exits(0);
     assert_eq!((copies_of(&project, "of-one"), copies_of(&project, "of-other")), (1, 0));
-    assert_eq!(project.home().join("state/copies").read_dir().unwrap().count(), 1);
+    assert_eq!(project.home().join("state/copies").read_dir().unwrap().count(), 2);
 }

@@ -32,6 +32,11 @@ fn files_come_out_byte_for_byte_with_their_modes() {
         cp(source, destination).exits(0);
         assert!(project.path(made).exists() && !project.path(made).is_symlink(), "{made}");
     }
+    sh(&project, "mkfifo pipe; ln -s pipe link");
+    for destination in ["pipe", "link"] {
+        let forced = project.tekrun(&["cp", "last", "w/dist/sum", destination, "--force"]);
+        forced.exits(2).says(&["never replaced"]);
+    }
     cp("w/nothing", "x").exits(2).says(&["has no `nothing`"]);
     cp("v", "x").exits(2).says(&["no workspace `v`", "`w`"]);
     cp("w/../..", "x").exits(2).says(&["inside the workspace"]);
@@ -69,7 +74,7 @@ fn nothing_is_overwritten_unasked_and_never_a_folder_or_gits_own_files() {
     let before = snapshot(&project.path("app"));
     let cp = |flags: &[&str]| project.tekrun(&[&["cp", "last", "w", "app"], flags].concat());
     cp(&[]).exits(2).says(&["overwritten: `app/src/main`", "--force"]).never("src/lib");
-    cp(&["--force"]).exits(2).says(&["the place of folders: `app/target`"]);
+    cp(&["--force"]).exits(2).says(&["never replaced: `app/target`"]);
     assert_eq!(snapshot(&project.path("app")), before);
 
     let repository = snapshot(&project.path("app/.git"));

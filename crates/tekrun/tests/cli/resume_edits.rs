@@ -213,3 +213,20 @@ fn the_summary_says_which_edits_have_reached_a_replaced_checkout() {
     resume(&project, &["--keep"]).exits(1).says(&["except those that a resume laid"]);
     resume(&project, &["--again"]).exits(1).says(&[untested]);
 }
+
+#[test]
+fn a_file_that_also_holds_the_projects_manifests_is_not_the_runs_own() {
+    let project = Project::new();
+    let manifests = |replicas: u32| {
+        format!(
+            "{{apiVersion: v1, kind: Secret, metadata: {{name: unused}}}}\n---\n\
+             {{apiVersion: apps/v1, kind: Deployment, metadata: {{name: app}}, spec: {{replicas: {replicas}}}}}"
+        )
+    };
+    project.write("app.yaml", manifests(1));
+    project
+        .run(&chain(&[("lint", "true"), ("test", "false")]), &["app.yaml", "-w", "w=."])
+        .exits(1);
+    project.write("app.yaml", manifests(0));
+    resume(&project, &[]).exits(2).says(&["`lint`", "changed app.yaml"]);
+}

@@ -22,7 +22,7 @@ use crate::git::{self, Git};
 use crate::{Error, tree};
 
 /// The file that tells a copy from a repository that a step has made. It holds a digest of the
-/// references and the config that were copied.
+/// references that were copied.
 const MARKER: &str = "tekrun-copy";
 
 /// Stashes and the references of other tools stay out, as they do of a clone.
@@ -37,8 +37,9 @@ pub(crate) struct Repository {
     common_folder: PathBuf,
     /// The contents of `HEAD`.
     pub(crate) head: Vec<u8>,
-    /// The other files that are written from what git has said, by their paths.
-    generated: Vec<(PathBuf, Vec<u8>)>,
+    /// The files that hold the other references, by their paths.
+    references: Vec<(PathBuf, Vec<u8>)>,
+    config: String,
 }
 
 impl Repository {
@@ -48,26 +49,27 @@ impl Repository {
             Some(branch) => [b"ref: ", &branch[..]].concat(),
             None => git.output(&["rev-parse", "--verify", "HEAD"])?,
         };
-        let mut generated = references(git)?;
         let settings = git.output(&["config", "--null", "--list"])?;
-        generated.push(("config".into(), config::for_copy(&settings).into_bytes()));
         Ok(Self {
             own_folder: git.folder("--git-dir")?,
             common_folder: git.folder("--git-common-dir")?,
             head,
-            generated,
+            references: references(git)?,
+            config: config::for_copy(&settings),
         })
     }
 
     fn marker(&self) -> Vec<u8> {
-        let parts = self.generated.iter().map(|(_, bytes)| bytes).chain([&self.head]);
+        let parts = self.references.iter().map(|(_, bytes)| bytes).chain([&self.head]);
         let digest = contents::digest(&Vec::from_iter(parts.flatten().copied()));
         format!("{digest:032x}\n").into_bytes()
     }
 
-    /// Whether a copy is there, and the user has committed, tagged or fetched since it was made.
+    /// Whether a copy is there, and the user has committed, tagged or fetched since it was made. One
+    /// in which a step has moved `HEAD` has a history of its own, and stays as it is.
     pub(crate) fn has_outdated_copy(&self, root: &Dir, git_folder: &Path) -> bool {
-        read(root, &git_folder.join(MARKER)).is_some_and(|marker| marker != self.marker())
+        !root.exists(git_folder.join("logs/HEAD"))
+            && read(root, &git_folder.join(MARKER)).is_some_and(|marker| marker != self.marker())
     }
 
     /// Fills a `.git` folder, or brings it up to date. `path` is where that is, for messages.
@@ -84,8 +86,13 @@ impl Repository {
                 copy_plain_file(&source, copy, &name).map_err(Error::writing(path, &name))?;
             }
         }
+        // A step may have added to the config of an earlier copy.
+        let config = Path::new("config");
+        if !copy.exists(config) {
+            write(copy, config, self.config.as_bytes()).map_err(Error::writing(path, config))?;
+        }
         let last = [("HEAD".into(), self.head.clone()), (MARKER.into(), self.marker())];
-        for (name, bytes) in self.generated.iter().chain(&last) {
+        for (name, bytes) in self.references.iter().chain(&last) {
             write(copy, name, bytes).map_err(Error::writing(path, name))?;
         }
         let references = Path::new("refs");
@@ -161,10 +168,30 @@ pub(crate) fn is_copy(root: &Dir, git_folder: &Path) -> bool {
     root.exists(git_folder.join(MARKER))
 }
 
-/// Whether a step has fetched a commit and checked that out in place of `head`, which is how a task
+/// What a step has checked out in the copy of a repository, after fetching it. That is how a task
 /// clones into a folder that it does not empty first.
-pub(crate) fn has_checked_out_fetched_commit(root: &Dir, git_folder: &Path, head: &[u8]) -> bool {
-    let is_detached_elsewhere = |now: Vec<u8>| !now.starts_with(b"ref:") && now != head;
-    root.exists(git_folder.join("FETCH_HEAD"))
-        && read(root, &git_folder.join("HEAD")).is_some_and(is_detached_elsewhere)
+pub(crate) enum Checkout {
+    Nothing,
+    /// Another commit than the user's.
+    OtherCommit,
+    /// Perhaps the user's own commit, which has then undone their edits.
+    SomeCommit,
+}
+
+/// `head` is what `HEAD` held when the repository was copied.
+pub(crate) fn fetched_checkout(root: &Dir, git_folder: &Path, head: &[u8]) -> Checkout {
+    let Some(fetched) = read(root, &git_folder.join("FETCH_HEAD")) else {
+        return Checkout::Nothing;
+    };
+    let now = read(root, &git_folder.join("HEAD")).unwrap_or_default();
+    let is_one_commit = !fetched.trim_ascii_end().contains(&b'\n');
+    if !now.starts_with(b"ref:") && now != head {
+        Checkout::OtherCommit
+    } else if root.exists(git_folder.join("ORIG_HEAD"))
+        || is_one_commit && fetched.starts_with(now.trim_ascii_end())
+    {
+        Checkout::SomeCommit
+    } else {
+        Checkout::Nothing
+    }
 }
