@@ -4,6 +4,7 @@ import os
 import socket
 import socketserver
 import threading
+import time
 
 from project import Project, step, task
 
@@ -36,6 +37,20 @@ class Network(Project):
             for closed in "{HOST} {other}" "127.0.0.1 {port}"; do nc $closed </dev/null && exit 1; done
             echo all is well"""
         self.assertIn("| all is well", self.runs(task(step(script)), "-w", "w=w", "--host-port", port))
+
+    def test_an_upload_arrives_whole_though_its_step_has_ended(self):
+        listener = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        port = str(listener.getsockname()[1])
+        self.write(task(step(f"#!/bin/bash\nhead -c 6000000 /dev/zero >/dev/tcp/{HOST}/{port}")))
+        process = self.start("run", "in.yaml", "--host-port", port)
+        received = 0
+        with listener.accept()[0] as connection:
+            while chunk := connection.recv(65536):
+                received += len(chunk)
+                # The step ends long before a slow reader has everything.
+                time.sleep(0.01)
+        self.finish(process)
+        self.assertEqual(received, 6_000_000)
 
     def test_a_given_port_on_which_nothing_listens_gives_no_answer(self):
         unused = self.enterContext(socket.socket())

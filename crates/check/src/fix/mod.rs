@@ -55,6 +55,15 @@ impl Repair {
     pub fn write(&self) -> Result<(), Error> {
         write::all(&self.rewrites)
     }
+
+    /// Says whether [`Repair::write`] would refuse, as far as that is known without writing.
+    ///
+    /// # Errors
+    ///
+    /// If a file is read-only or has a hard link.
+    pub fn foresee(&self) -> Result<(), Error> {
+        write::foresee(&self.rewrites)
+    }
 }
 
 /// The files as they stand after the edits so far.

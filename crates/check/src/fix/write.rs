@@ -41,6 +41,15 @@ pub(super) fn all(rewrites: &[Rewrite]) -> Result<(), Error> {
     if refusals.is_empty() { commit(prepared) } else { Err(nothing_changed(&refusals.join("\n"))) }
 }
 
+/// The refusals of [`all`] that are known without writing anything.
+pub(super) fn foresee(rewrites: &[Rewrite]) -> Result<(), Error> {
+    let refusals = Vec::from_iter(rewrites.iter().filter_map(|rewrite| {
+        let verified = rewrite.path.metadata().and_then(|metadata| verify_replaceable(&metadata));
+        verified.err().map(|error| cannot_write(rewrite, &error))
+    }));
+    if refusals.is_empty() { Ok(()) } else { Err(nothing_changed(&refusals.join("\n"))) }
+}
+
 fn cannot_write(rewrite: &Rewrite, error: &io::Error) -> String {
     format!("cannot write {}: {error}", rewrite.file())
 }
@@ -92,6 +101,19 @@ fn verify_unchanged(rewrite: &Rewrite) -> io::Result<()> {
     is_same.then_some(()).ok_or_else(|| io::Error::other("it has changed since it was read"))
 }
 
+fn verify_replaceable(metadata: &Metadata) -> io::Result<()> {
+    if metadata.mode() & OWNER_MAY_WRITE == 0 {
+        return Err(io::Error::other("it is read-only; `chmod u+w` would let it be fixed"));
+    }
+    // Replacing it would part the names, and writing into it would change a file that may lie anywhere.
+    if metadata.nlink() > 1 {
+        return Err(io::Error::other(
+            "it has another hard link; put a copy in its place, or edit it by hand",
+        ));
+    }
+    Ok(())
+}
+
 /// Two files that are like the real one in all but their names and contents.
 struct Prepared<'a> {
     rewrite: &'a Rewrite,
@@ -104,15 +126,7 @@ impl<'a> Prepared<'a> {
         verify_unchanged(rewrite)?;
         let original = File::open(&rewrite.path)?;
         let metadata = original.metadata()?;
-        if metadata.mode() & OWNER_MAY_WRITE == 0 {
-            return Err(io::Error::other("it is read-only; `chmod u+w` would let it be fixed"));
-        }
-        // Replacing it would part the names, and writing into it would change a file that may lie anywhere.
-        if metadata.nlink() > 1 {
-            return Err(io::Error::other(
-                "it has another hard link; put a copy in its place, or edit it by hand",
-            ));
-        }
+        verify_replaceable(&metadata)?;
         let folder = rewrite.path.parent().unwrap_or(&rewrite.root);
         let (_, new) = write_like(&original, &metadata, folder, &rewrite.new_bytes())?;
         let (backup, old) = write_like(&original, &metadata, folder, &rewrite.old_bytes())?;
@@ -138,8 +152,9 @@ fn write_like(
     file.write_all(content)?;
     let own = file.metadata()?;
     if (own.uid(), own.gid()) != (metadata.uid(), metadata.gid()) {
-        fchown(&file, Some(metadata.uid()), Some(metadata.gid()))
-            .map_err(because("its owner and group cannot be kept"))?;
+        fchown(&file, Some(metadata.uid()), Some(metadata.gid())).map_err(because(
+            "its owner and group cannot be kept, unless you `chown` it to your own",
+        ))?;
     }
     copy_attributes(original, &file).map_err(because("its extended attributes cannot be kept"))?;
     file.set_permissions(metadata.permissions())?;

@@ -24,7 +24,7 @@ const CAUSES: [(&str, &str); 22] = [
     ("operation does not apply", "a JSON patch does not apply"),
     ("illegally repeats the key", "a generator has one key twice"),
     ("unknown field", "it has a field that is not known"),
-    ("yaml: ", "a file is not valid YAML"),
+    (" yaml: ", "a file is not valid YAML"),
     ("no such file or directory", "a file is missing"),
     ("loading KV pairs", "loading KV pairs for a generator fails"),
     ("execution error at", "a template calls `required` or `fail`"),
@@ -65,4 +65,19 @@ pub(super) fn of_git(stderr: &str) -> Option<String> {
     let is_error = |line: &&str| line.starts_with("fatal:") || line.starts_with("error:");
     let line = stderr.lines().find(is_error).filter(|line| !may_be_secret(line))?;
     Some(line.chars().take(MAX_CHARS).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::of_renderer;
+
+    #[test]
+    fn the_name_of_a_missing_file_is_no_error_of_the_parser() {
+        let missing =
+            of_renderer("Error: lstat /app/gone.yaml: no such file or directory").unwrap();
+        assert!(missing.starts_with("a file is missing (gone.yaml)"), "{missing}");
+        let malformed =
+            of_renderer("Error: MalformedYAMLError: yaml: line 2: in File: a.yaml").unwrap();
+        assert!(malformed.starts_with("a file is not valid YAML"), "{malformed}");
+    }
 }

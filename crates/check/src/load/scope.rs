@@ -104,16 +104,26 @@ fn read_stream(given: &Path) -> Option<io::Result<Vec<u8>>> {
 
 /// The first link on the way to `given` that leads out of the repository in which it lies. A
 /// shell's `*` or a hook may name such a link without the user's knowing.
+///
+/// A link does not count if the user has chosen to go through it, by working behind it or by naming
+/// a repository further down. A home folder that is kept in git has such links.
 fn escaping_link(given: &Path) -> Option<PathBuf> {
     let escapes = |link: &Path| {
         let folder = real_folder(link.parent()?).ok()?;
         let boundary = Boundary::new([git_root(&folder)?.to_owned()]);
         boundary.resolve(&folder.join(link.file_name()?)).err()
     };
+    let is_chosen = |link: &Path| {
+        let Ok(target) = link.canonicalize() else { return false };
+        let real = given.canonicalize().unwrap_or_default();
+        git_root(&real).is_some_and(|root| root != target && root.starts_with(&target))
+            || std::env::current_dir()
+                .is_ok_and(|here| here.starts_with(&target) && real.starts_with(&here))
+    };
     let mut way = PathBuf::new();
     given.components().find_map(|component| {
         way.push(component);
-        (way.is_symlink() && escapes(&way).is_some()).then(|| way.clone())
+        (way.is_symlink() && escapes(&way).is_some() && !is_chosen(&way)).then(|| way.clone())
     })
 }
 

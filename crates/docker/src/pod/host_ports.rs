@@ -4,10 +4,11 @@
 //! So a container listens inside the pod, and its connections come here over its standard streams.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::path::Path;
-use std::thread;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io, thread};
 
 use serde_json::json;
 use tekrun_step::agent::{self, Reply, Tunnel};
@@ -23,10 +24,13 @@ use crate::keeper::{DISK, Keeper, PROGRAMS};
 /// pod's 127.0.0.1 stay free.
 pub(super) const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 213, 77, 2);
 
+/// A server may never close its side of a connection.
+const LONGEST_DRAIN: Duration = Duration::from_secs(5);
+
 /// Dropping this ends the container and its connections.
-#[derive(Debug)]
 pub(super) struct Forwarder {
     pub(super) id: String,
+    tunnel: Arc<Tunnel>,
     _line: JoinSet<io::Result<()>>,
 }
 
@@ -52,9 +56,26 @@ impl Forwarder {
         let (to, from, line) = line.into_parts();
         let tunnel = Tunnel::new(SyncIoBridge::new(to.0));
         let input = SyncIoBridge::new(from.stream);
-        let serve = move || tunnel.serve(input, move |port| connect(&ports, port));
+        let serving = tunnel.clone();
+        let serve = move || serving.serve(input, move |port| connect(&ports, port));
         thread::Builder::new().spawn(serve).map_err(cannot(ACTION))?;
-        Ok(Self { id, _line: line })
+        Ok(Self { id, tunnel, _line: line })
+    }
+
+    /// Waits a while for what the pod's ended containers have sent, as the sandbox does.
+    pub(super) async fn drain(&self) {
+        let idle = async {
+            while !self.tunnel.is_idle() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        let _ = tokio::time::timeout(LONGEST_DRAIN, idle).await;
+    }
+}
+
+impl fmt::Debug for Forwarder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Forwarder").field("id", &self.id).finish_non_exhaustive()
     }
 }
 

@@ -225,6 +225,7 @@ impl Pod {
             let _: Result<Reply<()>> = keeper.ask(Request::Remove(folder.clone())).await;
         }
         if let Some(forwarder) = forwarder {
+            forwarder.drain().await;
             removed = removed.and(removal::container(daemon.api(), &forwarder.id).await);
         }
         let removed = removed.and(removal::container(daemon.api(), &keeper.id).await);

@@ -79,6 +79,11 @@ impl Tunnel {
         });
     }
 
+    /// Whether every connection has ended, with all its data passed on.
+    pub fn is_idle(&self) -> bool {
+        lock(&self.inboxes).is_empty()
+    }
+
     /// Reads the line until it ends or fails, and then resets all connections. `connect` gives the
     /// socket for a port that the other end opens.
     pub fn serve(

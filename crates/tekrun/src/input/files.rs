@@ -40,9 +40,10 @@ fn territory(folder: &Path) -> PathBuf {
     folder.ancestors().find(|it| it.join(".git").exists()).unwrap_or(&folder).to_owned()
 }
 
-/// This goes by the text, as other tools' files need not even parse.
+/// This goes by the text, as other tools' files need not even parse. Where NULs may part the letters,
+/// nothing can be ruled out.
 fn may_be_manifest(source: &Source) -> bool {
-    source.text().contains("apiVersion") || source.text().contains("tekton.dev/")
+    ["apiVersion", "tekton.dev/", "\0"].iter().any(|sign| source.text().contains(sign))
 }
 
 pub(super) struct Reader<'a> {

@@ -182,6 +182,7 @@ fn utf16_with_no_byte_order_mark_is_not_passed_over() {
         for text in [ascii, text] {
             let project = Project::new();
             project.write(&format!("ci/{name}"), &as_powershell_writes(&text)[2..]);
+            project.write("ci/other.yaml", crate::support::task_run("other", "true"));
             project.tekrun(&["run", "ci"]).exits(2).says(&[name]).says(&[cause]);
             project.tekrun(&["check", "--offline", "ci"]).exits(1).prints(&[name]).prints(&[cause]);
         }

@@ -123,3 +123,27 @@ fn bad_usage_is_refused() {
     project.tekrun(&["why", "secret/a"]).exits(2).says(&["not one of Pod"]);
     project.tekrun(&["why", "-f", "empty.yaml"]).exits(2).says(&["holds no pod"]);
 }
+
+const BROKEN_UNIT: &str = "[Service]\nExecStart=/bin/a \\\n\n --b\n";
+
+#[test]
+fn a_dry_run_of_fix_foresees_a_refusal() {
+    let project = Project::new();
+    project.write("units/a.service", BROKEN_UNIT);
+    crate::checkouts::sh(&project, "chmod a-w units/a.service");
+    let dry_run = project.tekrun(&["fix", "--offline", "--dry-run", "units"]);
+    dry_run.exits(3).prints(&["ExecStart"]).says(&["a.service: it is read-only"]);
+}
+
+#[test]
+fn a_repository_is_checked_though_a_link_in_another_leads_to_it() {
+    let project = Project::new();
+    project.write("real/app/a.service", BROKEN_UNIT);
+    let links = "ln -s ../real home/code; ln -s ../real/app home/app";
+    crate::checkouts::sh(&project, &format!("git init -q home; git init -q real/app; {links}"));
+    project.tekrun(&["check", "--offline", "home/code/app"]).exits(1);
+    project.tekrun(&["check", "--offline", "home/app"]).exits(0).never("ExecStart");
+    let mut from_inside = project.command(&["check", "--offline"]);
+    from_inside.arg(project.path("home/app")).current_dir(project.path("real/app"));
+    crate::support::Running::start(&mut from_inside).finish().exits(1);
+}
