@@ -94,6 +94,7 @@ impl Connections {
             }
             None if is_barred(&error) => refuse(why(&error)),
             None if error.is_connect() => Failure::Passing(Setback::NoConnection(why(&error))),
+            None if error.is_timeout() => Failure::Passing(Setback::TooSlow(why(&error))),
             None => Failure::Passing(Setback::failed(why(&error))),
         })
     }

@@ -94,3 +94,24 @@ async fn a_layer_may_take_longer_than_a_manifest_may() {
     });
     assert_eq!(text(&machine.pull(&registry.push("1", &[Tar::large()])).await, "name"), "large");
 }
+
+#[tokio::test]
+async fn a_registry_that_never_finishes_its_headers_is_asked_only_twice() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let reference = format!("{}/team/app:1", listener.local_addr().unwrap()).parse().unwrap();
+    let (accepted, connections) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            // A pull tries TLS first, which this server refuses by closing the connection.
+            let mut first = [0];
+            if socket.peek(&mut first).is_ok() && first[0].is_ascii_uppercase() {
+                accepted.send(socket).unwrap();
+            }
+        }
+    });
+    let mut machine = Machine::new();
+    machine.reopen(false, Patience { total: Duration::from_secs(600), ..SHORT_STALL });
+    let cause = machine.failure(&reference).await;
+    assert!(matches!(cause, PullCause::Unreachable { .. }), "{cause:?}");
+    assert_eq!(connections.iter().take(2).count() + connections.try_iter().count(), 2);
+}
