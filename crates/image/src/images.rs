@@ -145,7 +145,7 @@ impl Images {
             form: self.form,
         };
         let notify = |elapsed| progress(Progress::StillPulling { elapsed });
-        let outcome = with_notices(self.follow(policy, &pull, logins), notify).await;
+        let outcome = with_notices(Box::pin(self.follow(policy, &pull, logins)), notify).await;
         outcome.map_err(|fault| fault.of(reference))
     }
 

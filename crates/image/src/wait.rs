@@ -1,6 +1,6 @@
 //! Telling users of long waits.
 
-use std::pin::pin;
+use std::pin::Pin;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
@@ -12,9 +12,13 @@ const FIRST_NOTICE: Duration = Duration::from_secs(5);
 pub(crate) const BETWEEN_NOTICES: Duration = Duration::from_secs(20);
 
 /// Awaits `work`, and calls `notify` now and then with the time that it has taken so far.
-pub async fn with_notices<T>(work: impl Future<Output = T>, notify: impl Fn(Duration)) -> T {
+///
+/// The work is boxed because a request's future is large, and each caller's would hold it twice.
+pub async fn with_notices<T>(
+    mut work: Pin<Box<impl Future<Output = T>>>,
+    notify: impl Fn(Duration),
+) -> T {
     let start = Instant::now();
-    let mut work = pin!(work);
     let mut pause = FIRST_NOTICE;
     loop {
         match timeout(pause, &mut work).await {

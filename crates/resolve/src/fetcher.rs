@@ -194,8 +194,9 @@ impl Fetcher {
             None => None,
         };
         let _slot = self.slots.acquire().await;
-        let fetch =
-            wait::with_notices(resolver.fetch(&self.means), |waited| wait::log(request, waited));
+        let fetch = wait::with_notices(Box::pin(resolver.fetch(&self.means)), |waited| {
+            wait::log(request, waited)
+        });
         let content = timeout(limit, fetch).await.map_err(|_| {
             let remedy =
                 format!("try again, or raise `fetch-timeout` in the ConfigMap `{}`", R::SETTINGS);

@@ -5,6 +5,7 @@ mod notes;
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -94,7 +95,11 @@ impl Inspector {
     }
 
     /// Awaits a lookup, and logs a long wait: once for a registry, however many lookups wait for it.
-    async fn with_notices<T>(&self, reference: &Reference, look_up: impl Future<Output = T>) -> T {
+    async fn with_notices<T>(
+        &self,
+        reference: &Reference,
+        look_up: Pin<Box<impl Future<Output = T>>>,
+    ) -> T {
         let registry = reference.registry();
         let notify = |waited| {
             let mut last_notices = self.last_notices.lock();
@@ -146,7 +151,7 @@ impl Inspector {
             let children = describe::children(&library, &digest).await?;
             Ok(Survey { digest, platforms, children })
         };
-        self.with_notices(reference, look_up).await.map_err(|cause| {
+        self.with_notices(reference, Box::pin(look_up)).await.map_err(|cause| {
             if matches!(cause, PullCause::NotFound { .. }) {
                 self.notes.forget_name(reference);
             }
@@ -161,7 +166,7 @@ impl Inspector {
         logins: &Logins,
     ) -> Result<Vec<String>, PullFailure> {
         let list = async { self.library(reference, logins).await?.repository()?.tags().await };
-        self.with_notices(reference, list).await.map_err(|cause| reference.failure(cause))
+        self.with_notices(reference, Box::pin(list)).await.map_err(|cause| reference.failure(cause))
     }
 
     /// The files of the image that a surveyed reference offers for one of its platforms.
@@ -183,7 +188,9 @@ impl Inspector {
             let layers = try_join_all(layers.iter().map(|it| self.listing(&library, it))).await?;
             Ok(ImageFiles { config: description.config, layers })
         };
-        self.with_notices(reference, look_up).await.map_err(|cause| reference.failure(cause))
+        self.with_notices(reference, Box::pin(look_up))
+            .await
+            .map_err(|cause| reference.failure(cause))
     }
 
     async fn listing(

@@ -42,7 +42,7 @@ impl Client {
             Ok(())
         };
         let notify = |waited| wait::log(format_args!("the upload to {}", to.registry()), waited);
-        wait::with_notices(push, notify).await.map_err(|cause| to.failure(cause))
+        wait::with_notices(Box::pin(push), notify).await.map_err(|cause| to.failure(cause))
     }
 }
 
