@@ -4,15 +4,17 @@
 //! every way that [`escapes`] offers, for as long as some pattern starts with what has been read.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::ops::Range;
+use std::{fmt, iter};
 
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 
 use super::escapes::{self, Colour, ESCAPE, INNER_INTRODUCERS, INTRODUCERS};
 
 /// How many of a pattern's first bytes the fast search looks for.
-const ANCHOR: usize = 4;
+const ANCHOR: usize = 8;
+/// With this many letters and digits, an anchor is rare enough without the symbol after them.
+const SHORTEST_PLAIN_ANCHOR: usize = 4;
 /// What messages put after a text that they have cut short.
 const ELLIPSES: [&str; 2] = ["...", "…"];
 /// The start of a pattern counts as the whole if it is this long and an ellipsis follows.
@@ -72,7 +74,10 @@ impl Patterns {
         may_grow: bool,
     ) -> (Vec<Range<usize>>, usize) {
         let mut found: Vec<Range<usize>> = Vec::new();
-        while let Some(start) = self.next_candidate(text, from) {
+        for start in self.candidates(text, from) {
+            if start < from {
+                continue;
+            }
             let attempt = self.attempt(text, start);
             if attempt.is_open && may_grow {
                 return (found, start);
@@ -89,15 +94,25 @@ impl Patterns {
         (found, text.len())
     }
 
-    fn next_candidate(&self, text: &[u8], from: usize) -> Option<usize> {
+    /// The places from `from` on at which a pattern could start, in order.
+    fn candidates(&self, text: &[u8], from: usize) -> Vec<usize> {
         if self.is_empty() || from >= text.len() {
-            return None;
+            return Vec::new();
         }
-        let Some(anchors) = &self.anchors else { return Some(from) };
-        // An anchor that starts in the last bytes may not be whole yet.
-        let tail = from.max(text.len().saturating_sub(ANCHOR));
-        let anchor = anchors.find(Input::new(text).range(from..));
-        Some(anchor.map_or(tail, |anchor| anchor.start().min(tail)))
+        let Some(anchors) = &self.anchors else { return Vec::from_iter(from..text.len()) };
+        let next_anchor = |from| Some(anchors.find(Input::new(text).range(from..))?.start());
+        let mut starts =
+            Vec::from_iter(iter::successors(next_anchor(from), |start| next_anchor(start + 1)));
+        // Anchors for these would be so many and so short that the search could not use SIMD.
+        for place in interruptions(text, from) {
+            let before = (from..place).rev().take(ANCHOR - 1);
+            starts.extend(before.take_while(|start| text[*start].is_ascii_alphanumeric()));
+        }
+        // An anchor or an ellipsis that starts in the last bytes may not be whole yet.
+        starts.extend(from.max(text.len().saturating_sub(ANCHOR + ELLIPSES[0].len()))..text.len());
+        starts.sort_unstable();
+        starts.dedup();
+        starts
     }
 
     fn attempt(&self, text: &[u8], start: usize) -> Attempt {
@@ -186,25 +201,28 @@ impl Patterns {
     }
 }
 
-/// Every way in which the text of a pattern can start.
+/// Every way in which the text of a pattern can start, unless one of the [`interruptions`] cuts that.
 fn anchors(pattern: &[u8]) -> Vec<Vec<u8>> {
     let count = pattern.iter().take(ANCHOR).take_while(|byte| byte.is_ascii_alphanumeric()).count();
     let plain = &pattern[..count];
-    let mut anchors = match pattern.get(count).filter(|_| count < ANCHOR) {
+    match pattern.get(count).filter(|_| count < SHORTEST_PLAIN_ANCHOR) {
         Some(symbol) => {
             let inner = INNER_INTRODUCERS.iter().filter(|_| count > 0);
             let spellings = INTRODUCERS.iter().chain(inner).chain([symbol]);
             spellings.map(|byte| [plain, &[*byte]].concat()).collect()
         }
         None => vec![plain.to_vec()],
-    };
-    let cut_by =
-        |byte: u8| (1..=count.min(ANCHOR - 1)).map(move |cut| [&plain[..cut], &[byte]].concat());
-    anchors.extend(cut_by(ESCAPE));
-    if pattern.iter().all(is_base64) {
-        anchors.extend(cut_by(b'\n'));
     }
-    anchors
+}
+
+/// The places from `from` on of the colours, line breaks of base64 and ellipses, each of which may
+/// stand in the middle of an anchor.
+fn interruptions(text: &[u8], from: usize) -> impl Iterator<Item = usize> {
+    let rest = &text[from..];
+    let breaks = memchr::memchr2_iter(ESCAPE, b'\n', rest)
+        .filter(move |place| rest[*place] == ESCAPE || is_base64_line_break(text, from + place));
+    let ellipses = ELLIPSES.into_iter().flat_map(move |dots| memchr::memmem::find_iter(rest, dots));
+    breaks.chain(ellipses).map(move |place| from + place)
 }
 
 fn is_base64(byte: &u8) -> bool {
