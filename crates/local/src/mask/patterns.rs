@@ -235,6 +235,11 @@ fn is_base64_line_break(text: &[u8], place: usize) -> bool {
     if text.get(place) != Some(&b'\n') {
         return false;
     }
+    // This runs for every line of a log, and a space rules most of them out at once.
+    let shortest_line = &text[place.saturating_sub(BASE64_WIDTHS[0])..place];
+    if memchr::memrchr(b' ', shortest_line).is_some() {
+        return false;
+    }
     let width =
         text[..place].iter().rev().take(LOOK_BEHIND).take_while(|byte| is_base64(byte)).count();
     BASE64_WIDTHS.contains(&width) && text[place - width..place].iter().any(u8::is_ascii_uppercase)
